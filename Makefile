@@ -1,0 +1,74 @@
+PG_CONFIG ?= pg_config
+
+# These goals fetch what they need and never touch the system's PostgreSQL.
+DEVELOPER_GOALS = demo psql test test-versions bench bench-quick lint format
+
+# They must work before PGXS is installed, so only the other goals read it.
+ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
+
+srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+sources = $(sort $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(1)))))
+
+EXTENSION = broker
+DATA := $(call sources,broker--*.sql)
+MODULE_big = broker
+OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c))
+PG_CPPFLAGS = -I$(srcdir)/src
+EXTRA_CLEAN = .deps build
+
+TEST_OPTS = --load-extension=broker --encoding=UTF8 --no-locale
+REGRESS := $(basename $(notdir $(call sources,sql/*.sql)))
+REGRESS_OPTS = $(TEST_OPTS)
+ISOLATION := $(basename $(notdir $(call sources,test/isolation/specs/*.spec)))
+ISOLATION_OPTS = $(TEST_OPTS) --inputdir=$(srcdir)/test/isolation
+PROVE_TESTS := $(call sources,test/t/*.pl)
+TAP_TESTS := $(if $(PROVE_TESTS),1)
+
+# The library shares libxml2's global state with the server, so both must use the
+# same copy. These flags follow the server's own, which therefore win.
+XML2_CONFIG ?= $(or $(wildcard $(bindir)/xml2-config),xml2-config)
+SHLIB_LINK = $(shell $(XML2_CONFIG) --libs)
+
+# Nothing here gains from JIT inlining, so spare users the need for clang.
+override with_llvm = no
+
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs))
+ifeq ($(PGXS),)
+$(error PGXS not found: install PostgreSQL's server development files, or set PG_CONFIG)
+endif
+include $(PGXS)
+
+override CPPFLAGS += $(shell $(XML2_CONFIG) --cflags)
+PG_PROVE_FLAGS += -I test/perl
+
+# PGXS's own dependency tracking confuses files of one name in different folders.
+$(OBJS): %.o: %.c
+	@mkdir -p $(@D) .deps/$(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -MF .deps/$*.d -c -o $@ $<
+
+-include $(wildcard $(OBJS:%.o=.deps/%.d))
+
+endif
+
+.PHONY: $(DEVELOPER_GOALS)
+
+demo:
+	@scripts/sandbox scripts/cluster psql -X -f examples/orders.sql
+
+psql:
+	@scripts/sandbox scripts/cluster --create-extension psql
+
+test:
+	@set -f; scripts/sandbox -p libipc-run-perl -p pgbouncer scripts/run-tests $(TESTS)
+
+test-versions:
+	@scripts/test-versions
+
+bench bench-quick:
+	@scripts/sandbox -p postgresql-%v-pgq3 test/bench/run $(if $(filter %-quick,$@),--quick)
+
+lint:
+	@scripts/lint $(LINTERS)
+
+format:
+	@scripts/lint --reformat
