@@ -15,9 +15,9 @@ typedef struct XmlSchemas XmlSchemas;
 
 /* xml.c */
 extern char *body_check_xml(const char *data, size_t len);
+extern char *body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t len);
 
 /* xsd.c */
 extern XmlSchemas *body_compile_schemas(List *sources, MemoryContext owner);
-extern char *body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t len);
 
 #endif							/* BROKER_BODY_XML_H */
