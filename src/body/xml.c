@@ -74,6 +74,24 @@ validate_text(SaxParser *parser, const char *text, int len, int depth, void *arg
 		body_sax_refuse(parser, "text is not allowed outside an element");
 }
 
+static void
+free_validator(Validator *validator)
+{
+	if (validator->plug != NULL)
+	{
+		xmlSchemaSAXUnplug(validator->plug);
+
+		/*
+		 * Stopped within an element, libxml2 2.9 moves its identity constraint
+		 * state to a cache that only the end of another run frees.
+		 */
+		validator->sax = NULL;
+		xmlSchemaSAXUnplug(xmlSchemaSAXPlug(validator->context, &validator->sax, &validator->sax_arg));
+	}
+	xmlSchemaFreeValidCtxt(validator->context);
+	pfree(validator);
+}
+
 /* Is the body a well-formed sequence of elements that the schemas accept? */
 char *
 body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t len)
@@ -93,12 +111,9 @@ body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t len)
 	}
 	PG_FINALLY();
 	{
-		if (validator->plug != NULL)
-			xmlSchemaSAXUnplug(validator->plug);
-		xmlSchemaFreeValidCtxt(validator->context);
+		free_validator(validator);
 	}
 	PG_END_TRY();
 
-	pfree(validator);
 	return reason;
 }
