@@ -14,6 +14,9 @@ DATA := $(call sources,broker--*.sql)
 MODULE_big = broker
 OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c))
 PG_CPPFLAGS = -I$(srcdir)/src
+# Export only the entry points, as PGXS does by itself from PostgreSQL 16 on.
+PG_CFLAGS = -fvisibility=hidden
+PG_CPPFLAGS += $(if $(filter 15,$(MAJORVERSION)),'-DPGDLLEXPORT=__attribute__((visibility("default")))')
 EXTRA_CLEAN = .deps build
 
 TEST_OPTS = --load-extension=broker --encoding=UTF8 --no-locale

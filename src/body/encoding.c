@@ -36,7 +36,7 @@ static pg_wchar
 decode_utf8(BodyDecoder *decoder)
 {
 	const unsigned char *start = decoder->next;
-	int			len = pg_utf_mblen(start);
+	int					 len = pg_utf_mblen(start);
 
 	if (len > decoder->end - start || !pg_utf8_islegal(start, len))
 	{
@@ -66,8 +66,8 @@ decode_utf16_unit(BodyDecoder *decoder)
 static pg_wchar
 decode_utf16(BodyDecoder *decoder)
 {
-	pg_wchar	first = decode_utf16_unit(decoder);
-	pg_wchar	second;
+	pg_wchar first = decode_utf16_unit(decoder);
+	pg_wchar second;
 
 	if (!is_utf16_surrogate_first(first))
 		return is_utf16_surrogate_second(first) ? INVALID_CHAR : first;
@@ -94,8 +94,8 @@ body_decode_multibyte(BodyDecoder *decoder)
 static int
 append_converted(StringInfo buf, Oid proc, const char *utf8, int len)
 {
-	char		converted[8192];
-	int			consumed = 0;
+	char converted[8192];
+	int	 consumed = 0;
 
 	if (!OidIsValid(proc))
 	{
@@ -106,9 +106,9 @@ append_converted(StringInfo buf, Oid proc, const char *utf8, int len)
 	}
 
 	consumed = pg_do_encoding_conversion_buf(proc, PG_UTF8, GetDatabaseEncoding(),
-											 (unsigned char *) unconstify(char *, utf8), len,
-											 (unsigned char *) converted, sizeof(converted),
-											 true);
+											 (unsigned char *) unconstify(char *, utf8),
+											 len, (unsigned char *) converted,
+											 sizeof(converted), true);
 	appendStringInfoString(buf, converted);
 	return consumed;
 }
@@ -121,8 +121,8 @@ append_converted(StringInfo buf, Oid proc, const char *utf8, int len)
 bool
 body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy)
 {
-	int			encoding = GetDatabaseEncoding();
-	Oid			proc;
+	int encoding = GetDatabaseEncoding();
+	Oid proc;
 
 	if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII)
 	{
@@ -133,7 +133,7 @@ body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy)
 	proc = FindDefaultConversionProc(PG_UTF8, encoding);
 	while (len > 0)
 	{
-		int			consumed = append_converted(buf, proc, utf8, len);
+		int consumed = append_converted(buf, proc, utf8, len);
 
 		if (consumed == 0)
 		{

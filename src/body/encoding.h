@@ -8,12 +8,12 @@
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 
-#define UTF8_BOM			"\xEF\xBB\xBF"
-#define UTF8_BOM_LEN		3
-#define UTF8_MAX_CHAR_LEN	4
+#define UTF8_BOM "\xEF\xBB\xBF"
+#define UTF8_BOM_LEN 3
+#define UTF8_MAX_CHAR_LEN 4
 
 /* What body_decode() returns for bytes that encode no character */
-#define INVALID_CHAR		((pg_wchar) 0xFFFFFFFF)
+#define INVALID_CHAR ((pg_wchar) 0xFFFFFFFF)
 
 typedef enum BodyEncoding
 {
@@ -26,12 +26,12 @@ typedef struct BodyDecoder
 {
 	const unsigned char *next;
 	const unsigned char *end;
-	BodyEncoding encoding;
+	BodyEncoding		 encoding;
 } BodyDecoder;
 
-extern void body_decoder_init(BodyDecoder *decoder, const char *data, size_t len);
+extern void		body_decoder_init(BodyDecoder *decoder, const char *data, size_t len);
 extern pg_wchar body_decode_multibyte(BodyDecoder *decoder);
-extern bool body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy);
+extern bool		body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy);
 
 static inline bool
 body_decoder_done(const BodyDecoder *decoder)
@@ -69,4 +69,4 @@ body_is_xml_char(pg_wchar c)
 	return c != 0xFFFE && c != 0xFFFF && c != INVALID_CHAR;
 }
 
-#endif							/* BROKER_BODY_ENCODING_H */
+#endif /* BROKER_BODY_ENCODING_H */

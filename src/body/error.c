@@ -18,14 +18,14 @@
 #include "body/error.h"
 #include "body/sax.h"
 
-#define ERROR_NAMESPACE		"http://schemas.microsoft.com/SQL/ServiceBroker/Error"
+#define ERROR_NAMESPACE "http://schemas.microsoft.com/SQL/ServiceBroker/Error"
 
 typedef struct ErrorReader
 {
-	bool		seen_root;
-	StringInfo	code;			/* NULL until its element is seen */
-	StringInfo	description;	/* likewise */
-	StringInfo	current;		/* the one whose element is open, or NULL */
+	bool	   seen_root;
+	StringInfo code;		/* NULL until its element is seen */
+	StringInfo description; /* likewise */
+	StringInfo current;		/* the one whose element is open, or NULL */
 } ErrorReader;
 
 static void
@@ -45,8 +45,8 @@ append_escaped(StringInfo buf, const char *description)
 
 	while (!body_decoder_done(&decoder))
 	{
-		pg_wchar	c = body_decode(&decoder);
-		char		bytes[UTF8_MAX_CHAR_LEN];
+		pg_wchar c = body_decode(&decoder);
+		char	 bytes[UTF8_MAX_CHAR_LEN];
 
 		if (c == '&')
 			appendStringInfoString(buf, "&amp;");
@@ -73,7 +73,8 @@ body_make_error(int32 code, const char *description)
 
 	initStringInfo(&buf);
 	appendStringInfoSpaces(&buf, VARHDRSZ);
-	appendStringInfo(&buf, "<?xml version=\"1.0\"?><Error xmlns=\"%s\"><Code>%d</Code><Description>",
+	appendStringInfo(&buf,
+					 "<?xml version=\"1.0\"?><Error xmlns=\"%s\"><Code>%d</Code><Description>",
 					 ERROR_NAMESPACE, code);
 	append_escaped(&buf, description);
 	appendStringInfoString(&buf, "</Description></Error>");
@@ -85,7 +86,8 @@ body_make_error(int32 code, const char *description)
 static bool
 is_error_element(const SaxTag *tag, const char *name)
 {
-	return xmlStrEqual(tag->name, BAD_CAST name) && xmlStrEqual(tag->uri, BAD_CAST ERROR_NAMESPACE);
+	return xmlStrEqual(tag->name, BAD_CAST name) &&
+		   xmlStrEqual(tag->uri, BAD_CAST ERROR_NAMESPACE);
 }
 
 static void
@@ -96,13 +98,15 @@ error_start(SaxParser *parser, const SaxTag *tag, void *arg)
 	if (tag->depth == 1)
 	{
 		if (reader->seen_root || !is_error_element(tag, "Error"))
-			body_sax_refuse(parser, "expected a single \"Error\" element of namespace \"%s\"",
+			body_sax_refuse(parser,
+							"expected a single \"Error\" element of namespace \"%s\"",
 							ERROR_NAMESPACE);
 		reader->seen_root = true;
 	}
 	else if (tag->depth == 2 && reader->code == NULL && is_error_element(tag, "Code"))
 		reader->current = reader->code = makeStringInfo();
-	else if (tag->depth == 2 && reader->description == NULL && is_error_element(tag, "Description"))
+	else if (tag->depth == 2 && reader->description == NULL &&
+			 is_error_element(tag, "Description"))
 		reader->current = reader->description = makeStringInfo();
 }
 
@@ -129,13 +133,14 @@ error_text(SaxParser *parser, const char *text, int len, int depth, void *arg)
 static bool
 parse_code(const char *str, int32 *code)
 {
-	char	   *end;
-	long		value;
+	char *end;
+	long  value;
 
 	errno = 0;
 	value = strtol(str, &end, 10);
 	*code = (int32) value;
-	return errno == 0 && value == *code && end != str && end[strspn(end, XML_WHITESPACE)] == '\0';
+	return errno == 0 && value == *code && end != str &&
+		   end[strspn(end, XML_WHITESPACE)] == '\0';
 }
 
 /*
@@ -146,11 +151,12 @@ void
 body_parse_error(bytea *body, int32 *code, text **description)
 {
 	static const SaxConsumer consumer = {error_start, error_end, error_text};
-	ErrorReader reader = {0};
-	char	   *reason;
-	const char *detail = NULL;
+	ErrorReader				 reader = {0};
+	char					*reason;
+	const char				*detail = NULL;
 
-	reason = body_sax_parse(VARDATA_ANY(body), VARSIZE_ANY_EXHDR(body), &consumer, &reader);
+	reason =
+		body_sax_parse(VARDATA_ANY(body), VARSIZE_ANY_EXHDR(body), &consumer, &reader);
 	if (reason != NULL)
 		detail = psprintf("At %s.", reason);
 	else if (reader.code == NULL || reader.description == NULL)
@@ -165,5 +171,6 @@ body_parse_error(bytea *body, int32 *code, text **description)
 				 errdetail_internal("%s", detail),
 				 errhint("Pass the body of a message of type \"%s\".", ERROR_NAMESPACE)));
 
-	*description = cstring_to_text_with_len(reader.description->data, reader.description->len);
+	*description =
+		cstring_to_text_with_len(reader.description->data, reader.description->len);
 }

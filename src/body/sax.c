@@ -25,31 +25,31 @@
 #include "body/encoding.h"
 #include "body/sax.h"
 
-#define MAX_DEPTH			256
+#define MAX_DEPTH 256
 
 /*
  * Before version 2.12, libxml2 takes time quadratic in each of these.  They
  * apply with every version, so that all servers accept the same bodies.
  */
-#define MAX_ATTRIBUTES		1000	/* in a tag, counting xmlns */
-#define MAX_NAMESPACES		1000	/* declarations in scope */
-#define MAX_NAMES			100000	/* distinct names in a body */
+#define MAX_ATTRIBUTES 1000 /* in a tag, counting xmlns */
+#define MAX_NAMESPACES 1000 /* declarations in scope */
+#define MAX_NAMES 100000	/* distinct names in a body */
 
-#define WRAPPER				"broker.body"
-#define WRAPPER_START		"<" WRAPPER ">"
-#define WRAPPER_END			"</" WRAPPER ">"
+#define WRAPPER "broker.body"
+#define WRAPPER_START "<" WRAPPER ">"
+#define WRAPPER_END "</" WRAPPER ">"
 
 /* A chunk stops growing at CHUNK_SIZE, which a character and the wrapper can overrun. */
-#define CHUNK_SIZE			3900
-#define CHUNK_SLACK			(UTF8_MAX_CHAR_LEN + sizeof(WRAPPER_START WRAPPER_END))
+#define CHUNK_SIZE 3900
+#define CHUNK_SLACK (UTF8_MAX_CHAR_LEN + sizeof(WRAPPER_START WRAPPER_END))
 
 /* What the last character read is part of */
 typedef enum Markup
 {
 	IN_TEXT,
 	IN_DECLARATION,
-	AFTER_OPEN,					/* "<" */
-	AFTER_BANG,					/* "<!" */
+	AFTER_OPEN, /* "<" */
+	AFTER_BANG, /* "<!" */
 	IN_TAG,
 	IN_VALUE,
 	IN_COMMENT,
@@ -59,31 +59,31 @@ typedef enum Markup
 
 struct SaxParser
 {
-	xmlParserCtxtPtr context;
-	const SaxConsumer *consumer;	/* or NULL */
-	void	   *consumer_arg;
-	XmlProblem	problem;
-	bool		caught_error;	/* an error waits to be thrown again */
+	xmlParserCtxtPtr   context;
+	const SaxConsumer *consumer; /* or NULL */
+	void			  *consumer_arg;
+	XmlProblem		   problem;
+	bool			   caught_error; /* an error waits to be thrown again */
 
 	/* The reading side, which runs ahead of libxml2 */
 	BodyDecoder decoder;
 	int			line;
 	bool		after_cr;
 	Markup		markup;
-	int			run;			/* characters seen of the markup's terminator */
-	pg_wchar	quote;			/* that opened the attribute value */
-	int			nattributes;	/* so far in this tag */
-	bool		finished;		/* the last chunk has been made */
+	int			run;		 /* characters seen of the markup's terminator */
+	pg_wchar	quote;		 /* that opened the attribute value */
+	int			nattributes; /* so far in this tag */
+	bool		finished;	 /* the last chunk has been made */
 	int			chunk_len;
 	int			chunk_sent;
 
 	/* The receiving side */
-	int			depth;			/* 0 in the wrapper, -1 outside it */
-	StringInfoData text;		/* since the last tag, if there is a consumer */
+	int			   depth; /* 0 in the wrapper, -1 outside it */
+	StringInfoData text;  /* since the last tag, if there is a consumer */
 
 	/* The fields from here on are not zeroed. */
-	int			namespaces[MAX_DEPTH + 1];	/* number in scope, by depth */
-	char		chunk[CHUNK_SIZE + CHUNK_SLACK];
+	int	 namespaces[MAX_DEPTH + 1]; /* number in scope, by depth */
+	char chunk[CHUNK_SIZE + CHUNK_SLACK];
 };
 
 typedef struct TextPiece
@@ -92,18 +92,18 @@ typedef struct TextPiece
 	int			len;
 } TextPiece;
 
-typedef void (*GuardedAction) (SaxParser *parser, const void *arg);
+typedef void (*GuardedAction)(SaxParser *parser, const void *arg);
 
-static void refuse_input(SaxParser *parser, const char *fmt,...) pg_attribute_printf(2, 3);
-static void record_problem(XmlProblem *problem, int line, const char *fmt, va_list args) pg_attribute_printf(3, 0);
+static void refuse_input(SaxParser *parser, const char *fmt, ...)
+	pg_attribute_printf(2, 3);
+static void record_problem(XmlProblem *problem, int line, const char *fmt, va_list args)
+	pg_attribute_printf(3, 0);
 
 void
 body_xml_out_of_memory(void)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_OUT_OF_MEMORY),
-			 errmsg("out of memory"),
-			 errdetail("Failed while processing XML.")));
+	ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+					errdetail("Failed while processing XML.")));
 }
 
 static void
@@ -139,10 +139,10 @@ body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line)
 char *
 body_problem_message(const XmlProblem *problem)
 {
-	char		line[sizeof(problem->message)];
-	int			full_len = strlen(problem->message);
-	int			len = pg_encoding_verifymbstr(PG_UTF8, problem->message, full_len);
-	bool		cut = (len < full_len || full_len == sizeof(problem->message) - 1);
+	char		   line[sizeof(problem->message)];
+	int			   full_len = strlen(problem->message);
+	int			   len = pg_encoding_verifymbstr(PG_UTF8, problem->message, full_len);
+	bool		   cut = (len < full_len || full_len == sizeof(problem->message) - 1);
 	StringInfoData buf;
 
 	if (problem->out_of_memory)
@@ -169,9 +169,9 @@ body_sax_line(SaxParser *parser)
 
 /* Refuse the body at the point libxml2 has reached.  The message is UTF-8. */
 void
-body_sax_refuse(SaxParser *parser, const char *fmt,...)
+body_sax_refuse(SaxParser *parser, const char *fmt, ...)
 {
-	va_list		args;
+	va_list args;
 
 	va_start(args, fmt);
 	record_problem(&parser->problem, body_sax_line(parser), fmt, args);
@@ -180,9 +180,9 @@ body_sax_refuse(SaxParser *parser, const char *fmt,...)
 
 /* Refuse the body at the character being read. */
 static void
-refuse_input(SaxParser *parser, const char *fmt,...)
+refuse_input(SaxParser *parser, const char *fmt, ...)
 {
-	va_list		args;
+	va_list args;
 
 	va_start(args, fmt);
 	record_problem(&parser->problem, parser->line, fmt, args);
@@ -224,7 +224,7 @@ process_interrupts(SaxParser *parser, const void *arg)
 static inline bool
 terminates(SaxParser *parser, pg_wchar c, char lead, int count)
 {
-	bool		result = (c == '>' && parser->run >= count);
+	bool result = (c == '>' && parser->run >= count);
 
 	parser->run = (c == lead) ? parser->run + 1 : 0;
 	return result;
@@ -259,7 +259,9 @@ follow_markup(SaxParser *parser, pg_wchar c)
 			break;
 
 		case AFTER_OPEN:
-			parser->markup = (c == '!') ? AFTER_BANG : (c == '?') ? IN_INSTRUCTION : IN_TAG;
+			parser->markup = (c == '!') ? AFTER_BANG :
+							 (c == '?') ? IN_INSTRUCTION :
+										  IN_TAG;
 			parser->nattributes = 0;
 			break;
 
@@ -286,7 +288,8 @@ follow_markup(SaxParser *parser, pg_wchar c)
 				parser->markup = IN_VALUE;
 				parser->quote = c;
 				if (++parser->nattributes > MAX_ATTRIBUTES)
-					refuse_input(parser, "an element has more than %d attributes", MAX_ATTRIBUTES);
+					refuse_input(parser, "an element has more than %d attributes",
+								 MAX_ATTRIBUTES);
 			}
 			break;
 
@@ -323,9 +326,9 @@ append_to_chunk(SaxParser *parser, const char *str)
 static inline void
 read_character(SaxParser *parser)
 {
-	pg_wchar	c = body_decode(&parser->decoder);
-	bool		after_cr = parser->after_cr;
-	bool		in_declaration = (parser->markup == IN_DECLARATION);
+	pg_wchar c = body_decode(&parser->decoder);
+	bool	 after_cr = parser->after_cr;
+	bool	 in_declaration = (parser->markup == IN_DECLARATION);
 
 	if (unlikely(!body_is_xml_char(c)))
 	{
@@ -333,7 +336,8 @@ read_character(SaxParser *parser)
 			refuse_input(parser, "invalid byte sequence for %s",
 						 parser->decoder.encoding == BODY_UTF8 ? "UTF-8" : "UTF-16");
 		else if (c == 0 && parser->decoder.encoding == BODY_UTF8)
-			refuse_input(parser, "a zero byte is not allowed (UTF-16 needs a byte order mark)");
+			refuse_input(parser,
+						 "a zero byte is not allowed (UTF-16 needs a byte order mark)");
 		else
 			refuse_input(parser, "character U+%04X is not allowed", c);
 		return;
@@ -383,7 +387,8 @@ begin_reading(SaxParser *parser, const char *data, size_t len)
 	parser->line = 1;
 
 	ahead = parser->decoder;
-	while (*expected != '\0' && !body_decoder_done(&ahead) && body_decode(&ahead) == *expected)
+	while (*expected != '\0' && !body_decoder_done(&ahead) &&
+		   body_decode(&ahead) == *expected)
 		expected++;
 
 	if (*expected == '\0' && !body_decoder_done(&ahead) && body_decode(&ahead) <= ' ')
@@ -404,9 +409,9 @@ static void
 check_name_count(SaxParser *parser)
 {
 #if LIBXML_VERSION >= 21400
-	xmlDictPtr	names = xmlCtxtGetDict(parser->context);
+	xmlDictPtr names = xmlCtxtGetDict(parser->context);
 #else
-	xmlDictPtr	names = parser->context->dict;
+	xmlDictPtr names = parser->context->dict;
 #endif
 
 	/* The wrapper's name, and three that libxml2 starts with, are not the body's. */
@@ -418,7 +423,7 @@ check_name_count(SaxParser *parser)
 static int
 read_body(void *arg, char *buffer, int size)
 {
-	SaxParser  *parser = arg;
+	SaxParser *parser = arg;
 
 	if (INTERRUPTS_PENDING_CONDITION() && !stopped(parser))
 		run_guarded(parser, process_interrupts, NULL);
@@ -451,7 +456,8 @@ deliver_text(SaxParser *parser, int depth)
 {
 	if (parser->text.len == 0)
 		return;
-	parser->consumer->text(parser, parser->text.data, parser->text.len, depth, parser->consumer_arg);
+	parser->consumer->text(parser, parser->text.data, parser->text.len, depth,
+						   parser->consumer_arg);
 	resetStringInfo(&parser->text);
 }
 
@@ -477,12 +483,13 @@ deliver_end(SaxParser *parser, const void *arg)
 
 static void
 on_start_tag(void *arg, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri,
-			 int nnamespaces, const xmlChar **namespaces,
-			 int nattributes, int ndefaulted, const xmlChar **attributes)
+			 int nnamespaces, const xmlChar **namespaces, int nattributes, int ndefaulted,
+			 const xmlChar **attributes)
 {
-	SaxParser  *parser = arg;
-	int			depth = ++parser->depth;
-	SaxTag		tag = {name, prefix, uri, depth, nnamespaces, namespaces, nattributes, attributes};
+	SaxParser *parser = arg;
+	int		   depth = ++parser->depth;
+	SaxTag	   tag = {name,		   prefix,	   uri,			depth,
+					  nnamespaces, namespaces, nattributes, attributes};
 
 	if (depth == 0 || stopped(parser))
 		return;
@@ -494,7 +501,8 @@ on_start_tag(void *arg, const xmlChar *name, const xmlChar *prefix, const xmlCha
 
 	parser->namespaces[depth] = parser->namespaces[depth - 1] + nnamespaces;
 	if (parser->namespaces[depth] > MAX_NAMESPACES)
-		body_sax_refuse(parser, "more than %d namespace declarations are in scope", MAX_NAMESPACES);
+		body_sax_refuse(parser, "more than %d namespace declarations are in scope",
+						MAX_NAMESPACES);
 	else if (parser->consumer != NULL)
 		run_guarded(parser, deliver_start, &tag);
 }
@@ -502,8 +510,8 @@ on_start_tag(void *arg, const xmlChar *name, const xmlChar *prefix, const xmlCha
 static void
 on_end_tag(void *arg, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri)
 {
-	SaxParser  *parser = arg;
-	SaxTag		tag = {name, prefix, uri, parser->depth--};
+	SaxParser *parser = arg;
+	SaxTag	   tag = {name, prefix, uri, parser->depth--};
 
 	if (parser->consumer != NULL && !stopped(parser))
 		run_guarded(parser, deliver_end, &tag);
@@ -512,8 +520,8 @@ on_end_tag(void *arg, const xmlChar *name, const xmlChar *prefix, const xmlChar 
 static void
 on_text(void *arg, const xmlChar *data, int len)
 {
-	SaxParser  *parser = arg;
-	TextPiece	piece = {(const char *) data, len};
+	SaxParser *parser = arg;
+	TextPiece  piece = {(const char *) data, len};
 
 	if (parser->consumer != NULL && !stopped(parser))
 		run_guarded(parser, collect_text, &piece);
@@ -523,12 +531,13 @@ on_text(void *arg, const xmlChar *data, int len)
 static void
 on_error(void *arg, LibxmlError error)
 {
-	SaxParser  *parser = arg;
+	SaxParser *parser = arg;
 
 	/* Reword the messages that would say nothing, or name the wrapper. */
 	if (error->code == XML_ERR_CDATA_NOT_FINISHED)
 		body_sax_refuse(parser, "a CDATA section is not closed");
-	else if (error->code == XML_ERR_TAG_NAME_MISMATCH && error->str1 != NULL && error->str2 != NULL)
+	else if (error->code == XML_ERR_TAG_NAME_MISMATCH && error->str1 != NULL &&
+			 error->str2 != NULL)
 	{
 		if (parser->depth == 0)
 			body_sax_refuse(parser, "end tag \"%s\" has no start tag", error->str2);
@@ -546,19 +555,17 @@ on_error(void *arg, LibxmlError error)
 char *
 body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer, void *arg)
 {
-	SaxParser	parser;
-	xmlSAXHandler callbacks = {
-		.initialized = XML_SAX2_MAGIC,
-		.startElementNs = on_start_tag,
-		.endElementNs = on_end_tag,
-		.characters = on_text,
-		.ignorableWhitespace = on_text,
-		.cdataBlock = on_text
-	};
+	SaxParser			   parser;
+	xmlSAXHandler		   callbacks = {.initialized = XML_SAX2_MAGIC,
+										.startElementNs = on_start_tag,
+										.endElementNs = on_end_tag,
+										.characters = on_text,
+										.ignorableWhitespace = on_text,
+										.cdataBlock = on_text};
 	xmlStructuredErrorFunc saved_handler;
-	void	   *saved_handler_arg;
-	char	   *message;
-	char	   *reason;
+	void				  *saved_handler_arg;
+	char				  *message;
+	char				  *reason;
 
 	memset(&parser, 0, offsetof(SaxParser, namespaces));
 	parser.consumer = consumer;
@@ -578,7 +585,8 @@ body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer, void *
 										   XML_CHAR_ENCODING_NONE);
 	if (parser.context != NULL)
 	{
-		xmlCtxtUseOptions(parser.context, XML_PARSE_HUGE | XML_PARSE_IGNORE_ENC | XML_PARSE_NONET);
+		xmlCtxtUseOptions(parser.context,
+						  XML_PARSE_HUGE | XML_PARSE_IGNORE_ENC | XML_PARSE_NONET);
 		if (xmlParseDocument(parser.context) != 0)
 			body_sax_refuse(&parser, "the XML is not well-formed");
 		check_name_count(&parser);

@@ -14,15 +14,15 @@ typedef const xmlError *LibxmlError;
 typedef xmlError *LibxmlError;
 #endif
 
-#define XML_WHITESPACE		" \t\r\n"
+#define XML_WHITESPACE " \t\r\n"
 
 /* The first thing found wrong.  Recording it allocates nothing. */
 typedef struct XmlProblem
 {
-	bool		found;
-	bool		out_of_memory;
-	int			line;
-	char		message[400];	/* UTF-8, perhaps cut within a character */
+	bool found;
+	bool out_of_memory;
+	int	 line;
+	char message[400]; /* UTF-8, perhaps cut within a character */
 } XmlProblem;
 
 /* A tag, with the arguments that libxml2 gives its SAX2 callbacks */
@@ -31,12 +31,12 @@ typedef struct SaxTag
 	const xmlChar *name;
 	const xmlChar *prefix;
 	const xmlChar *uri;
-	int			depth;			/* 1 at the top level */
+	int			   depth; /* 1 at the top level */
 
 	/* These are set for a start tag only. */
-	int			nnamespaces;
+	int				nnamespaces;
 	const xmlChar **namespaces; /* prefix and URI of each */
-	int			nattributes;
+	int				nattributes;
 	const xmlChar **attributes; /* SAX_ATTR_FIELDS for each */
 } SaxTag;
 
@@ -60,17 +60,19 @@ typedef struct SaxParser SaxParser;
  */
 typedef struct SaxConsumer
 {
-	void		(*start) (SaxParser *parser, const SaxTag *tag, void *arg);
-	void		(*end) (SaxParser *parser, const SaxTag *tag, void *arg);
-	void		(*text) (SaxParser *parser, const char *text, int len, int depth, void *arg);
+	void (*start)(SaxParser *parser, const SaxTag *tag, void *arg);
+	void (*end)(SaxParser *parser, const SaxTag *tag, void *arg);
+	void (*text)(SaxParser *parser, const char *text, int len, int depth, void *arg);
 } SaxConsumer;
 
-extern char *body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer, void *arg);
-extern void body_sax_refuse(SaxParser *parser, const char *fmt,...) pg_attribute_printf(2, 3);
-extern int	body_sax_line(SaxParser *parser);
+extern char *body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer,
+							void *arg);
+extern void	 body_sax_refuse(SaxParser *parser, const char *fmt, ...)
+	pg_attribute_printf(2, 3);
+extern int body_sax_line(SaxParser *parser);
 
-extern bool body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line);
+extern bool	 body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line);
 extern char *body_problem_message(const XmlProblem *problem);
-extern void body_xml_out_of_memory(void);
+extern void	 body_xml_out_of_memory(void);
 
-#endif							/* BROKER_BODY_SAX_H */
+#endif /* BROKER_BODY_SAX_H */

@@ -75,13 +75,13 @@ static text *
 text_from_utf16(BodyDecoder *decoder)
 {
 	/* Two bytes of UTF-16 make at most three of UTF-8. */
-	char	   *utf8 = palloc((decoder->end - decoder->next) / 2 * 3);
-	int			len = 0;
-	text	   *result;
+	char *utf8 = palloc((decoder->end - decoder->next) / 2 * 3);
+	int	  len = 0;
+	text *result;
 
 	while (!body_decoder_done(decoder))
 	{
-		pg_wchar	c = body_decode(decoder);
+		pg_wchar c = body_decode(decoder);
 
 		if (c == 0 || c == INVALID_CHAR)
 		{

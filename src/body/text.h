@@ -6,6 +6,6 @@
 #define BROKER_BODY_TEXT_H
 
 extern bytea *body_from_text(text *value);
-extern text *body_to_text(bytea *body);
+extern text	 *body_to_text(bytea *body);
 
-#endif							/* BROKER_BODY_TEXT_H */
+#endif /* BROKER_BODY_TEXT_H */

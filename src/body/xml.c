@@ -20,8 +20,8 @@ typedef struct Validator
 
 	/* These are set while a top-level element is open. */
 	xmlSchemaSAXPlugPtr plug;
-	xmlSAXHandlerPtr sax;
-	void	   *sax_arg;
+	xmlSAXHandlerPtr	sax;
+	void			   *sax_arg;
 } Validator;
 
 /* Is the body a well-formed XML fragment? */
@@ -34,24 +34,25 @@ body_check_xml(const char *data, size_t len)
 static void
 validate_start(SaxParser *parser, const SaxTag *tag, void *arg)
 {
-	Validator  *validator = arg;
+	Validator *validator = arg;
 
 	if (tag->depth == 1)
 	{
 		validator->sax = NULL;
-		validator->plug = xmlSchemaSAXPlug(validator->context, &validator->sax, &validator->sax_arg);
+		validator->plug =
+			xmlSchemaSAXPlug(validator->context, &validator->sax, &validator->sax_arg);
 		if (validator->plug == NULL)
 			body_xml_out_of_memory();
 	}
 	validator->sax->startElementNs(validator->sax_arg, tag->name, tag->prefix, tag->uri,
-								   tag->nnamespaces, tag->namespaces,
-								   tag->nattributes, 0, tag->attributes);
+								   tag->nnamespaces, tag->namespaces, tag->nattributes, 0,
+								   tag->attributes);
 }
 
 static void
 validate_end(SaxParser *parser, const SaxTag *tag, void *arg)
 {
-	Validator  *validator = arg;
+	Validator *validator = arg;
 
 	validator->sax->endElementNs(validator->sax_arg, tag->name, tag->prefix, tag->uri);
 	if (tag->depth == 1)
@@ -66,7 +67,7 @@ validate_end(SaxParser *parser, const SaxTag *tag, void *arg)
 static void
 validate_text(SaxParser *parser, const char *text, int len, int depth, void *arg)
 {
-	Validator  *validator = arg;
+	Validator *validator = arg;
 
 	if (depth > 0)
 		validator->sax->characters(validator->sax_arg, (const xmlChar *) text, len);
@@ -86,7 +87,8 @@ free_validator(Validator *validator)
 		 * state to a cache that only the end of another run frees.
 		 */
 		validator->sax = NULL;
-		xmlSchemaSAXUnplug(xmlSchemaSAXPlug(validator->context, &validator->sax, &validator->sax_arg));
+		xmlSchemaSAXUnplug(
+			xmlSchemaSAXPlug(validator->context, &validator->sax, &validator->sax_arg));
 	}
 	xmlSchemaFreeValidCtxt(validator->context);
 	pfree(validator);
@@ -97,8 +99,8 @@ char *
 body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t len)
 {
 	static const SaxConsumer consumer = {validate_start, validate_end, validate_text};
-	Validator  *validator = palloc0(sizeof(Validator));
-	char	   *volatile reason = NULL;
+	Validator				*validator = palloc0(sizeof(Validator));
+	char *volatile reason = NULL;
 
 	validator->context = xmlSchemaNewValidCtxt(schemas->schema);
 	if (validator->context == NULL)

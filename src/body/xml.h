@@ -20,4 +20,4 @@ extern char *body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t 
 /* xsd.c */
 extern XmlSchemas *body_compile_schemas(List *sources, MemoryContext owner);
 
-#endif							/* BROKER_BODY_XML_H */
+#endif /* BROKER_BODY_XML_H */

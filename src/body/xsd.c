@@ -25,51 +25,51 @@
 #include "body/text.h"
 #include "body/xsd.h"
 
-#define XSD_NAMESPACE		"http://www.w3.org/2001/XMLSchema"
-#define SCHEMA_START		"<schema xmlns=\"" XSD_NAMESPACE "\""
+#define XSD_NAMESPACE "http://www.w3.org/2001/XMLSchema"
+#define SCHEMA_START "<schema xmlns=\"" XSD_NAMESPACE "\""
 
 /* A document's location is this followed by its index in the collection. */
-#define LOCATION_PREFIX		"broker:document-"
+#define LOCATION_PREFIX "broker:document-"
 
 /*
  * libxml2 follows references between definitions by recursion, with no check
  * on its depth.  Annotations and enumerations do not count towards this.
  */
-#define MAX_ELEMENTS		20000
+#define MAX_ELEMENTS 20000
 
 /* The attributes that XML itself defines, for collections that do not */
-static const char xml_namespace_schema[] =
-SCHEMA_START " targetNamespace='http://www.w3.org/XML/1998/namespace'>"
-"<attribute name='base' type='anyURI'/>"
-"<attribute name='id' type='ID'/>"
-"<attribute name='lang'><simpleType><union memberTypes='language'>"
-"<simpleType><restriction base='string'><length value='0'/></restriction></simpleType>"
-"</union></simpleType></attribute>"
-"<attribute name='space'><simpleType><restriction base='NCName'>"
-"<enumeration value='default'/><enumeration value='preserve'/>"
-"</restriction></simpleType></attribute>"
-"</schema>";
+static const char xml_namespace_schema[] = SCHEMA_START
+	" targetNamespace='http://www.w3.org/XML/1998/namespace'>"
+	"<attribute name='base' type='anyURI'/>"
+	"<attribute name='id' type='ID'/>"
+	"<attribute name='lang'><simpleType><union memberTypes='language'>"
+	"<simpleType><restriction base='string'><length value='0'/></restriction></simpleType>"
+	"</union></simpleType></attribute>"
+	"<attribute name='space'><simpleType><restriction base='NCName'>"
+	"<enumeration value='default'/><enumeration value='preserve'/>"
+	"</restriction></simpleType></attribute>"
+	"</schema>";
 
 typedef struct Document
 {
 	StringInfoData xml;
-	char	   *target;			/* escaped target namespace, "" for none */
-	int			first_line;		/* in its source; 0 if it is not the user's */
+	char		  *target;	   /* escaped target namespace, "" for none */
+	int			   first_line; /* in its source; 0 if it is not the user's */
 } Document;
 
 typedef struct Collection
 {
-	List	   *documents;		/* the user's come first */
-	int			nelements;
+	List *documents; /* the user's come first */
+	int	  nelements;
 
 	/* While a source is read */
-	Document   *current;
-	int			line;			/* of the source, that "current" has reached */
-	int			skip_depth;		/* of the element being left out, or 0 */
+	Document *current;
+	int		  line;		  /* of the source, that "current" has reached */
+	int		  skip_depth; /* of the element being left out, or 0 */
 
 	/* While libxml2 compiles */
-	XmlProblem	problem;
-	int			problem_document;	/* its index, or -1 */
+	XmlProblem problem;
+	int		   problem_document; /* its index, or -1 */
 } Collection;
 
 /* What load_document() serves; libxml2 gives a loader no argument. */
@@ -78,7 +78,7 @@ static Collection *compiling = NULL;
 static Document *
 add_document(Collection *collection, char *target)
 {
-	Document   *document = palloc0(sizeof(Document));
+	Document *document = palloc0(sizeof(Document));
 
 	initStringInfo(&document->xml);
 	document->target = target;
@@ -110,13 +110,15 @@ append_name(StringInfo buf, const xmlChar *prefix, const xmlChar *name)
 static bool
 is_xsd_element(const SaxTag *tag, const char *name)
 {
-	return xmlStrEqual(tag->name, BAD_CAST name) && xmlStrEqual(tag->uri, BAD_CAST XSD_NAMESPACE);
+	return xmlStrEqual(tag->name, BAD_CAST name) &&
+		   xmlStrEqual(tag->uri, BAD_CAST XSD_NAMESPACE);
 }
 
 static bool
 is_attribute(const xmlChar **attribute, const char *name)
 {
-	return attribute[SAX_ATTR_URI] == NULL && xmlStrEqual(attribute[SAX_ATTR_NAME], BAD_CAST name);
+	return attribute[SAX_ATTR_URI] == NULL &&
+		   xmlStrEqual(attribute[SAX_ATTR_NAME], BAD_CAST name);
 }
 
 static void
@@ -130,7 +132,8 @@ begin_document(Collection *collection, const SaxTag *tag, int line)
 		const xmlChar **attribute = tag->attributes + i * SAX_ATTR_FIELDS;
 
 		if (is_attribute(attribute, "targetNamespace"))
-			append_value(&target, attribute[SAX_ATTR_VALUE], attribute[SAX_ATTR_VALUE_END]);
+			append_value(&target, attribute[SAX_ATTR_VALUE],
+						 attribute[SAX_ATTR_VALUE_END]);
 	}
 
 	collection->current = add_document(collection, target.data);
@@ -140,7 +143,7 @@ begin_document(Collection *collection, const SaxTag *tag, int line)
 static void
 write_start_tag(Collection *collection, const SaxTag *tag, int line)
 {
-	StringInfo	buf = &collection->current->xml;
+	StringInfo buf = &collection->current->xml;
 
 	for (; collection->line < line; collection->line++)
 		appendStringInfoChar(buf, '\n');
@@ -165,7 +168,7 @@ write_start_tag(Collection *collection, const SaxTag *tag, int line)
 	for (int i = 0; i < tag->nattributes; i++)
 	{
 		const xmlChar **attribute = tag->attributes + i * SAX_ATTR_FIELDS;
-		bool		empty = (attribute[SAX_ATTR_VALUE] == attribute[SAX_ATTR_VALUE_END]);
+		bool empty = (attribute[SAX_ATTR_VALUE] == attribute[SAX_ATTR_VALUE_END]);
 
 		/* An empty target namespace is taken for none. */
 		if (is_attribute(attribute, "schemaLocation") ||
@@ -193,7 +196,8 @@ source_start(SaxParser *parser, const SaxTag *tag, void *arg)
 	{
 		if (!is_xsd_element(tag, "schema"))
 		{
-			body_sax_refuse(parser, "element \"%s\" is not \"schema\" of namespace \"%s\"",
+			body_sax_refuse(parser,
+							"element \"%s\" is not \"schema\" of namespace \"%s\"",
 							tag->name, XSD_NAMESPACE);
 			return;
 		}
@@ -205,12 +209,15 @@ source_start(SaxParser *parser, const SaxTag *tag, void *arg)
 	}
 
 	/* Every document of a namespace is included anyway. */
-	if (is_xsd_element(tag, "annotation") || (tag->depth == 2 && is_xsd_element(tag, "include")))
+	if (is_xsd_element(tag, "annotation") ||
+		(tag->depth == 2 && is_xsd_element(tag, "include")))
 		collection->skip_depth = tag->depth;
 	else if (is_xsd_element(tag, "redefine"))
 		body_sax_refuse(parser, "\"redefine\" is not supported");
-	else if (!is_xsd_element(tag, "enumeration") && ++collection->nelements > MAX_ELEMENTS)
-		body_sax_refuse(parser, "the collection has more than %d XSD elements", MAX_ELEMENTS);
+	else if (!is_xsd_element(tag, "enumeration") &&
+			 ++collection->nelements > MAX_ELEMENTS)
+		body_sax_refuse(parser, "the collection has more than %d XSD elements",
+						MAX_ELEMENTS);
 	else
 		write_start_tag(collection, tag, body_sax_line(parser));
 }
@@ -256,8 +263,8 @@ blank_declarations(char *xml)
 {
 	while ((xml = strstr(xml, "<?xml")) != NULL)
 	{
-		char	   *rest = xml + strlen("<?xml");
-		char	   *end = rest + strcspn(rest, "<>");
+		char *rest = xml + strlen("<?xml");
+		char *end = rest + strcspn(rest, "<>");
 
 		if (strspn(rest, XML_WHITESPACE) > 0 && end[0] == '>' && end[-1] == '?')
 		{
@@ -275,17 +282,17 @@ static void
 add_source(Collection *collection, text *source)
 {
 	static const SaxConsumer consumer = {source_start, source_end, source_text};
-	char	   *xml = text_to_cstring((text *) body_from_text(pg_detoast_datum_packed(source)));
-	int			ndocuments = list_length(collection->documents);
-	char	   *reason;
+	char *xml = text_to_cstring((text *) body_from_text(pg_detoast_datum_packed(source)));
+	int	  ndocuments = list_length(collection->documents);
+	char *reason;
 
 	blank_declarations(xml);
 	reason = body_sax_parse(xml, strlen(xml), &consumer, collection);
 	if (reason != NULL || list_length(collection->documents) == ndocuments)
 		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("invalid XML schema"),
-				 reason != NULL ? errdetail("At %s.", reason) : errdetail("The text holds no schema."),
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid XML schema"),
+				 reason != NULL ? errdetail("At %s.", reason) :
+								  errdetail("The text holds no schema."),
 				 errhint("Give one or more complete XSD documents, one after another.")));
 }
 
@@ -304,11 +311,11 @@ import_namespace(Collection *collection, StringInfo root, char *target)
 static Document *
 find_namespace(List *documents, const char *target)
 {
-	ListCell   *lc;
+	ListCell *lc;
 
 	foreach(lc, documents)
 	{
-		Document   *document = lfirst(lc);
+		Document *document = lfirst(lc);
 
 		if (strcmp(document->target, target) == 0)
 			return document;
@@ -320,10 +327,10 @@ find_namespace(List *documents, const char *target)
 static char *
 link_documents(Collection *collection)
 {
-	int			ndocuments = list_length(collection->documents);
-	char	   *xml_namespace = pstrdup((const char *) XML_XML_NAMESPACE);
-	List	   *namespaces = NIL;
-	ListCell   *lc;
+	int			   ndocuments = list_length(collection->documents);
+	char		  *xml_namespace = pstrdup((const char *) XML_XML_NAMESPACE);
+	List		  *namespaces = NIL;
+	ListCell	  *lc;
 	StringInfoData root;
 
 	/* Only a schema that has a namespace can import those that have none. */
@@ -332,8 +339,8 @@ link_documents(Collection *collection)
 
 	for (int i = 0; i < ndocuments; i++)
 	{
-		char	   *target = ((Document *) list_nth(collection->documents, i))->target;
-		Document   *parent = find_namespace(namespaces, target);
+		char	 *target = ((Document *) list_nth(collection->documents, i))->target;
+		Document *parent = find_namespace(namespaces, target);
 
 		if (parent == NULL)
 		{
@@ -344,7 +351,8 @@ link_documents(Collection *collection)
 			appendStringInfoChar(&parent->xml, '>');
 			namespaces = lappend(namespaces, parent);
 		}
-		appendStringInfo(&parent->xml, "<include schemaLocation=\"" LOCATION_PREFIX "%d\"/>", i);
+		appendStringInfo(&parent->xml,
+						 "<include schemaLocation=\"" LOCATION_PREFIX "%d\"/>", i);
 	}
 
 	foreach(lc, namespaces)
@@ -362,9 +370,10 @@ link_documents(Collection *collection)
 static int
 locate_document(const Collection *collection, const char *location)
 {
-	long		index;
+	long index;
 
-	if (location == NULL || strncmp(location, LOCATION_PREFIX, strlen(LOCATION_PREFIX)) != 0)
+	if (location == NULL ||
+		strncmp(location, LOCATION_PREFIX, strlen(LOCATION_PREFIX)) != 0)
 		return -1;
 	index = strtol(location + strlen(LOCATION_PREFIX), NULL, 10);
 	return (index >= 0 && index < list_length(collection->documents)) ? index : -1;
@@ -373,8 +382,8 @@ locate_document(const Collection *collection, const char *location)
 static xmlParserInputPtr
 load_document(const char *location, const char *public_id, xmlParserCtxtPtr context)
 {
-	int			index = locate_document(compiling, location);
-	Document   *document;
+	int				  index = locate_document(compiling, location);
+	Document		 *document;
 	xmlParserInputPtr input;
 
 	if (index < 0)
@@ -401,10 +410,10 @@ static xmlSchemaPtr
 compile_documents(Collection *collection, const char *root)
 {
 	xmlExternalEntityLoader saved_loader = xmlGetExternalEntityLoader();
-	xmlStructuredErrorFunc saved_handler = xmlStructuredError;
-	void	   *saved_handler_arg = xmlStructuredErrorContext;
-	xmlSchemaParserCtxtPtr context;
-	xmlSchemaPtr schema = NULL;
+	xmlStructuredErrorFunc	saved_handler = xmlStructuredError;
+	void				   *saved_handler_arg = xmlStructuredErrorContext;
+	xmlSchemaParserCtxtPtr	context;
+	xmlSchemaPtr			schema = NULL;
 
 	compiling = collection;
 	xmlSetExternalEntityLoader(load_document);
@@ -433,9 +442,9 @@ static void
 report_compile_error(const Collection *collection)
 {
 	const XmlProblem *problem = &collection->problem;
-	int			index = collection->problem_document;
-	Document   *document = index >= 0 ? list_nth(collection->documents, index) : NULL;
-	char	   *detail;
+	int				  index = collection->problem_document;
+	Document *document = index >= 0 ? list_nth(collection->documents, index) : NULL;
+	char	 *detail;
 
 	if (!problem->found)
 		detail = "The schema could not be compiled";
@@ -447,10 +456,10 @@ report_compile_error(const Collection *collection)
 		detail = body_problem_message(problem);
 
 	ereport(ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("invalid XML schema"),
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid XML schema"),
 			 errdetail("%s.", detail),
-			 errhint("The collection must be valid XML Schema 1.0 and itself define everything it uses; schemaLocation is never read.")));
+			 errhint(
+				 "The collection must be valid XML Schema 1.0 and itself define everything it uses; schemaLocation is never read.")));
 }
 
 static void
@@ -468,13 +477,14 @@ release_schemas(void *arg)
 XmlSchemas *
 body_compile_schemas(List *sources, MemoryContext owner)
 {
-	MemoryContext work = AllocSetContextCreate(CurrentMemoryContext, "broker schema compilation",
-											   ALLOCSET_DEFAULT_SIZES);
+	MemoryContext work =
+		AllocSetContextCreate(CurrentMemoryContext, "broker schema compilation",
+							  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(work);
-	Collection	collection = {.problem_document = -1};
-	XmlSchemas *schemas;
-	ListCell   *lc;
-	char	   *root;
+	Collection	  collection = {.problem_document = -1};
+	XmlSchemas	 *schemas;
+	ListCell	 *lc;
+	char		 *root;
 
 	foreach(lc, sources)
 		add_source(&collection, lfirst(lc));

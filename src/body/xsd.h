@@ -11,8 +11,8 @@
 
 struct XmlSchemas
 {
-	xmlSchemaPtr schema;
-	MemoryContextCallback release;	/* frees the above */
+	xmlSchemaPtr		  schema;
+	MemoryContextCallback release; /* frees the above */
 };
 
-#endif							/* BROKER_BODY_XSD_H */
+#endif /* BROKER_BODY_XSD_H */

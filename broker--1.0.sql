@@ -1,0 +1,833 @@
+/* broker--1.0.sql */
+
+\echo Use "CREATE EXTENSION broker" to load this file. \quit
+
+-- The functions may themselves be installed in a schema named broker.
+DO $$
+BEGIN
+    IF pg_catalog.current_schema() OPERATOR(pg_catalog.<>) 'broker' THEN
+        CREATE SCHEMA broker;
+    END IF;
+END
+$$;
+GRANT USAGE ON SCHEMA broker TO PUBLIC;
+CREATE SCHEMA broker_internal;
+
+
+-- Private tables.  src/store/tables.c repeats their shapes.  They hold no OID
+-- of another object, no transaction id and no foreign key, so that they can be
+-- restored anywhere and in any order.
+
+CREATE SEQUENCE broker_internal.definition_id AS integer START 65536;
+CREATE SEQUENCE broker_internal.dialog_id MAXVALUE 140737488355327;
+CREATE SEQUENCE broker_internal.arrival;
+CREATE SEQUENCE broker_internal.error_id;
+
+CREATE TABLE broker_internal.installation (
+    token uuid PRIMARY KEY
+) USING heap;
+
+CREATE TABLE broker_internal.identity (
+    token uuid PRIMARY KEY,
+    guid uuid NOT NULL,
+    database_oid bigint NOT NULL,       -- only ever compared, to notice a copy
+    enabled boolean NOT NULL,
+    honor_priority boolean NOT NULL
+) USING heap;
+
+CREATE TABLE broker_internal.schema_collection (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    sources text[] NOT NULL
+) USING heap;
+
+CREATE TABLE broker_internal.message_type (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    validation "char" NOT NULL,
+    collection_id integer
+) USING heap;
+
+CREATE TABLE broker_internal.contract (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    sent_by_initiator integer[] NOT NULL,
+    sent_by_target integer[] NOT NULL
+) USING heap;
+
+CREATE TABLE broker_internal.queue (
+    id integer PRIMARY KEY,
+    uuid uuid NOT NULL UNIQUE,
+    schema_name text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    enabled boolean NOT NULL,
+    generation integer NOT NULL,
+    disabled_reason text,
+    poison_message bigint,
+    retention boolean NOT NULL,
+    routine_schema text,
+    routine_name text,
+    routine_kind "char" NOT NULL,
+    activation boolean NOT NULL,
+    max_readers integer NOT NULL,
+    execute_as text,
+    on_poison "char" NOT NULL,
+    max_attempts integer NOT NULL,
+    retry_delay bigint NOT NULL,        -- microseconds
+    handle_system_messages boolean NOT NULL,
+    created timestamptz NOT NULL,
+    modified timestamptz NOT NULL,
+    UNIQUE (schema_name, name)
+) USING heap;
+
+CREATE TABLE broker_internal.service (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    queue_id integer NOT NULL,
+    contracts integer[] NOT NULL
+) USING heap;
+CREATE INDEX service_queue ON broker_internal.service (queue_id);
+
+CREATE TABLE broker_internal.priority (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    level smallint NOT NULL,
+    contract_id integer,
+    local_service_id integer,
+    remote_service text COLLATE "C"
+) USING heap;
+
+CREATE TABLE broker_internal.conversation_group (
+    id uuid PRIMARY KEY,
+    service_id integer NOT NULL,
+    members integer NOT NULL
+) USING heap;
+
+-- The lock on a key.  No row outlives the statement that inserts it.
+CREATE TABLE broker_internal.claim (
+    line bigint,
+    number bigint,
+    PRIMARY KEY (line, number)
+) USING heap;
+
+CREATE TABLE broker_internal.endpoint (
+    handle uuid PRIMARY KEY,
+    conversation_id uuid NOT NULL,
+    group_id uuid NOT NULL,
+    send_sequence bigint NOT NULL,
+    start_time timestamptz NOT NULL,
+    service_id integer NOT NULL,
+    contract_id integer NOT NULL,
+    priority smallint NOT NULL,
+    phase "char" NOT NULL,
+    failed boolean NOT NULL,
+    encryption boolean NOT NULL,
+    far_service text COLLATE "C" NOT NULL,
+    far_broker uuid,
+    lifetime timestamptz,
+    first_held bigint
+) USING heap WITH (fillfactor = 85);
+CREATE INDEX endpoint_group ON broker_internal.endpoint (group_id, handle);
+
+-- src/store/messages.h explains lanes, places, lines and positions.
+CREATE TABLE broker_internal.message (
+    place bigint NOT NULL,
+    queuing_order bigint NOT NULL,
+    enqueued_at timestamptz NOT NULL,
+    queue_id integer NOT NULL,
+    message_type_id integer NOT NULL,
+    lane smallint NOT NULL,
+    priority smallint NOT NULL,
+    attempts integer NOT NULL,
+    line bigint,
+    "position" bigint,
+    body bytea,
+    key text,
+    last_error text,
+    -- Set only for a dead letter whose dialog has been ended.
+    handle uuid,
+    conversation_id uuid,
+    group_id uuid,
+    service_id integer,
+    contract_id integer,
+    far_service text,
+    PRIMARY KEY (queue_id, lane, place, queuing_order)
+) USING heap WITH (toast_tuple_target = 8160);
+CREATE INDEX message_line ON broker_internal.message (line, "position") WHERE line IS NOT NULL;
+
+CREATE TABLE broker_internal.transmission (
+    handle uuid,
+    sequence bigint,
+    enqueued_at timestamptz NOT NULL,
+    message_type_id integer NOT NULL,
+    body bytea,
+    PRIMARY KEY (handle, sequence)
+) USING heap WITH (toast_tuple_target = 8160);
+
+-- A body is written once and read once, so compressing it would not pay.
+ALTER TABLE broker_internal.message ALTER body SET STORAGE EXTERNAL;
+ALTER TABLE broker_internal.transmission ALTER body SET STORAGE EXTERNAL;
+
+CREATE TABLE broker_internal.task (
+    endpoint_id bigint,
+    due timestamptz NOT NULL,
+    kind "char",
+    PRIMARY KEY (endpoint_id, kind)
+) USING heap;
+CREATE INDEX task_due ON broker_internal.task (due, endpoint_id);
+
+CREATE TABLE broker_internal.error_log (
+    id bigint PRIMARY KEY,
+    logged_at timestamptz NOT NULL,
+    queue_id integer NOT NULL,
+    handle uuid,
+    code integer,
+    description text NOT NULL
+) USING heap;
+
+INSERT INTO broker_internal.installation VALUES (pg_catalog.gen_random_uuid());
+INSERT INTO broker_internal.identity
+SELECT token, pg_catalog.gen_random_uuid(), d.oid::bigint, true, false
+FROM broker_internal.installation, pg_catalog.pg_database d
+WHERE d.datname = pg_catalog.current_database();
+
+INSERT INTO broker_internal.message_type VALUES
+    (1, 'http://schemas.microsoft.com/SQL/ServiceBroker/Error', 'X'),
+    (2, 'http://schemas.microsoft.com/SQL/ServiceBroker/EndDialog', 'E'),
+    (4, 'http://schemas.microsoft.com/SQL/Notifications/EventNotification', 'X'),
+    (5, 'http://schemas.microsoft.com/SQL/ServiceBroker/DialogTimer', 'E'),
+    (14, 'DEFAULT', 'N');
+INSERT INTO broker_internal.contract VALUES
+    (2, 'http://schemas.microsoft.com/SQL/Notifications/PostEventNotification', '{4}', '{}'),
+    (6, 'DEFAULT', '{14}', '{14}');
+
+CREATE FUNCTION broker_internal.guard_table() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_guard_table';
+
+DO $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN
+        SELECT oid::pg_catalog.regclass AS relation, relname, relkind FROM pg_catalog.pg_class
+        WHERE relnamespace = 'broker_internal'::pg_catalog.regnamespace AND relkind IN ('r', 'S')
+    LOOP
+        IF r.relkind = 'r' THEN
+            EXECUTE pg_catalog.format(
+                'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %1$s '
+                'EXECUTE FUNCTION broker_internal.guard_table(); '
+                'ALTER TABLE %1$s ENABLE ALWAYS TRIGGER guard', r.relation);
+        END IF;
+
+        IF r.relname IN ('conversation_group', 'claim', 'endpoint', 'message', 'transmission', 'task') THEN
+            EXECUTE pg_catalog.format(
+                'ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.02, '
+                'autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_limit = 2000, '
+                'vacuum_index_cleanup = on)', r.relation);
+        END IF;
+
+        IF r.relname NOT IN ('installation', 'claim') THEN
+            PERFORM pg_catalog.pg_extension_config_dump(r.relation, CASE
+                WHEN r.relname IN ('message_type', 'contract') THEN 'WHERE id >= 65536'
+                WHEN r.relname = 'identity' THEN
+                    'WHERE token NOT IN (SELECT token FROM broker_internal.installation) '
+                    'OR (SELECT pg_catalog.count(*) FROM broker_internal.identity) = 1'
+                ELSE '' END);
+        END IF;
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION broker_internal.forget_hints() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_forget_hints';
+REVOKE ALL ON FUNCTION broker_internal.forget_hints() FROM PUBLIC;
+
+
+-- Messages
+
+CREATE TYPE broker.message AS (
+    status smallint,
+    priority smallint,
+    queuing_order bigint,
+    conversation_group_id uuid,
+    conversation_handle uuid,
+    message_sequence_number bigint,
+    service_name text,
+    service_id integer,
+    service_contract_name text,
+    service_contract_id integer,
+    message_type_name text,
+    message_type_id integer,
+    validation text,
+    message_body bytea,
+    message_enqueue_time timestamptz,
+    message_text text,
+    conversation_id uuid,
+    far_service text,
+    message_key text,
+    attempt integer
+);
+
+CREATE FUNCTION broker.queue_messages(queue uuid) RETURNS SETOF broker.message
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_queue_messages';
+
+
+-- Definitions
+
+CREATE FUNCTION broker_create_xml_schema_collection(name text, xsd text, if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_alter_xml_schema_collection(name text, add_xsd text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_drop_xml_schema_collection(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_create_message_type(
+    name text, validation text DEFAULT 'none', schema_collection text DEFAULT NULL,
+    if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_alter_message_type(
+    name text, validation text DEFAULT NULL, schema_collection text DEFAULT NULL,
+    reset text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_drop_message_type(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_create_contract(
+    name text, sent_by_initiator text[] DEFAULT '{}', sent_by_target text[] DEFAULT '{}',
+    sent_by_any text[] DEFAULT '{}', if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_drop_contract(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_create_queue(
+    name text,
+    status boolean DEFAULT true,
+    retention boolean DEFAULT false,
+    activation_procedure text DEFAULT NULL,
+    activation_status boolean DEFAULT true,
+    max_readers integer DEFAULT 1,
+    execute_as text DEFAULT NULL,
+    on_poison text DEFAULT 'disable',
+    max_attempts integer DEFAULT 5,
+    retry_delay interval DEFAULT '0',
+    handle_system_messages boolean DEFAULT false,
+    if_not_exists boolean DEFAULT false)
+RETURNS regclass
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_alter_queue(
+    queue regclass,
+    status boolean DEFAULT NULL,
+    retention boolean DEFAULT NULL,
+    activation_procedure text DEFAULT NULL,
+    activation_status boolean DEFAULT NULL,
+    max_readers integer DEFAULT NULL,
+    execute_as text DEFAULT NULL,
+    on_poison text DEFAULT NULL,
+    max_attempts integer DEFAULT NULL,
+    retry_delay interval DEFAULT NULL,
+    handle_system_messages boolean DEFAULT NULL,
+    reset text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_drop_queue(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_create_service(
+    name text, queue regclass, contracts text[] DEFAULT '{}', if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_alter_service(
+    name text, queue regclass DEFAULT NULL,
+    add_contracts text[] DEFAULT NULL, drop_contracts text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_drop_service(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_create_priority(
+    name text, level integer DEFAULT 5, contract text DEFAULT NULL,
+    local_service text DEFAULT NULL, remote_service text DEFAULT NULL,
+    if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_alter_priority(
+    name text, level integer DEFAULT NULL, contract text DEFAULT NULL,
+    local_service text DEFAULT NULL, remote_service text DEFAULT NULL,
+    reset text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_drop_priority(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_enable() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_disable() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_new_identity() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_error_conversations() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_honor_priority(honor boolean) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+
+-- Conversations
+
+CREATE FUNCTION broker_begin_dialog(
+    from_service text, to_service text, contract text DEFAULT 'DEFAULT',
+    lifetime interval DEFAULT NULL,
+    related_conversation uuid DEFAULT NULL, related_conversation_group uuid DEFAULT NULL,
+    broker_instance text DEFAULT NULL, encryption boolean DEFAULT false)
+RETURNS uuid
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_send(
+    conversation_handle uuid, body text DEFAULT '', message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_text';
+
+CREATE FUNCTION broker_send(
+    conversation_handle uuid, body xml, message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_text';
+
+CREATE FUNCTION broker_send(
+    conversation_handle uuid, body json, message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_text';
+
+CREATE FUNCTION broker_send(
+    conversation_handle uuid, body jsonb, message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_jsonb';
+
+CREATE FUNCTION broker_send(
+    conversation_handle uuid, body bytea, message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_bytea';
+
+CREATE FUNCTION broker_send_batch(
+    conversation_handle uuid, bodies text[], message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_send_batch(
+    conversation_handle uuid, bodies xml[], message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_send_batch(
+    conversation_handle uuid, bodies json[], message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_send_batch(
+    conversation_handle uuid, bodies jsonb[], message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_send_batch(
+    conversation_handle uuid, bodies bytea[], message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- An untyped argument resolves to this one, which reads an array literal.
+CREATE FUNCTION broker_send_batch(
+    conversation_handle uuid, bodies text, message_type text DEFAULT 'DEFAULT')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_batch_literal';
+
+CREATE FUNCTION broker_multicast(
+    conversation_handles uuid[], body text DEFAULT '', message_type text DEFAULT 'DEFAULT')
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_text';
+
+CREATE FUNCTION broker_multicast(
+    conversation_handles uuid[], body xml, message_type text DEFAULT 'DEFAULT')
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_text';
+
+CREATE FUNCTION broker_multicast(
+    conversation_handles uuid[], body json, message_type text DEFAULT 'DEFAULT')
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_text';
+
+CREATE FUNCTION broker_multicast(
+    conversation_handles uuid[], body jsonb, message_type text DEFAULT 'DEFAULT')
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_jsonb';
+
+CREATE FUNCTION broker_multicast(
+    conversation_handles uuid[], body bytea, message_type text DEFAULT 'DEFAULT')
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_bytea';
+
+CREATE FUNCTION broker_internal.receive_support(internal) RETURNS internal
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_receive_support';
+
+CREATE FUNCTION broker_receive(
+    queue regclass, top bigint DEFAULT 1, wait interval DEFAULT '0',
+    conversation_handle uuid DEFAULT '00000000-0000-0000-0000-000000000000',
+    conversation_group_id uuid DEFAULT '00000000-0000-0000-0000-000000000000',
+    max_groups integer DEFAULT 1)
+RETURNS SETOF broker.message
+LANGUAGE c ROWS 10 SUPPORT broker_internal.receive_support AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_get_conversation_group(queue regclass, wait interval DEFAULT '0')
+RETURNS uuid
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE PROCEDURE broker_wait(queue regclass, wait interval DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_end_conversation(
+    conversation_handle uuid, error integer DEFAULT NULL, description text DEFAULT NULL,
+    cleanup boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_move_conversation(conversation_handle uuid, to_group uuid)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_begin_conversation_timer(conversation_handle uuid, timeout interval)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_get_transmission_status(conversation_handle uuid) RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_error_details(message_body bytea, OUT code integer, OUT description text)
+LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME';
+
+
+-- Handlers and failures
+
+CREATE FUNCTION broker_end_dialogs(message broker.message) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_retry(queue regclass, queuing_order bigint DEFAULT NULL)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_discard(
+    queue regclass, queuing_order bigint,
+    error integer DEFAULT NULL, description text DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+
+-- One-way messages
+
+CREATE FUNCTION broker_enqueue(
+    queue regclass, body text DEFAULT '', message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_text';
+
+CREATE FUNCTION broker_enqueue(
+    queue regclass, body xml, message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_text';
+
+CREATE FUNCTION broker_enqueue(
+    queue regclass, body json, message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_text';
+
+CREATE FUNCTION broker_enqueue(
+    queue regclass, body jsonb, message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_jsonb';
+
+CREATE FUNCTION broker_enqueue(
+    queue regclass, body bytea, message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_bytea';
+
+CREATE FUNCTION broker_enqueue_batch(
+    queue regclass, bodies text[], message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_enqueue_batch(
+    queue regclass, bodies xml[], message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_enqueue_batch(
+    queue regclass, bodies json[], message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_enqueue_batch(
+    queue regclass, bodies jsonb[], message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_enqueue_batch(
+    queue regclass, bodies bytea[], message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- An untyped argument resolves to this one, which reads an array literal.
+CREATE FUNCTION broker_enqueue_batch(
+    queue regclass, bodies text, message_type text DEFAULT 'DEFAULT',
+    key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_batch_literal';
+
+CREATE FUNCTION broker_purge(queue regclass) RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION broker_queue_changes() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+
+-- Views.  Their functions apply the rights of the current user.
+
+CREATE FUNCTION broker_internal.queue_facts(
+    id integer, OUT relation regclass, OUT owner oid, OUT is_on boolean,
+    OUT stop_reason text, OUT culprit bigint,
+    OUT may_list boolean, OUT may_watch boolean, OUT may_read boolean)
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_queue_facts';
+
+CREATE FUNCTION broker_internal.endpoint_facts(
+    handle uuid, OUT state text, OUT state_desc text, OUT receive_sequence bigint,
+    OUT end_dialog_sequence bigint, OUT dialog_timer timestamptz, OUT far_broker uuid)
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_endpoint_facts';
+
+CREATE FUNCTION broker_internal.identity_facts(
+    OUT guid uuid, OUT enabled boolean, OUT honor_priority boolean, OUT moved boolean)
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_identity';
+
+CREATE FUNCTION broker_internal.dead_letters() RETURNS TABLE (
+    status smallint, priority smallint, queuing_order bigint,
+    conversation_group_id uuid, conversation_handle uuid, message_sequence_number bigint,
+    service_name text, service_id integer, service_contract_name text,
+    service_contract_id integer, message_type_name text, message_type_id integer,
+    validation text, message_body bytea, message_enqueue_time timestamptz,
+    message_text text, conversation_id uuid, far_service text,
+    message_key text, attempt integer, queue regclass,
+    attempts integer, last_error text)
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_dead_letters';
+
+CREATE FUNCTION broker_internal.activated_tasks() RETURNS TABLE (
+    spid integer, database_id oid, queue_id oid, procedure_name text, execute_as oid)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_activated_tasks';
+
+CREATE FUNCTION broker_internal.queue_monitors() RETURNS TABLE (
+    database_id oid, queue_id oid, state text, last_empty_rowset_time timestamptz,
+    last_activated_time timestamptz, tasks_waiting integer, wait_reason text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_queue_monitors';
+
+CREATE VIEW broker_internal.queues AS
+SELECT q.*, f.* FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f;
+
+CREATE VIEW broker_internal.services AS
+SELECT s.*, q.relation, q.owner, q.may_list, q.may_watch, q.may_read
+FROM broker_internal.service s JOIN broker_internal.queues q ON q.id = s.queue_id;
+
+CREATE VIEW broker_internal.database_owner AS
+SELECT datdba FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database();
+
+CREATE VIEW broker.databases AS
+SELECT pg_catalog.current_database() AS name, enabled AS is_broker_enabled,
+       guid AS service_broker_guid, honor_priority AS is_broker_priority_honored,
+       moved AS has_moved
+FROM broker_internal.identity_facts();
+
+CREATE VIEW broker.xml_schema_collections AS
+SELECT name, id AS xml_collection_id, datdba AS principal_id, sources
+FROM broker_internal.schema_collection, broker_internal.database_owner;
+
+CREATE VIEW broker.service_message_types AS
+SELECT name, id AS message_type_id, CASE WHEN id >= 65536 THEN datdba END AS principal_id,
+       validation::text,
+       CASE validation WHEN 'N' THEN 'NONE' WHEN 'E' THEN 'EMPTY' ELSE 'XML' END AS validation_desc,
+       collection_id AS xml_collection_id
+FROM broker_internal.message_type, broker_internal.database_owner;
+
+CREATE VIEW broker.service_contracts AS
+SELECT name, id AS service_contract_id, CASE WHEN id >= 65536 THEN datdba END AS principal_id
+FROM broker_internal.contract, broker_internal.database_owner;
+
+CREATE VIEW broker.service_contract_message_usages AS
+SELECT c.id AS service_contract_id, t.id AS message_type_id,
+       t.id = ANY (c.sent_by_initiator) AS is_sent_by_initiator,
+       t.id = ANY (c.sent_by_target) AS is_sent_by_target
+FROM broker_internal.contract c,
+     LATERAL (SELECT pg_catalog.unnest(c.sent_by_initiator)
+              UNION SELECT pg_catalog.unnest(c.sent_by_target)) t (id);
+
+CREATE VIEW broker.service_queues WITH (security_barrier) AS
+SELECT q.name, q.relation::oid AS object_id, q.owner AS principal_id, c.relnamespace AS schema_id,
+       'SQ'::text AS type, 'SERVICE_QUEUE'::text AS type_desc,
+       q.created AS create_date, q.modified AS modify_date, false AS is_ms_shipped,
+       q.max_readers::smallint,
+       pg_catalog.quote_ident(q.routine_schema) || '.' || pg_catalog.quote_ident(q.routine_name)
+           AS activation_procedure,
+       r.oid AS execute_as_principal_id,
+       q.activation AS is_activation_enabled,
+       q.is_on AS is_receive_enabled, q.is_on AS is_enqueue_enabled,
+       q.retention AS is_retention_enabled,
+       q.on_poison <> 'i' AS is_poison_message_handling_enabled,
+       q.relation AS queue, q.schema_name,
+       q.stop_reason AS disabled_reason, q.culprit AS poison_queuing_order,
+       q.execute_as,
+       CASE q.on_poison WHEN 'd' THEN 'disable' WHEN 'i' THEN 'ignore'
+                        WHEN 'e' THEN 'end_with_error' ELSE 'dead_letter' END AS on_poison,
+       q.max_attempts, q.retry_delay::float8 * interval '1 microsecond' AS retry_delay,
+       q.handle_system_messages
+FROM broker_internal.queues q
+LEFT JOIN pg_catalog.pg_class c ON c.oid = q.relation::oid
+LEFT JOIN pg_catalog.pg_roles r ON r.rolname::text = q.execute_as COLLATE "C"
+WHERE q.may_list;
+
+CREATE VIEW broker.services WITH (security_barrier) AS
+SELECT name, id AS service_id, owner AS principal_id, relation::oid AS service_queue_id
+FROM broker_internal.services WHERE may_list;
+
+CREATE VIEW broker.service_contract_usages WITH (security_barrier) AS
+SELECT id AS service_id, pg_catalog.unnest(contracts) AS service_contract_id
+FROM broker_internal.services WHERE may_list;
+
+CREATE VIEW broker.service_queue_usages AS
+SELECT service_id, service_queue_id FROM broker.services;
+
+CREATE VIEW broker.conversation_priorities AS
+SELECT id AS priority_id, name, contract_id AS service_contract_id, local_service_id,
+       remote_service AS remote_service_name, level AS priority
+FROM broker_internal.priority;
+
+CREATE VIEW broker.conversation_groups WITH (security_barrier) AS
+SELECT id AS conversation_group_id, service_id, false AS is_system
+FROM broker_internal.conversation_group
+WHERE service_id IN (SELECT id FROM broker_internal.services WHERE may_watch);
+
+-- The lowest bit of an endpoint's id, which ends the handle's sixth byte, is 0 for an initiator.
+CREATE VIEW broker.conversation_endpoints WITH (security_barrier) AS
+WITH s AS MATERIALIZED (SELECT id, owner FROM broker_internal.services WHERE may_watch)
+SELECT e.handle AS conversation_handle, e.conversation_id,
+       pg_catalog.get_byte(pg_catalog.uuid_send(e.handle), 5) % 2 = 0 AS is_initiator,
+       e.contract_id AS service_contract_id, e.group_id AS conversation_group_id, e.service_id,
+       e.lifetime,
+       (broker_internal.endpoint_facts(e.handle)).state,
+       (broker_internal.endpoint_facts(e.handle)).state_desc,
+       e.far_service,
+       (broker_internal.endpoint_facts(e.handle)).far_broker::text AS far_broker_instance,
+       s.owner AS principal_id,
+       (broker_internal.endpoint_facts(e.handle)).dialog_timer,
+       e.send_sequence,
+       (broker_internal.endpoint_facts(e.handle)).end_dialog_sequence,
+       (broker_internal.endpoint_facts(e.handle)).receive_sequence,
+       false AS is_system, e.priority, e.start_time
+FROM broker_internal.endpoint e JOIN s ON s.id = e.service_id
+WHERE e.phase IN ('o', 'd');
+
+CREATE VIEW broker.transmission_queue WITH (security_barrier) AS
+WITH s AS MATERIALIZED (SELECT id, name, may_read FROM broker_internal.services WHERE may_watch)
+SELECT t.handle AS conversation_handle, e.far_service AS to_service_name,
+       e.far_broker::text AS to_broker_instance, s.name AS from_service_name,
+       c.name AS service_contract_name, t.enqueued_at AS enqueue_time,
+       t.sequence AS message_sequence_number, m.name AS message_type_name,
+       t.message_type_id = 1 AS is_conversation_error, t.message_type_id = 2 AS is_end_of_dialog,
+       CASE WHEN s.may_read THEN t.body END AS message_body,
+       broker_get_transmission_status(t.handle) AS transmission_status, e.priority
+FROM broker_internal.transmission t
+JOIN broker_internal.endpoint e ON e.handle = t.handle
+JOIN s ON s.id = e.service_id
+LEFT JOIN broker_internal.contract c ON c.id = e.contract_id
+LEFT JOIN broker_internal.message_type m ON m.id = t.message_type_id;
+
+CREATE VIEW broker.errors WITH (security_barrier) AS
+WITH q AS MATERIALIZED (SELECT id, relation FROM broker_internal.queues WHERE may_watch)
+SELECT e.logged_at, q.relation AS queue, e.handle AS conversation_handle, e.code, e.description
+FROM broker_internal.error_log e JOIN q ON q.id = e.queue_id;
+
+CREATE VIEW broker.dead_letters AS SELECT * FROM broker_internal.dead_letters();
+
+GRANT SELECT ON
+    broker.databases, broker.xml_schema_collections, broker.service_message_types,
+    broker.service_contracts, broker.service_contract_message_usages, broker.service_queues,
+    broker.services, broker.service_contract_usages, broker.service_queue_usages,
+    broker.conversation_priorities, broker.conversation_groups, broker.conversation_endpoints,
+    broker.transmission_queue, broker.errors, broker.dead_letters
+TO PUBLIC;
+
+CREATE VIEW broker.dm_broker_activated_tasks AS SELECT * FROM broker_internal.activated_tasks();
+CREATE VIEW broker.dm_broker_queue_monitors AS SELECT * FROM broker_internal.queue_monitors();
+GRANT SELECT ON broker.dm_broker_activated_tasks, broker.dm_broker_queue_monitors TO pg_monitor;
+
+-- The installing role's default privileges must not open the private schema.
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::pg_catalog.regrole::text END
+        FROM pg_catalog.pg_default_acl d, pg_catalog.aclexplode(d.defaclacl) a
+        WHERE a.grantee <> d.defaclrole AND pg_catalog.pg_get_userbyid(d.defaclrole) = CURRENT_USER
+    LOOP
+        EXECUTE pg_catalog.format(
+            'REVOKE ALL ON SCHEMA broker_internal FROM %1$s; '
+            'REVOKE ALL ON ALL TABLES IN SCHEMA broker_internal FROM %1$s; '
+            'REVOKE ALL ON ALL SEQUENCES IN SCHEMA broker_internal FROM %1$s', grantee);
+    END LOOP;
+END
+$$;
+
+
+-- Queues follow DDL on their views.
+
+CREATE FUNCTION broker_internal.follow_ddl() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_follow_ddl';
+
+CREATE EVENT TRIGGER broker_before_ddl ON ddl_command_start
+WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE', 'DROP EXTENSION')
+EXECUTE FUNCTION broker_internal.follow_ddl();
+
+CREATE EVENT TRIGGER broker_after_ddl ON ddl_command_end
+WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE', 'ALTER SCHEMA')
+EXECUTE FUNCTION broker_internal.follow_ddl();
+
+CREATE EVENT TRIGGER broker_after_drop ON sql_drop
+EXECUTE FUNCTION broker_internal.follow_ddl();
+
+ALTER EVENT TRIGGER broker_before_ddl ENABLE ALWAYS;
+ALTER EVENT TRIGGER broker_after_ddl ENABLE ALWAYS;
+ALTER EVENT TRIGGER broker_after_drop ENABLE ALWAYS;

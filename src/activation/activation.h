@@ -1,0 +1,72 @@
+/*
+ * activation.h
+ *	  The background workers, and the routines that they run.
+ */
+#ifndef BROKER_ACTIVATION_H
+#define BROKER_ACTIVATION_H
+
+#include "dialog/receive.h"
+#include "shmem/workers.h"
+
+/* Settings. */
+extern int broker_max_reader_workers;
+extern int broker_handler_batch_size;
+
+/* Entry points. */
+extern PGDLLEXPORT void broker_launcher_main(Datum arg);
+extern PGDLLEXPORT void broker_housekeeper_main(Datum arg);
+extern PGDLLEXPORT void broker_reader_main(Datum arg);
+
+/* How a worker left, which says whether another is needed. */
+typedef enum Departure
+{
+	DEPARTURE_FAILED,
+	DEPARTURE_EARLY, /* there may be work left */
+	DEPARTURE_DONE
+} Departure;
+
+/* slots.c */
+typedef enum Launch
+{
+	LAUNCH_STARTED,
+	LAUNCH_MAKING_ROOM, /* an idle worker is leaving */
+	LAUNCH_NO_ROOM
+} Launch;
+
+extern void		   slots_take_over(void);
+extern void		   slots_reap(void);
+extern void		   slots_begin_round(void);
+extern Launch	   slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role);
+extern bool		   slots_in_database(const SharedDatabase *database);
+extern void		   slots_evict(const SharedDatabase *database);
+extern void		   slot_release(Worker *worker, Departure departure);
+extern TimestampTz note_reader_failure(SharedQueue *queue, const char *unlogged_error);
+
+/* worker.c */
+extern void worker_start(Datum arg);
+extern void worker_leave(Departure departure);
+extern void worker_check_requests(void);
+extern bool worker_try(void (*work)(void *), void *arg, ErrorData **error);
+extern void worker_begin_transaction(void);
+extern void worker_commit(void);
+extern void worker_report_idle(void);
+
+/* routine.c */
+extern void	 routine_choose(Queue *queue, const char *name);
+extern char *routine_label(const Queue *queue);
+extern Oid	 routine_find(const Queue *queue);
+extern Oid	 routine_check_role(const Queue *queue, bool being_set);
+extern bool	 queue_is_activated(const Queue *queue);
+
+#define queue_has_handler(queue) \
+	((queue)->routine_kind == ROUTINE_HANDLER || \
+	 (queue)->routine_kind == ROUTINE_BATCH_HANDLER)
+
+/* handler.c */
+extern bool handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle);
+
+/* monitors.c */
+extern void monitors_review(SharedDatabase *database);
+extern void monitors_forget(SharedDatabase *database);
+
+#endif

@@ -1,0 +1,365 @@
+/*
+ * housekeeper.c
+ *	  The worker that does a database's timed and deferred work.
+ *
+ * It fires timers, delivers held and delayed messages, makes poison verdicts
+ * durable and clears up after ended dialogs.  It runs no user code and waits
+ * for no user's lock: what is busy is tried again shortly.  A pass is a series
+ * of short transactions, and notes when the next pass is due.
+ */
+#include "postgres.h"
+
+#include "access/twophase.h"
+#include "executor/spi.h"
+#include "mb/pg_wchar.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "activation/activation.h"
+#include "compat.h"
+#include "dialog/dialog.h"
+#include "store/error_log.h"
+
+#define LINGER MILLISECONDS(3000)
+#define BUSY_RETRY MILLISECONDS(50)
+#define SLOW_RETRY MILLISECONDS(1000)
+
+/* How many tasks or messages one transaction deals with. */
+#define BATCH 500
+
+static SharedDatabase *database;
+
+/* The pass in progress. */
+static TimestampTz next_due;
+static bool		   review_again;
+static bool		   installed;
+
+/* The last endpoint whose held messages have been reviewed, or -1 once all have. */
+static int64 held_cursor = -1;
+static bool	 held_review_wanted;
+
+/* A task that raised an error is passed over for a while, to let the others run. */
+static int64	   current_endpoint;
+static int64	   failing_endpoint;
+static TimestampTz failing_until;
+
+static void
+again_after(int64 delay)
+{
+	next_due = Min(next_due, GetCurrentTimestamp() + delay);
+}
+
+/* Those prepared before the server started are not yet being watched. */
+static void
+watch_prepared_transactions(void)
+{
+	SPI_connect();
+	if (SPI_execute("SELECT transaction FROM pg_catalog.pg_prepared_xacts "
+					"WHERE database = pg_catalog.current_database()",
+					true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list prepared transactions");
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		bool  isnull;
+		Datum xid =
+			SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
+
+		if (!workers_watch_prepared(database, DatumGetTransactionId(xid)))
+		{
+			review_again = true;
+			again_after(SLOW_RETRY);
+		}
+	}
+	SPI_finish();
+}
+
+static void
+review(void)
+{
+	if (max_prepared_xacts > 0)
+		watch_prepared_transactions();
+	definitions_begin();
+	monitors_review(database);
+	held_review_wanted = true;
+}
+
+static void
+settle_failures(void)
+{
+	ListCell *cell;
+
+	foreach(cell, failures_unsettled(MyDatabaseId, tables_installation()))
+	{
+		const Failure *failure = lfirst(cell);
+		Settlement	   settlement = settle_failure(failure, false);
+
+		if (settlement == SETTLE_GONE)
+			failure_forget(&failure->key);
+		else
+			again_after(settlement == SETTLE_DONE ? 0 : BUSY_RETRY);
+	}
+}
+
+static void
+settle_queues(void)
+{
+	ListCell *cell;
+
+	foreach(cell, registry_queues(database))
+	{
+		SharedQueue *shared = lfirst(cell);
+		char		 error[ERROR_TEXT_BYTES];
+
+		if (pg_atomic_read_u32(&shared->stopped) != 0 &&
+			!settle_stopped_queue(shared->id))
+			again_after(BUSY_RETRY);
+		if (!shared->error_unlogged)
+			continue;
+		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+		memcpy(error, shared->error, sizeof(error));
+		shared->error_unlogged = false;
+		LWLockRelease(&shared->lock);
+
+		/* The launcher, and a reader that could not connect, know no encoding. */
+		error[pg_encoding_verifymbstr(GetDatabaseEncoding(), error, (int) strlen(error))] =
+			'\0';
+		error_log_add(shared->id, NULL, 0, error);
+	}
+}
+
+/* A request that meets a lock is dropped; the next reader will repeat it. */
+static void
+tidy_lines(void)
+{
+	TidyRequest requests[MAX_TIDY_REQUESTS];
+	int			count;
+
+	SpinLockAcquire(&database->mutex);
+	count = database->ntidy;
+	memcpy(requests, database->tidy, count * sizeof(TidyRequest));
+	database->ntidy = 0;
+	SpinLockRelease(&database->mutex);
+
+	for (int i = 0; i < count; i++)
+		(void) settle_line(requests[i].queue, requests[i].line);
+}
+
+/* Returns false if the task must be tried again later. */
+static bool
+run_task(Task *task)
+{
+	bool done;
+
+	if (task->endpoint == failing_endpoint && GetCurrentTimestamp() < failing_until)
+		return false;
+	current_endpoint = task->endpoint;
+	if (task->kind == TASK_HELD)
+		done = dialog_deliver_held(task->endpoint);
+	else if (task->kind == TASK_CLOSE)
+		done = dialog_finish_closing(task);
+	else
+		done = dialog_fire(task);
+	current_endpoint = 0;
+	return done;
+}
+
+static void
+run_due_tasks(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int			count = 0;
+	Walk		walk;
+	Task		task;
+
+	task_walk_begin(&walk);
+	while (task_walk_next(&walk, &task))
+	{
+		if (task.due > now || count >= BATCH)
+		{
+			next_due = Min(next_due, task.due);
+			break;
+		}
+		if (run_task(&task))
+			count += task.kind == TASK_HELD ? BATCH / 20 : 1;
+		else
+		{
+			walk_keep(&walk);
+			again_after(BUSY_RETRY);
+		}
+	}
+	walk_end(&walk);
+}
+
+static void
+release_delayed_messages(void)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions_all(KIND_QUEUE))
+		(void) settle_due_messages(lfirst(cell), BATCH, &next_due);
+}
+
+/* After a change of definitions, sees whether held messages can go now. */
+static void
+review_held_messages(void)
+{
+	int64 endpoints[BATCH / 10];
+	int	  count;
+
+	/* A review runs to its end before the next starts, so that none is starved. */
+	if (held_cursor < 0 && !held_review_wanted)
+		return;
+	if (held_cursor < 0)
+	{
+		held_cursor = 0;
+		held_review_wanted = false;
+	}
+
+	count = tasks_unscheduled(held_cursor, endpoints, lengthof(endpoints));
+	for (int i = 0; i < count; i++)
+	{
+		Task task = {.endpoint = endpoints[i], .kind = TASK_HELD};
+
+		if (!run_task(&task))
+		{
+			review_again = true;
+			again_after(BUSY_RETRY * 4);
+		}
+	}
+	held_cursor = count == lengthof(endpoints) ? endpoints[count - 1] : -1;
+	if (held_cursor >= 0 || held_review_wanted)
+		again_after(0);
+}
+
+static bool
+may_work(void)
+{
+	bool awake;
+
+	installed = tables_installed();
+	SpinLockAcquire(&database->mutex);
+	database->awake |= database->wake_on_sight && installed;
+	database->wake_on_sight = false;
+	awake = database->awake;
+	SpinLockRelease(&database->mutex);
+	return installed && awake;
+}
+
+static void
+run_job(void *arg)
+{
+	void (*job)(void) = *(void (**)(void)) arg;
+
+	worker_begin_transaction();
+	if (!may_work())
+	{
+		if (!installed)
+			monitors_forget(database);
+		worker_commit();
+		worker_leave(DEPARTURE_DONE);
+	}
+	definitions_begin();
+	job();
+	worker_commit();
+}
+
+static void
+try_job(void (*job)(void))
+{
+	ErrorData *error;
+
+	worker_check_requests();
+	if (worker_try(run_job, &job, &error))
+		return;
+	review_again = true;
+	again_after(SLOW_RETRY);
+	if (current_endpoint != 0)
+	{
+		failing_endpoint = current_endpoint;
+		failing_until = GetCurrentTimestamp() + 10 * SLOW_RETRY;
+		current_endpoint = 0;
+	}
+}
+
+static void
+run_pass(bool with_review)
+{
+	MyWorker->activity = WORKER_BUSY;
+	pgstat_report_activity(STATE_RUNNING, "broker housekeeping");
+	next_due = NEVER;
+	review_again = false;
+
+	if (with_review)
+		try_job(review);
+	try_job(run_due_tasks);
+	try_job(release_delayed_messages);
+	try_job(settle_failures);
+	try_job(settle_queues);
+	try_job(tidy_lines);
+	try_job(review_held_messages);
+	workers_call_housekeeper(database, next_due, review_again);
+}
+
+/* Settings of the database must not change what the housekeeper does. */
+static void
+fix_settings(void)
+{
+	static const char *const settings[][2] = {
+		{"application_name", "broker housekeeper"},
+		{"search_path", "pg_catalog"},
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		/* Nothing is meant to wait, except for the locks on our own tables. */
+		{"lock_timeout", "5s"},
+		/* What a crash undoes is done again, and no commit that depends on it survives. */
+		{"synchronous_commit", "off"},
+	};
+
+	for (int i = 0; i < lengthof(settings); i++)
+		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+void
+broker_housekeeper_main(Datum arg)
+{
+	static uint32 event;
+	TimestampTz	  last_pass;
+
+	worker_start(arg);
+	database = area_address(MyWorker->database);
+	fix_settings();
+	last_pass = GetCurrentTimestamp();
+	for (;;)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+		TimestampTz due;
+		bool		with_review;
+
+		ResetLatch(MyLatch);
+		worker_check_requests();
+		SpinLockAcquire(&database->mutex);
+		due = database->due;
+		with_review = database->review;
+		if (due <= now)
+		{
+			database->due = NEVER;
+			database->review = false;
+		}
+		SpinLockRelease(&database->mutex);
+
+		if (due <= now)
+		{
+			run_pass(with_review);
+			last_pass = now;
+			continue;
+		}
+		worker_report_idle();
+		if (now >= last_pass + LINGER || MyWorker->asked_to_yield)
+			worker_leave(DEPARTURE_DONE);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 TimestampDifferenceMilliseconds(now,
+														 Min(due, last_pass + LINGER)),
+						 named_wait_event(&event, "BrokerHousekeeperMain"));
+	}
+}

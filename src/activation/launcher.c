@@ -1,0 +1,345 @@
+/*
+ * launcher.c
+ *	  The one process that starts the others.
+ *
+ * It is connected to no database.  Each round compares what shared memory says
+ * is wanted with what is running, so a round too many does no harm and a new
+ * launcher carries on where the last one stopped.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/procarray.h"
+#include "tcop/tcopprot.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "activation/activation.h"
+#include "compat.h"
+
+/* How often to look while workers run, or something is being waited for. */
+#define POLL_INTERVAL MILLISECONDS(100)
+
+/* How often to look for databases that have been dropped. */
+#define IDLE_INTERVAL MILLISECONDS(10000)
+
+/* A queue that wants a reader. */
+typedef struct Request
+{
+	SharedDatabase *database;
+	SharedQueue	   *queue;
+	int				readers;
+	TimestampTz		since;
+	NameData		role;
+} Request;
+
+typedef struct Round
+{
+	TimestampTz now;
+	TimestampTz next;
+	List	   *existing; /* OIDs of all databases */
+	List	   *open;	  /* and of those that allow connections */
+	List	   *housekeepers;
+	List	   *requests;
+} Round;
+
+static void
+resign(int code, Datum arg)
+{
+	workers_shared()->launcher = NULL;
+}
+
+/* After a crash the postmaster restarts us, and a backend may have asked for another. */
+static bool
+take_office(bool *visit_databases)
+{
+	Workers *workers = workers_shared();
+	bool	 vacant;
+
+	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
+	vacant = workers->launcher == NULL;
+	if (vacant)
+	{
+		workers->launcher = MyLatch;
+		workers->launcher_requested = true;
+		*visit_databases = !workers->databases_visited;
+		workers->databases_visited = true;
+		before_shmem_exit(resign, 0);
+	}
+	LWLockRelease(&workers->lock);
+	return vacant;
+}
+
+static void
+list_databases(Round *round, bool templates)
+{
+	Relation	  catalog = table_open(DatabaseRelationId, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
+	HeapTuple	  tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
+
+		round->existing = lappend_oid(round->existing, form->oid);
+		if (form->datallowconn && !database_is_invalid_form(form) &&
+			(templates || !form->datistemplate))
+			round->open = lappend_oid(round->open, form->oid);
+	}
+	table_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+/* At server start, each database gets one visit to see whether it has work. */
+static void
+schedule_visits(void)
+{
+	Round	  round = {0};
+	ListCell *cell;
+
+	StartTransactionCommand();
+	list_databases(&round, false);
+	foreach(cell, round.open)
+	{
+		SharedDatabase *database = registry_database(lfirst_oid(cell));
+
+		SpinLockAcquire(&database->mutex);
+		database->wake_on_sight = true;
+		SpinLockRelease(&database->mutex);
+		workers_call_housekeeper(database, 0, true);
+	}
+	CommitTransactionCommand();
+}
+
+/* DROP DATABASE, a rename and a template copy take a lock, then wait for connections. */
+static bool
+is_wanted_alone(Oid database)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, RowExclusiveLock, false);
+	return false;
+}
+
+static void
+look_again_by(Round *round, TimestampTz time)
+{
+	round->next = Min(round->next, time);
+}
+
+/* Only the launcher removes entries, so an index stays good without the mutex. */
+static void
+check_prepared(Round *round, SharedDatabase *database)
+{
+	int count;
+
+	SpinLockAcquire(&database->mutex);
+	count = database->nprepared;
+	SpinLockRelease(&database->mutex);
+
+	for (int i = count - 1; i >= 0; i--)
+	{
+		if (TransactionIdIsInProgress(database->prepared[i]))
+		{
+			look_again_by(round, round->now + POLL_INTERVAL);
+			continue;
+		}
+		SpinLockAcquire(&database->mutex);
+		database->prepared[i] = database->prepared[--database->nprepared];
+		SpinLockRelease(&database->mutex);
+		workers_call_housekeeper(database, 0, true);
+	}
+}
+
+static List *
+gather_requests(Round *round, SharedDatabase *database)
+{
+	List	 *requests = NIL;
+	ListCell *cell;
+
+	foreach(cell, registry_queues(database))
+	{
+		SharedQueue *queue = lfirst(cell);
+		Request		*request;
+
+		if (queue->wanted_since == 0)
+			continue;
+		request = palloc(sizeof(Request));
+		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+		if (queue->readers >= queue->max_readers)
+			queue->wanted_since = 0;
+		*request =
+			(Request){database, queue, queue->readers, queue->wanted_since, queue->role};
+		if (request->since != 0 && queue->not_before > round->now)
+			look_again_by(round, queue->not_before);
+		else if (request->since != 0)
+			requests = lappend(requests, request);
+		LWLockRelease(&queue->lock);
+	}
+	return requests;
+}
+
+static void
+consider_database(Round *round, SharedDatabase *database)
+{
+	bool		occupied = slots_in_database(database);
+	bool		needs_housekeeper = false;
+	List	   *requests = NIL;
+	TimestampTz due;
+	bool		awake;
+
+	if (!list_member_oid(round->existing, database->oid) && !occupied)
+	{
+		registry_remove_database(database);
+		return;
+	}
+	check_prepared(round, database);
+
+	SpinLockAcquire(&database->mutex);
+	awake = database->awake;
+	due = awake || database->wake_on_sight ? Max(database->due, database->not_before) :
+											 NEVER;
+	SpinLockRelease(&database->mutex);
+	if (!database->has_housekeeper)
+	{
+		needs_housekeeper = due <= round->now;
+		if (!needs_housekeeper)
+			look_again_by(round, due);
+	}
+	if (awake)
+		requests = gather_requests(round, database);
+	if (!occupied && !needs_housekeeper && requests == NIL)
+		return;
+
+	look_again_by(round, round->now + POLL_INTERVAL);
+	if (is_wanted_alone(database->oid))
+		slots_evict(database);
+	else if (list_member_oid(round->open, database->oid))
+	{
+		if (needs_housekeeper)
+			round->housekeepers = lappend(round->housekeepers, database);
+		round->requests = list_concat(round->requests, requests);
+	}
+}
+
+/* The queue with the fewest readers goes first, and then the one that has waited longest. */
+static int
+compare_requests(const ListCell *a, const ListCell *b)
+{
+	const Request *first = lfirst(a);
+	const Request *second = lfirst(b);
+
+	if (first->readers != second->readers)
+		return first->readers - second->readers;
+	return timestamptz_cmp_internal(first->since, second->since);
+}
+
+static int
+compare_last_served(const ListCell *a, const ListCell *b)
+{
+	return timestamptz_cmp_internal(((const SharedDatabase *) lfirst(a))->not_before,
+									((const SharedDatabase *) lfirst(b))->not_before);
+}
+
+static void
+launch_reader(const Request *request)
+{
+	SharedQueue *queue = request->queue;
+	Oid			 role = get_role_oid(NameStr(request->role), true);
+
+	if (!OidIsValid(role))
+	{
+		(void) note_reader_failure(queue,
+								   psprintf("execute_as role \"%s\" does not exist",
+											NameStr(request->role)));
+		if (queue->error_unlogged)
+			workers_call_housekeeper(request->database, 0, false);
+	}
+	else if (slots_launch(request->database, queue, role) == LAUNCH_NO_ROOM)
+	{
+		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+		if (queue->wanted_since != 0)
+			queue->delay = DELAY_NO_WORKER;
+		LWLockRelease(&queue->lock);
+		workers_warn_of_shortage();
+	}
+}
+
+/* Returns the time of the next round. */
+static TimestampTz
+run_round(void)
+{
+	Round	  round = {.now = GetCurrentTimestamp()};
+	List	 *databases;
+	ListCell *cell;
+
+	round.next = round.now + IDLE_INTERVAL;
+	StartTransactionCommand();
+	slots_reap();
+
+	/* In this order, so that a database missing from the catalog is not merely new. */
+	databases = registry_databases();
+	InvalidateCatalogSnapshot();
+	list_databases(&round, true);
+	foreach(cell, databases)
+		consider_database(&round, lfirst(cell));
+
+	slots_begin_round();
+	list_sort(round.housekeepers, compare_last_served);
+	foreach(cell, round.housekeepers)
+	{
+		if (slots_launch(lfirst(cell), NULL, InvalidOid) == LAUNCH_NO_ROOM &&
+			!((SharedDatabase *) lfirst(cell))->wake_on_sight)
+			workers_warn_of_shortage();
+	}
+	list_sort(round.requests, compare_requests);
+	foreach(cell, round.requests)
+		launch_reader(lfirst(cell));
+
+	CommitTransactionCommand();
+	return round.next;
+}
+
+void
+broker_launcher_main(Datum arg)
+{
+	static uint32 event;
+	bool		  visit_databases = false;
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	pgstat_report_appname("broker launcher");
+	if (!take_office(&visit_databases))
+		proc_exit(0);
+
+	slots_take_over();
+	if (visit_databases)
+		schedule_visits();
+	for (;;)
+	{
+		TimestampTz next;
+
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+		next = run_round();
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next),
+						 named_wait_event(&event, "BrokerLauncherMain"));
+	}
+}

@@ -1,0 +1,80 @@
+/*
+ * monitors.c
+ *	  Keeps shared memory's copy of the activation settings true.
+ *
+ * Senders and the launcher act on that copy.  Only the database's housekeeper
+ * writes it, from committed definitions, and it looks for work afterwards, so a
+ * message that arrived under the old settings is not missed.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "activation/activation.h"
+#include "shmem/wakeup.h"
+
+static void
+publish(const Queue *queue)
+{
+	SharedQueue *shared = queue->shared;
+	bool		 activated = queue_is_activated(queue);
+
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	shared->monitored = queue->activation;
+	shared->max_readers = activated ? queue->max_readers : 0;
+	shared->relation = queue->relation;
+	namestrcpy(&shared->role, activated ? queue->execute_as : "");
+
+	/* A queue that has been altered deserves a fresh start. */
+	if (shared->settings_time != queue->modified || !activated)
+	{
+		shared->failures = 0;
+		shared->not_before = 0;
+		shared->delay = DELAY_NONE;
+	}
+	shared->settings_time = queue->modified;
+	LWLockRelease(&shared->lock);
+
+	if (shared->waiters > 0)
+		wakeup_signal(shared, 0, ALL_GROUPS);
+	if ((activated || shared->takers > 0) &&
+		queue_has_work(queue, queue_has_handler(queue)))
+		wakeup_signal(shared, 1, 0);
+}
+
+void
+monitors_review(SharedDatabase *database)
+{
+	ListCell *cell;
+
+	foreach(cell, registry_queues(database))
+	{
+		SharedQueue *shared = lfirst(cell);
+
+		if (queue_id_of_uuid(&shared->uuid, true) != shared->id)
+			registry_remove_queue(database, shared);
+	}
+	foreach(cell, definitions_all(KIND_QUEUE))
+		publish(lfirst(cell));
+	workers_wake_launcher();
+}
+
+/*
+ * For a database without the extension.  The entries stay, as a transaction
+ * that is creating it again may already be using some.
+ */
+void
+monitors_forget(SharedDatabase *database)
+{
+	ListCell *cell;
+
+	foreach(cell, registry_queues(database))
+	{
+		SharedQueue *shared = lfirst(cell);
+
+		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+		shared->monitored = false;
+		shared->max_readers = 0;
+		LWLockRelease(&shared->lock);
+	}
+}

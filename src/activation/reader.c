@@ -1,0 +1,335 @@
+/*
+ * reader.c
+ *	  The worker that runs a queue's activation routine.
+ *
+ * It runs the routine whenever the queue has work, and otherwise lingers for a
+ * while, so that a steady trickle does not pay for a process each time.  Before
+ * every run it checks afresh that it is still wanted and still entitled.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/prepare.h"
+#include "commands/sequence.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "activation/activation.h"
+#include "compat.h"
+#include "dialog/access.h"
+#include "shmem/wakeup.h"
+#include "store/error_log.h"
+
+#define LINGER MILLISECONDS(5000)
+
+/* For a longer pause, a reader leaves and is started again. */
+#define LONGEST_PAUSE_IN_PLACE MILLISECONDS(500)
+
+typedef enum Turn
+{
+	TURN_UNWANTED,
+	TURN_NO_WORK,
+	TURN_AGAIN, /* work came just too late */
+	TURN_HANDLED,
+	TURN_RAN,
+	TURN_FAILED
+} Turn;
+
+static SharedQueue *shared;
+static Turn			turn;
+static bool			listening;
+static bool			session_used;
+static char			routine[ROUTINE_NAME_BYTES];
+static char			statement[ROUTINE_NAME_BYTES + 32];
+static pg_uuid_t	current_handle;
+
+/* The locked queue, or NULL if this reader should leave. */
+static const Queue *
+open_own_queue(void)
+{
+	const Queue *queue;
+
+	if (!tables_installed() || !tables_database()->awake)
+		return NULL;
+	definitions_begin();
+	do
+	{
+		queue = queue_by_id(shared->id);
+		if (queue == NULL || queue->shared != shared || !queue_is_activated(queue))
+			return NULL;
+		(void) queue_lock(queue,
+						  queue_has_handler(queue) ? RowExclusiveLock : AccessShareLock,
+						  true);
+	} while (definitions_refresh());
+
+	if (get_role_oid(queue->execute_as, true) != MyWorker->role ||
+		shared->readers > queue->max_readers)
+		return NULL;
+	(void) routine_check_role(queue, false);
+	return queue;
+}
+
+static void
+introduce(const Queue *queue)
+{
+	const char *label = routine_label(queue);
+
+	if (strcmp(label, routine) == 0)
+		return;
+	strlcpy(routine, label, sizeof(routine));
+	LWLockAcquire(&workers_shared()->lock, LW_EXCLUSIVE);
+	strlcpy(MyWorker->routine, label, sizeof(MyWorker->routine));
+	LWLockRelease(&workers_shared()->lock);
+	SetConfigOption("application_name", psprintf("broker reader: %s", queue_label(queue)),
+					PGC_USERSET, PGC_S_OVERRIDE);
+}
+
+static void
+start_running(void)
+{
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+
+	if (listening)
+	{
+		wakeup_answered();
+		wakeup_unlisten();
+	}
+	if (MyWorker->activity != WORKER_BUSY)
+	{
+		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+		shared->last_activated = now;
+		LWLockRelease(&shared->lock);
+	}
+	listening = false;
+	session_used = true;
+	MyWorker->activity = WORKER_BUSY;
+	debug_query_string = statement;
+	pgstat_report_activity(STATE_RUNNING, statement);
+}
+
+/* Runs the statement as a client's would be, so that a procedure may commit. */
+static void
+execute_statement(void)
+{
+	RawStmt		 *parsed = linitial(pg_parse_query(statement));
+	DestReceiver *discard = CreateDestReceiver(DestNone);
+	List		 *plans;
+	Portal		  portal;
+
+	worker_begin_transaction();
+	plans = pg_plan_queries(pg_analyze_and_rewrite_fixedparams(parsed, statement, NULL, 0,
+															   NULL),
+							statement, 0, NULL);
+	PopActiveSnapshot();
+
+	portal = CreatePortal("", true, true);
+	portal->visible = false;
+	PortalDefineQuery(portal, NULL, statement, CreateCommandTag(parsed->stmt), plans,
+					  NULL);
+	PortalStart(portal, NULL, 0, InvalidSnapshot);
+	(void) PortalRun(portal, FETCH_ALL, true, discard, discard, NULL);
+	PortalDrop(portal, false);
+	CommitTransactionCommand();
+}
+
+static void
+take_turn(void *arg)
+{
+	const Queue *queue;
+	bool		 has_work = false;
+
+	current_handle = (pg_uuid_t){{0}};
+	worker_begin_transaction();
+	queue = open_own_queue();
+	turn = queue ? TURN_NO_WORK : TURN_UNWANTED;
+	if (queue != NULL)
+		introduce(queue);
+	if (queue != NULL && queue_has_handler(queue))
+	{
+		snprintf(statement, sizeof(statement), "broker handler %s", routine);
+
+		/* The second look arranges to hear of locked groups. */
+		if (handler_run(queue, start_running, &current_handle))
+			turn = TURN_HANDLED;
+		else if (queue_has_work(queue, true))
+			turn = TURN_AGAIN;
+	}
+	else if (queue != NULL && queue_has_work(queue, false))
+	{
+		has_work = true;
+		snprintf(statement, sizeof(statement), "%s %s()",
+				 get_func_prokind(routine_find(queue)) == PROKIND_PROCEDURE ? "CALL" :
+																			  "SELECT",
+				 routine);
+	}
+	worker_commit();
+
+	if (has_work)
+	{
+		MyWorker->has_received = false;
+		start_running();
+		execute_statement();
+		turn = TURN_RAN;
+	}
+	debug_query_string = NULL;
+}
+
+/* Each activation starts as if on a new connection, but keeps its cached plans. */
+static void
+reset_session(void *arg)
+{
+	worker_begin_transaction();
+	PortalHashTableDeleteAll();
+	SetPGVariable("session_authorization", NIL, false);
+	ResetAllOptions();
+	DropAllPreparedStatements();
+	LockReleaseAll(USER_LOCKMETHOD, true);
+	ResetTempTableNamespace();
+	ResetSequenceCaches();
+	worker_commit();
+}
+
+static void
+log_error(void *description)
+{
+	worker_begin_transaction();
+	if (tables_installed())
+		error_log_add(shared->id, uuid_is_nil(&current_handle) ? NULL : &current_handle,
+					  0, description);
+	worker_commit();
+}
+
+static void
+run_or_leave(void (*work)(void *), void *arg)
+{
+	ErrorData *error;
+
+	if (!worker_try(work, arg, &error))
+		proc_exit(1);
+}
+
+static void
+end_activation(void)
+{
+	if (session_used)
+		run_or_leave(reset_session, NULL);
+	session_used = false;
+}
+
+static void
+report_error(const ErrorData *error)
+{
+	char *description =
+		psprintf("%s (SQLSTATE %s)", error->message ? error->message : "error",
+				 unpack_sql_state(error->sqlerrcode));
+
+	run_or_leave(log_error, description);
+	pfree(description);
+}
+
+/* A run that got nowhere is repeated after a pause that grows. */
+static void
+pause_after_failure(void)
+{
+	static uint32 event;
+	TimestampTz	  until = note_reader_failure(shared, NULL);
+	TimestampTz	  now = GetCurrentTimestamp();
+
+	if (turn == TURN_RAN && !MyWorker->has_received && shared->failures == 1)
+	{
+		ereport(LOG, (errmsg("broker activation routine %s returned without receiving",
+							 routine)));
+		run_or_leave(log_error,
+					 "The activation routine returned without receiving from its queue.");
+	}
+	if (until - now > LONGEST_PAUSE_IN_PLACE)
+		worker_leave(DEPARTURE_EARLY);
+
+	worker_report_idle();
+	for (; now < until && !MyWorker->asked_to_yield; now = GetCurrentTimestamp())
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 TimestampDifferenceMilliseconds(now, until),
+						 named_wait_event(&event, "BrokerReaderPause"));
+		ResetLatch(MyLatch);
+		worker_check_requests();
+	}
+}
+
+static void
+note_progress(void)
+{
+	if (shared->failures == 0)
+		return;
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	shared->failures = 0;
+	shared->not_before = 0;
+	if (shared->delay == DELAY_FAILED)
+		shared->delay = DELAY_NONE;
+	LWLockRelease(&shared->lock);
+}
+
+/* The queue was found empty.  Listen, look once more, and then sleep. */
+static void
+linger(TimestampTz *deadline)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!listening)
+	{
+		wakeup_listen(shared, WAITER_IDLE_READER, ALL_GROUPS);
+		listening = true;
+		*deadline = now + LINGER;
+		return;
+	}
+	wakeup_answered();
+	end_activation();
+	note_progress();
+	worker_report_idle();
+	if (now >= *deadline || MyWorker->asked_to_yield)
+		worker_leave(DEPARTURE_DONE);
+	wakeup_sleep(*deadline);
+}
+
+void
+broker_reader_main(Datum arg)
+{
+	TimestampTz deadline = NEVER;
+
+	worker_start(arg);
+	shared = area_address(MyWorker->queue);
+	for (;;)
+	{
+		uint64	   progress = poison_progress();
+		ErrorData *error;
+
+		worker_check_requests();
+		if (MyWorker->asked_to_yield && !listening)
+			worker_leave(DEPARTURE_EARLY);
+		if (!worker_try(take_turn, NULL, &error))
+		{
+			turn = TURN_FAILED;
+			report_error(error);
+		}
+
+		if (turn == TURN_UNWANTED)
+			worker_leave(DEPARTURE_EARLY);
+		else if (turn == TURN_NO_WORK)
+			linger(&deadline);
+		else if (turn != TURN_AGAIN)
+		{
+			if (turn != TURN_HANDLED)
+				end_activation();
+			if (poison_progress() != progress)
+				note_progress();
+			else
+				pause_after_failure();
+		}
+	}
+}

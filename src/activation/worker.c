@@ -1,0 +1,213 @@
+/*
+ * worker.c
+ *	  What readers and housekeepers share: starting, leaving and surviving errors.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "jit/jit.h"
+#include "mb/pg_wchar.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+#include "utils/portal.h"
+#include "utils/snapmgr.h"
+#include "utils/timeout.h"
+
+#include "activation/activation.h"
+#include "compat.h"
+#include "shmem/wakeup.h"
+
+static Departure	 departure = DEPARTURE_FAILED;
+static char			 fatal_error[ERROR_TEXT_BYTES] = "the reader was terminated";
+static MemoryContext work_context;
+static MemoryContext inspection_context;
+
+/*
+ * Runs as the context callback of every report, and so sees an error before
+ * anything is rolled back, even one that PL/pgSQL goes on to catch.
+ */
+static void
+inspect_report(void *arg)
+{
+	MemoryContext caller = MemoryContextSwitchTo(inspection_context);
+	ErrorData	 *error = CopyErrorData();
+
+	if (error->elevel >= ERROR && MyWorker != NULL)
+		poison_note_error(error,
+						  MyWorker->evicted ||
+							  error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+							  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED);
+	if (error->elevel >= ERROR && error->message != NULL)
+		strlcpy(fatal_error, error->message,
+				pg_mbcliplen(error->message, (int) strlen(error->message),
+							 ERROR_TEXT_BYTES - 1) +
+					1);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(inspection_context);
+}
+
+/* Runs after the last transaction has been rolled back. */
+static void
+detach(int code, Datum arg)
+{
+	Workers		*workers = workers_shared();
+	Worker		*worker = MyWorker;
+	SharedQueue *queue = area_address(worker->queue);
+
+	LWLockReleaseAll();
+	if (departure == DEPARTURE_FAILED && (code == 0 || worker->evicted))
+		departure = DEPARTURE_EARLY;
+	if (departure == DEPARTURE_FAILED && queue != NULL)
+	{
+		(void) note_reader_failure(queue, fatal_error);
+		if (queue->error_unlogged)
+			workers_call_housekeeper(area_address(worker->database), 0, false);
+	}
+
+	MyWorker = NULL;
+	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
+	slot_release(worker, departure);
+	LWLockRelease(&workers->lock);
+	workers_wake_launcher();
+}
+
+/* Takes over the entry that the launcher made, and connects. */
+void
+worker_start(Datum arg)
+{
+	static ErrorContextCallback inspector = {.callback = inspect_report};
+	Workers					   *workers = workers_shared();
+	Worker					   *worker = &workers->all[DatumGetInt32(arg)];
+	uint32						generation;
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	work_context =
+		AllocSetContextCreate(TopMemoryContext, "broker work", ALLOCSET_DEFAULT_SIZES);
+	inspection_context =
+		AllocSetContextCreate(TopMemoryContext, "broker error", ALLOCSET_DEFAULT_SIZES);
+
+	/*
+	 * Exit callbacks run in reverse order, so a worker stops listening only after
+	 * it has given up its seat.  A signal that it will not act on can then start
+	 * another reader.
+	 */
+	wakeup_attach();
+	memcpy(&generation, MyBgworkerEntry->bgw_extra, sizeof(generation));
+	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
+	if (worker->in_use && worker->generation == generation)
+	{
+		MyWorker = worker;
+		worker->pid = MyProcPid;
+		worker->latch = MyLatch;
+		if (!DsaPointerIsValid(worker->queue))
+			((SharedDatabase *) area_address(worker->database))->housekeeper = MyLatch;
+		before_shmem_exit(detach, 0);
+	}
+	LWLockRelease(&workers->lock);
+	if (MyWorker == NULL)
+		proc_exit(0);
+
+	/* A reader logs in as its role, and so has no way up to any other. */
+	inspector.previous = error_context_stack;
+	error_context_stack = &inspector;
+	BackgroundWorkerInitializeConnectionByOid(worker->database_oid, worker->role,
+											  BGWORKER_BYPASS_ROLELOGINCHECK);
+}
+
+void
+worker_leave(Departure how)
+{
+	departure = how;
+	proc_exit(0);
+}
+
+/* Call between transactions. */
+void
+worker_check_requests(void)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+	if (MyWorker->evicted)
+		worker_leave(DEPARTURE_EARLY);
+}
+
+static ErrorData *
+recover(void)
+{
+	ErrorData *error;
+
+	HOLD_INTERRUPTS();
+	disable_all_timeouts(false);
+	QueryCancelPending = false;
+	MemoryContextSwitchTo(work_context);
+	error = CopyErrorData();
+	EmitErrorReport();
+	debug_query_string = NULL;
+	AbortOutOfAnyTransaction();
+	PortalErrorCleanup();
+	jit_reset_after_error();
+	MemoryContextSwitchTo(work_context);
+	FlushErrorState();
+	RESUME_INTERRUPTS();
+	return error;
+}
+
+/*
+ * Runs a piece of work, in memory that lasts until the next call.  If it fails,
+ * logs the error, rolls back and returns false.
+ */
+bool
+worker_try(void (*work)(void *), void *arg, ErrorData **error)
+{
+	volatile bool succeeded = false;
+
+	MemoryContextSwitchTo(work_context);
+	MemoryContextReset(work_context);
+	PG_TRY();
+	{
+		work(arg);
+		succeeded = true;
+	}
+	PG_CATCH();
+	{
+		*error = recover();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(TopMemoryContext);
+	pgstat_report_stat(false);
+	return succeeded;
+}
+
+void
+worker_begin_transaction(void)
+{
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	MemoryContextSwitchTo(work_context);
+}
+
+void
+worker_commit(void)
+{
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(work_context);
+}
+
+void
+worker_report_idle(void)
+{
+	if (MyWorker->activity != WORKER_IDLE)
+		pgstat_report_activity(STATE_IDLE, NULL);
+	MyWorker->activity = WORKER_IDLE;
+}

@@ -1,0 +1,256 @@
+/*
+ * args.c
+ *	  Unpacks the arguments of SQL functions.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/xact.h"
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "tcop/utility.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "api/args.h"
+#include "body/text.h"
+#include "compat.h"
+#include "dialog/receive.h"
+#include "shmem/workers.h"
+
+/* As in SQL Server: about 68 years. */
+#define LONGEST_DURATION ((double) PG_INT32_MAX * USECS_PER_SEC)
+
+/* Starts a call that changes something. */
+void
+api_enter(void)
+{
+	PreventCommandDuringRecovery("a broker function");
+	PreventCommandIfReadOnly("a broker function");
+	PreventCommandIfParallelMode("a broker function");
+	definitions_begin();
+	workers_wake_database(tables_database());
+}
+
+/* The name that the SQL declaration gives an input argument. */
+static const char *
+arg_name(FunctionCallInfo fcinfo, int n)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
+	char	**names = NULL;
+	char	 *modes;
+	Oid		 *types;
+
+	if (HeapTupleIsValid(tuple))
+	{
+		(void) get_func_arg_info(tuple, &types, &names, &modes);
+		ReleaseSysCache(tuple);
+	}
+	return names ? names[n] : "argument";
+}
+
+Datum
+arg(FunctionCallInfo fcinfo, int n)
+{
+	if (unlikely(PG_ARGISNULL(n)))
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("%s must not be null", arg_name(fcinfo, n)),
+				 errhint("Pass a value, or leave out an argument that has a default.")));
+	return PG_GETARG_DATUM(n);
+}
+
+char *
+arg_string(FunctionCallInfo fcinfo, int n)
+{
+	return TextDatumGetCString(arg(fcinfo, n));
+}
+
+char *
+arg_optional_string(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? NULL : arg_string(fcinfo, n);
+}
+
+const bool *
+arg_optional_bool(FunctionCallInfo fcinfo, int n)
+{
+	static const bool values[] = {false, true};
+
+	return PG_ARGISNULL(n) ? NULL : &values[PG_GETARG_BOOL(n)];
+}
+
+const int32 *
+arg_optional_int32(FunctionCallInfo fcinfo, int n)
+{
+	int32 *value;
+
+	if (PG_ARGISNULL(n))
+		return NULL;
+	value = palloc(sizeof(int32));
+	*value = PG_GETARG_INT32(n);
+	return value;
+}
+
+const pg_uuid_t *
+arg_optional_uuid(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? NULL : PG_GETARG_UUID_P(n);
+}
+
+static int
+elements_of(FunctionCallInfo fcinfo, int n, ArrayType *array, Datum **elements)
+{
+	int16 length;
+	bool  by_value;
+	char  align;
+	int	  count;
+
+	if (array_contains_nulls(array))
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("%s must not contain nulls", arg_name(fcinfo, n)),
+						errhint("Remove them with array_remove().")));
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
+	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, elements, NULL,
+					  &count);
+	return count;
+}
+
+int
+arg_elements(FunctionCallInfo fcinfo, int n, Datum **elements)
+{
+	return elements_of(fcinfo, n, DatumGetArrayTypeP(arg(fcinfo, n)), elements);
+}
+
+List *
+arg_strings(FunctionCallInfo fcinfo, int n)
+{
+	Datum *elements;
+	int	   count = arg_elements(fcinfo, n, &elements);
+	List  *strings = NIL;
+
+	for (int i = 0; i < count; i++)
+		strings = lappend(strings, TextDatumGetCString(elements[i]));
+	return strings;
+}
+
+List *
+arg_optional_strings(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? NIL : arg_strings(fcinfo, n);
+}
+
+static double
+microseconds(const Interval *interval)
+{
+	return (double) interval->time +
+		   ((double) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY;
+}
+
+/* In microseconds.  A month counts as 30 days. */
+int64
+arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero)
+{
+	double duration = microseconds(DatumGetIntervalP(arg(fcinfo, n)));
+
+	if (duration < (allow_zero ? 0 : 1) || duration > LONGEST_DURATION)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s is out of range", arg_name(fcinfo, n)),
+				 allow_zero ? errhint("Use an interval from zero to 68 years.") :
+							  errhint("Use an interval above zero and up to 68 years.")));
+	return (int64) duration;
+}
+
+int64
+arg_wait(FunctionCallInfo fcinfo, int n)
+{
+	if (PG_ARGISNULL(n) || microseconds(PG_GETARG_INTERVAL_P(n)) > LONGEST_DURATION)
+		return WAIT_FOREVER;
+	if (microseconds(PG_GETARG_INTERVAL_P(n)) < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("wait is negative"),
+				 errhint("To wait without limit, pass NULL.")));
+	return arg_duration(fcinfo, n, true);
+}
+
+/* An error code and, in the next argument, its description.  Returns 0 for neither. */
+int32
+arg_error(FunctionCallInfo fcinfo, int n, char **description)
+{
+	*description = arg_optional_string(fcinfo, n + 1);
+	if (PG_ARGISNULL(n) && *description == NULL)
+		return 0;
+	if (PG_ARGISNULL(n) || *description == NULL)
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("error and description go together"),
+						errdetail_number(8419), errhint("Give both or neither.")));
+	if (PG_GETARG_INT32(n) <= 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("error code %d is not above zero", PG_GETARG_INT32(n)),
+						errdetail_number(8165),
+						errhint("Negative codes are the broker's own.")));
+	if (pg_mbstrlen(*description) > BROKER_MAX_DESCRIPTION_CHARS)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("description is too long"),
+				 errhint("It has at most %d characters.", BROKER_MAX_DESCRIPTION_CHARS)));
+	return PG_GETARG_INT32(n);
+}
+
+static void
+check_body_size(Size size)
+{
+	if (size > BROKER_MAX_BODY_BYTES)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("message body of %zu bytes is too large", size),
+						errdetail_number(8459),
+						errhint("A body holds up to 256 MB.  Send it in parts.")));
+}
+
+bytea *
+body_of(Datum value, Oid type)
+{
+	bytea *body;
+
+	if (type == JSONBOID)
+	{
+		Jsonb *jsonb = DatumGetJsonbP(value);
+
+		value =
+			CStringGetTextDatum(JsonbToCString(NULL, &jsonb->root, (int) VARSIZE(jsonb)));
+	}
+	check_body_size(toast_raw_datum_size(value) - VARHDRSZ);
+	body = DatumGetByteaPP(value);
+	if (type != BYTEAOID)
+		body = body_from_text(body);
+	check_body_size(VARSIZE_ANY_EXHDR(body));
+	return body;
+}
+
+bytea *
+arg_body(FunctionCallInfo fcinfo, int n, Oid type)
+{
+	return body_of(arg(fcinfo, n), type);
+}
+
+/* From an array of any kind of body or, if literal, from the text of an array. */
+int
+arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies)
+{
+	ArrayType *array = DatumGetArrayTypeP(
+		literal ? OidInputFunctionCall(F_ARRAY_IN, arg_string(fcinfo, n), TEXTOID, -1) :
+				  arg(fcinfo, n));
+	Datum *elements;
+	int	   count = elements_of(fcinfo, n, array, &elements);
+
+	*bodies = palloc(count * sizeof(bytea *));
+	for (int i = 0; i < count; i++)
+		(*bodies)[i] = body_of(elements[i], ARR_ELEMTYPE(array));
+	return count;
+}

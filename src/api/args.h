@@ -1,0 +1,59 @@
+/*
+ * args.h
+ *	  Unpacks the arguments of SQL functions.
+ *
+ * No function is strict.  The plain forms raise an error for NULL, and the
+ * optional forms return a NULL pointer.
+ */
+#ifndef BROKER_ARGS_H
+#define BROKER_ARGS_H
+
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "nodes/pg_list.h"
+#include "utils/uuid.h"
+
+extern void api_enter(void);
+
+extern Datum			arg(FunctionCallInfo fcinfo, int n);
+extern char			   *arg_string(FunctionCallInfo fcinfo, int n);
+extern char			   *arg_optional_string(FunctionCallInfo fcinfo, int n);
+extern const bool	   *arg_optional_bool(FunctionCallInfo fcinfo, int n);
+extern const int32	   *arg_optional_int32(FunctionCallInfo fcinfo, int n);
+extern const pg_uuid_t *arg_optional_uuid(FunctionCallInfo fcinfo, int n);
+extern List			   *arg_strings(FunctionCallInfo fcinfo, int n);
+extern List			   *arg_optional_strings(FunctionCallInfo fcinfo, int n);
+extern int				arg_elements(FunctionCallInfo fcinfo, int n, Datum **elements);
+extern int64			arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero);
+extern int64			arg_wait(FunctionCallInfo fcinfo, int n);
+extern int32			arg_error(FunctionCallInfo fcinfo, int n, char **description);
+extern bytea		   *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
+extern int	  arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies);
+extern bytea *body_of(Datum value, Oid type);
+
+#define arg_bool(fcinfo, n) DatumGetBool(arg(fcinfo, n))
+#define arg_int32(fcinfo, n) DatumGetInt32(arg(fcinfo, n))
+#define arg_oid(fcinfo, n) DatumGetObjectId(arg(fcinfo, n))
+#define arg_uuid(fcinfo, n) DatumGetUUIDP(arg(fcinfo, n))
+
+/* PG_FUNCTION_INFO_V1 exports the function itself only from PostgreSQL 16 on. */
+#define API_FUNCTION(name) \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS); \
+	PG_FUNCTION_INFO_V1(name)
+
+/* Defines an entry point that passes one more argument to a shared function. */
+#define API_VARIANT(name, function, variant) \
+	API_FUNCTION(name); \
+	Datum name(PG_FUNCTION_ARGS) \
+	{ \
+		return function(fcinfo, variant); \
+	} \
+	extern int no_such_variable
+
+/* The entry points for each kind of body.  xml and json are stored as text is. */
+#define API_BODY_VARIANTS(name, function) \
+	API_VARIANT(name##_text, function, TEXTOID); \
+	API_VARIANT(name##_jsonb, function, JSONBOID); \
+	API_VARIANT(name##_bytea, function, BYTEAOID)
+
+#endif

@@ -1,0 +1,140 @@
+/*
+ * receiving.c
+ *	  SQL functions that receive, wait, and deal with dead letters.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "utils/tuplestore.h"
+
+#include "api/args.h"
+#include "dialog/receive.h"
+
+static void
+store_row(Receiver *receiver, MessageRow *row)
+{
+	ReturnSetInfo *result = receiver->arg;
+
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+static const pg_uuid_t *
+arg_filter(FunctionCallInfo fcinfo, int n)
+{
+	const pg_uuid_t *filter = arg_uuid(fcinfo, n);
+
+	return uuid_is_nil(filter) ? NULL : filter;
+}
+
+API_FUNCTION(broker_receive);
+Datum
+broker_receive(PG_FUNCTION_ARGS)
+{
+	Receiver receiver = {.mode = RECEIVE_MESSAGES,
+						 .emit = store_row,
+						 .arg = fcinfo->resultinfo};
+	Oid		 relation;
+	int64	 wait;
+
+	api_enter();
+	relation = arg_oid(fcinfo, 0);
+	receiver.top = PG_ARGISNULL(1) ? PG_INT64_MAX : PG_GETARG_INT64(1);
+	wait = arg_wait(fcinfo, 2);
+	receiver.handle = arg_filter(fcinfo, 3);
+	receiver.group = arg_filter(fcinfo, 4);
+	receiver.max_groups = arg_int32(fcinfo, 5);
+
+	if (receiver.top < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("top is negative"),
+				 errhint("To take a whole group, pass NULL.")));
+	if (receiver.max_groups < 1)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_groups is below 1"),
+						errhint("Leave it out to take one group.")));
+	if (receiver.handle != NULL && receiver.group != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg(
+					 "cannot filter by both conversation_handle and conversation_group_id"),
+				 errhint("Give one of them.")));
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	message_check_type(((ReturnSetInfo *) fcinfo->resultinfo)->setDesc);
+	receive_waiting(&receiver, relation, wait);
+	return (Datum) 0;
+}
+
+API_FUNCTION(broker_get_conversation_group);
+Datum
+broker_get_conversation_group(PG_FUNCTION_ARGS)
+{
+	Receiver receiver = {.mode = RECEIVE_GROUP, .top = 1, .max_groups = 1};
+
+	api_enter();
+	receive_waiting(&receiver, arg_oid(fcinfo, 0), arg_wait(fcinfo, 1));
+	if (!receiver.found)
+		PG_RETURN_NULL();
+	PG_RETURN_POINTER(
+		memcpy(palloc(sizeof(pg_uuid_t)), &receiver.last_group, sizeof(pg_uuid_t)));
+}
+
+/* Committing is the only way for a statement to let go of its snapshot. */
+API_FUNCTION(broker_wait);
+Datum
+broker_wait(PG_FUNCTION_ARGS)
+{
+	bool atomic = fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+				  ((CallContext *) fcinfo->context)->atomic;
+	Oid	  relation;
+	int64 wait;
+
+	api_enter();
+	relation = arg_oid(fcinfo, 0);
+	wait = arg_wait(fcinfo, 1);
+	if (atomic || IsSubTransaction())
+		ereport(ERROR,
+				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				 errmsg(
+					 "broker_wait() cannot run inside a transaction block or a function"),
+				 errhint(
+					 "Call it between transactions, or use broker_receive() with wait.")));
+	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		ereport(ERROR,
+				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				 errmsg("broker_wait() cannot run after a write in the same transaction"),
+				 errhint("Commit first, or use broker_receive() with wait.")));
+
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	wait_for_work(relation, wait, SPI_commit);
+	SPI_finish();
+	PG_RETURN_VOID();
+}
+
+API_FUNCTION(broker_retry);
+Datum
+broker_retry(PG_FUNCTION_ARGS)
+{
+	int64 queuing_order = PG_ARGISNULL(1) ? 0 : PG_GETARG_INT64(1);
+
+	api_enter();
+	PG_RETURN_INT64(
+		dead_letters_retry(arg_oid(fcinfo, 0), PG_ARGISNULL(1) ? NULL : &queuing_order));
+}
+
+API_FUNCTION(broker_discard);
+Datum
+broker_discard(PG_FUNCTION_ARGS)
+{
+	char *description;
+	Oid	  relation;
+	int32 error;
+
+	api_enter();
+	relation = arg_oid(fcinfo, 0);
+	error = arg_error(fcinfo, 2, &description);
+	dead_letter_discard(relation, DatumGetInt64(arg(fcinfo, 1)), error, description);
+	PG_RETURN_VOID();
+}

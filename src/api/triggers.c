@@ -1,0 +1,65 @@
+/*
+ * triggers.c
+ *	  The triggers that the extension installs for itself.
+ */
+#include "postgres.h"
+
+#include "commands/event_trigger.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "utils/inval.h"
+
+#include "api/args.h"
+#include "ddl/ddl.h"
+#include "shmem/outcome.h"
+
+/*
+ * pg_write_all_data reaches the private tables, and through execute_as would
+ * reach superuser.
+ */
+API_FUNCTION(broker_guard_table);
+Datum
+broker_guard_table(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		elog(ERROR, "not called as a trigger");
+	if (!superuser())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied for table %s",
+						RelationGetRelationName(
+							((TriggerData *) fcinfo->context)->tg_relation)),
+				 errhint(
+					 "Use the broker's functions.  Only a superuser can write its tables.")));
+	CacheInvalidateRelcacheByRelid(tables_oid(TABLE_QUEUE));
+	outcome_foreign_write();
+	return PointerGetDatum(NULL);
+}
+
+API_FUNCTION(broker_follow_ddl);
+Datum
+broker_follow_ddl(PG_FUNCTION_ARGS)
+{
+	EventTriggerData *data = (EventTriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not called as an event trigger");
+	if (IsBinaryUpgrade)
+		PG_RETURN_VOID();
+	if (strcmp(data->event, "ddl_command_start") == 0)
+		queues_before_command(data->parsetree);
+	else if (strcmp(data->event, "ddl_command_end") == 0)
+		queues_after_command(data->parsetree);
+	else
+		queues_after_drop();
+	PG_RETURN_VOID();
+}
+
+/* Shows that hints are only hints, and repairs them after a table is changed by force. */
+API_FUNCTION(broker_forget_hints);
+Datum
+broker_forget_hints(PG_FUNCTION_ARGS)
+{
+	registry_forget_hints(tables_database());
+	PG_RETURN_VOID();
+}

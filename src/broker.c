@@ -1,0 +1,43 @@
+/*
+ * broker.c
+ *	  Loads the library.
+ *
+ * docs/architecture.md describes the parts and why they are correct.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "postmaster/postmaster.h"
+
+#include "activation/activation.h"
+#include "compat.h"
+#include "shmem/outcome.h"
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	DefineCustomIntVariable("broker.max_reader_workers",
+							"Most activated readers that may run in the whole server.",
+							"-1 allows all the worker slots that the broker can spare.",
+							&broker_max_reader_workers, -1, -1, MAX_BACKENDS, PGC_SIGHUP,
+							0, NULL, NULL, NULL);
+	DefineCustomIntVariable("broker.handler_batch_size",
+							"Most messages that a batch handler is given at once.", NULL,
+							&broker_handler_batch_size, 100, 1, 100000, PGC_USERSET, 0,
+							NULL, NULL, NULL);
+	MarkGUCPrefixReserved("broker");
+
+	tables_init();
+	definitions_init();
+
+	/* Callbacks run last first: a failure is counted before anybody is woken to retry. */
+	outcome_init();
+	poison_init();
+
+	if (process_shared_preload_libraries_in_progress)
+		workers_preload_launcher();
+}

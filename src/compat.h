@@ -1,0 +1,73 @@
+/*
+ * compat.h
+ *	  The newest spelling of each server interface, on every supported server.
+ */
+#ifndef BROKER_COMPAT_H
+#define BROKER_COMPAT_H
+
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "tcop/pquery.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/regproc.h"
+#include "utils/wait_event.h"
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "broker supports PostgreSQL 15 to 18"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#else
+#define object_ownercheck(classid, objectid, role) \
+	((classid) == RelationRelationId ? pg_class_ownercheck(objectid, role) : \
+									   pg_database_ownercheck(objectid, role))
+#define object_aclcheck(classid, objectid, role, mode) \
+	((classid) == DatabaseRelationId  ? pg_database_aclcheck(objectid, role, mode) : \
+	 (classid) == ProcedureRelationId ? pg_proc_aclcheck(objectid, role, mode) : \
+										pg_namespace_aclcheck(objectid, role, mode))
+#define member_can_set_role(member, role) is_member_of_role(member, role)
+#define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
+#define heap_update(rel, tid, tuple, cid, crosscheck, wait, failure, mode, indexes) \
+	((void) (indexes), heap_update(rel, tid, tuple, cid, crosscheck, wait, failure, mode))
+typedef bool TU_UpdateIndexes;
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define WORKERS_NEED_LOGIN false
+#else
+#define WORKERS_NEED_LOGIN true
+#define BGWORKER_BYPASS_ROLELOGINCHECK 0
+#define MyProcNumber (MyProc->pgprocno)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define PortalRun(portal, count, is_top_level, dest, altdest, completion) \
+	PortalRun(portal, count, is_top_level, true, dest, altdest, completion)
+#define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
+	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#endif
+
+/* A wait event by name, registered at first use where the server has names. */
+static inline uint32
+named_wait_event(uint32 *event, const char *name)
+{
+#if PG_VERSION_NUM >= 170000
+	if (*event == 0)
+		*event = WaitEventExtensionNew(name);
+#else
+	*event = PG_WAIT_EXTENSION;
+#endif
+	return *event;
+}
+
+#endif

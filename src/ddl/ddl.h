@@ -1,0 +1,102 @@
+/*
+ * ddl.h
+ *	  Creates, alters and drops definitions, with the current user's rights.
+ *
+ * In an alter, a NULL argument keeps its value.
+ */
+#ifndef BROKER_DDL_H
+#define BROKER_DDL_H
+
+#include "dialog/access.h"
+
+/* common.c */
+extern void	 ddl_check_name(const char *noun, const char *name);
+extern void	 ddl_check_create_right(void);
+extern bool	 ddl_start_create(DefinitionKind kind, const char *name, bool if_not_exists);
+extern void *ddl_start_change(DefinitionKind kind, const char *name, bool if_exists);
+extern void *ddl_refer_to(DefinitionKind kind, const char *name);
+extern void	 ddl_report_duplicate(const char *noun, const char *name, bool if_not_exists);
+extern void	 ddl_report_in_use(const Definition *definition, const Definition *user);
+
+/* message_types.c */
+extern void schema_collection_create(const char *name, text *xsd, bool if_not_exists);
+extern void schema_collection_alter(const char *name, text *add_xsd);
+extern void schema_collection_drop(const char *name, bool if_exists);
+extern void message_type_create(const char *name, const char *validation,
+								const char *collection, bool if_not_exists);
+extern void message_type_alter(const char *name, const char *validation,
+							   const char *collection, List *reset);
+extern void message_type_drop(const char *name, bool if_exists);
+
+/* contracts.c; the lists are of names */
+extern void contract_create(const char *name, List *by_initiator, List *by_target,
+							List *by_any, bool if_not_exists);
+extern void contract_drop(const char *name, bool if_exists);
+
+/* queues.c */
+typedef struct QueueOptions
+{
+	const bool	*status;
+	const bool	*retention;
+	const char	*procedure;
+	const bool	*activation;
+	const int32 *max_readers;
+	const char	*execute_as;
+	const char	*on_poison;
+	const int32 *max_attempts;
+	const int64 *retry_delay;
+	const bool	*handle_system_messages;
+	List		*reset; /* of option names */
+} QueueOptions;
+
+extern Oid			queue_create(const char *name, const QueueOptions *options,
+								 bool if_not_exists);
+extern void			queue_alter(Oid relation, const QueueOptions *options);
+extern void			queue_drop(const char *name, bool if_exists);
+extern void			queue_remove(const Queue *queue);
+extern const Queue *queue_open_as_owner(Oid relation, LOCKMODE mode);
+
+/* services.c */
+extern void service_create(const char *name, Oid queue, List *contracts,
+						   bool if_not_exists);
+extern void service_alter(const char *name, Oid queue, List *add_contracts,
+						  List *drop_contracts);
+extern void service_drop(const char *name, bool if_exists);
+extern void service_remove(const Service *service);
+
+/* priorities.c */
+typedef struct PriorityOptions
+{
+	const int32 *level;
+	const char	*contract;
+	const char	*local_service;
+	const char	*remote_service;
+	List		*reset;
+} PriorityOptions;
+
+extern int16 priority_check_level(int32 level);
+extern void	 priority_create(const char *name, const PriorityOptions *options,
+							 bool if_not_exists);
+extern void	 priority_alter(const char *name, const PriorityOptions *options);
+extern void	 priority_drop(const char *name, bool if_exists);
+
+/* switches.c */
+extern void database_enable(bool enabled);
+extern void database_honor_priority(bool honor);
+extern void database_new_identity(void);
+extern void database_error_conversations(void);
+
+/* open_dialogs.c; 0 matches any service or contract */
+extern void dialogs_fail(int32 service, int32 contract, bool only_targets, int32 code,
+						 const char *text);
+extern void dialogs_terminate(const Service *service);
+extern void dialogs_remove_all(void);
+extern void dialogs_follow_service(const Service *service, const Queue *from,
+								   const Queue *to);
+
+/* queue_events.c */
+extern void queues_before_command(Node *command);
+extern void queues_after_command(Node *command);
+extern void queues_after_drop(void);
+
+#endif

@@ -1,0 +1,118 @@
+/*
+ * priorities.c
+ *	  Creates, alters and drops priority rules.
+ */
+#include "postgres.h"
+
+#include "ddl/ddl.h"
+
+int16
+priority_check_level(int32 level)
+{
+	if (level < PRIORITY_LOWEST || level > PRIORITY_HIGHEST)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("priority level %d is out of range", level),
+						errdetail_number(33302),
+						errhint("Levels run from %d (lowest) to %d.", PRIORITY_LOWEST,
+								PRIORITY_HIGHEST)));
+	return (int16) level;
+}
+
+static void
+reset_option(Priority *rule, const char *option)
+{
+	if (pg_strcasecmp(option, "level") == 0)
+		rule->level = PRIORITY_DEFAULT;
+	else if (pg_strcasecmp(option, "contract") == 0)
+		rule->contract = 0;
+	else if (pg_strcasecmp(option, "local_service") == 0)
+		rule->local_service = 0;
+	else if (pg_strcasecmp(option, "remote_service") == 0)
+		rule->remote_service = NULL;
+	else
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("cannot reset unknown option \"%s\"", option),
+				 errhint("Use level, contract, local_service or remote_service.")));
+}
+
+static void
+check_distinct(const Priority *rule)
+{
+	ListCell *cell;
+
+	/* No rule has the empty name, so its lock can stand for all the criteria. */
+	definition_lock(KIND_PRIORITY, "", AccessExclusiveLock);
+	(void) definitions_refresh();
+	foreach(cell, definitions_all(KIND_PRIORITY))
+	{
+		const Priority *other = lfirst(cell);
+
+		if (other->base.id != rule->base.id && other->contract == rule->contract &&
+			other->local_service == rule->local_service &&
+			strcmp(other->remote_service ? other->remote_service : "",
+				   rule->remote_service ? rule->remote_service : "") == 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_DUPLICATE_OBJECT),
+					 errmsg("priority \"%s\" has the same criteria", other->base.name),
+					 errdetail_number(33303), errhint("Alter that priority instead.")));
+	}
+}
+
+static void
+save(Priority rule, const PriorityOptions *options)
+{
+	ListCell *cell;
+
+	foreach(cell, options->reset)
+		reset_option(&rule, lfirst(cell));
+	if (options->level != NULL)
+		rule.level = priority_check_level(*options->level);
+	if (options->contract != NULL)
+		rule.contract =
+			((Definition *) ddl_refer_to(KIND_CONTRACT, options->contract))->id;
+	if (options->local_service != NULL)
+		rule.local_service =
+			((Definition *) ddl_refer_to(KIND_SERVICE, options->local_service))->id;
+	if (options->remote_service != NULL)
+	{
+		ddl_check_name("remote service", options->remote_service);
+		rule.remote_service = pstrdup(options->remote_service);
+	}
+	check_distinct(&rule);
+	definition_save(&rule.base);
+}
+
+void
+priority_create(const char *name, const PriorityOptions *options, bool if_not_exists)
+{
+	if (ddl_start_create(KIND_PRIORITY, name, if_not_exists))
+		save((Priority){.base = {KIND_PRIORITY, 0, pstrdup(name)},
+						.level = PRIORITY_DEFAULT},
+			 options);
+}
+
+void
+priority_alter(const char *name, const PriorityOptions *options)
+{
+	const Priority *rule = ddl_start_change(KIND_PRIORITY, name, false);
+
+	if (options->level == NULL && options->contract == NULL &&
+		options->local_service == NULL && options->remote_service == NULL &&
+		options->reset == NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("nothing to alter in priority \"%s\"", name),
+				 errhint(
+					 "Give a level, contract, local_service, remote_service or reset.")));
+	save(*rule, options);
+}
+
+void
+priority_drop(const char *name, bool if_exists)
+{
+	const Definition *rule = ddl_start_change(KIND_PRIORITY, name, if_exists);
+
+	if (rule != NULL)
+		definition_delete(rule);
+}

@@ -1,0 +1,190 @@
+/*
+ * queue_events.c
+ *	  Keeps a queue's row in step with DDL on its view.
+ *
+ * These run as event triggers, in a restore too, so they wake nothing.  A view
+ * is recognized before the command, while it still has its registered name:
+ * afterwards a queue could not be told from a copy of it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/tablecmds.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "ddl/ddl.h"
+#include "shmem/outcome.h"
+
+/* A command in progress on a queue's view.  Other triggers can nest commands. */
+typedef struct Watch
+{
+	Node *command;
+	Oid	  relation;
+	int32 queue;
+} Watch;
+
+static List *watches;
+
+static void
+forget_watches(void *arg)
+{
+	watches = NIL;
+}
+
+static void
+watch(Node *command, const Queue *queue)
+{
+	MemoryContext		   caller = MemoryContextSwitchTo(TopTransactionContext);
+	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
+	Watch				  *entry = palloc(sizeof(Watch));
+
+	callback->func = forget_watches;
+	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	*entry = (Watch){command, queue->relation, queue->base.id};
+	watches = lcons(entry, watches);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The relation that the command may rename, move or redefine. */
+static RangeVar *
+target_of(Node *command)
+{
+	if (IsA(command, RenameStmt))
+		return ((RenameStmt *) command)->relation;
+	if (IsA(command, AlterObjectSchemaStmt))
+		return ((AlterObjectSchemaStmt *) command)->relation;
+	if (IsA(command, ViewStmt) && ((ViewStmt *) command)->replace)
+		return ((ViewStmt *) command)->view;
+	if (IsA(command, RuleStmt))
+		return ((RuleStmt *) command)->relation;
+	return NULL;
+}
+
+static const Queue *
+queue_named(RangeVar *range)
+{
+	Oid relation = RangeVarGetRelid(range, NoLock, true);
+
+	if (get_rel_relkind(relation) != RELKIND_VIEW)
+		return NULL;
+	definitions_begin();
+	if (queue_by_relation(relation) == NULL ||
+		!object_ownercheck(RelationRelationId, relation, GetUserId()))
+		return NULL;
+
+	/* The command is about to take the same lock. */
+	relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
+										RangeVarCallbackOwnsRelation, NULL);
+	(void) definitions_refresh();
+	return OidIsValid(relation) ? queue_by_relation(relation) : NULL;
+}
+
+void
+queues_before_command(Node *command)
+{
+	RangeVar	*range = target_of(command);
+	const Queue *queue = range ? queue_named(range) : NULL;
+
+	if (queue != NULL)
+		watch(command, queue);
+
+	/* If it is this extension, none of our triggers will fire afterwards. */
+	if (IsA(command, DropStmt) &&
+		((DropStmt *) command)->removeType == OBJECT_EXTENSION && tables_installed())
+		outcome_review();
+}
+
+static void
+register_name(const Queue *queue, const char *schema, const char *name)
+{
+	if (queue_by_name(schema, name) != NULL)
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
+						errmsg("queue \"%s\" exists but its view is missing", name),
+						errhint("A superuser can drop it with broker_drop_queue().")));
+	queue_rename(queue->base.id, schema, name);
+}
+
+static void
+follow_view(const Watch *entry)
+{
+	const Queue *queue = queue_by_id(entry->queue);
+	char		*schema = get_namespace_name(get_rel_namespace(entry->relation));
+	char		*name = get_rel_name(entry->relation);
+
+	if (queue == NULL || name == NULL)
+		return;
+	if (!queue_view_names(entry->relation, &queue->uuid))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot redefine the view of queue \"%s\"", name),
+						errhint("Create another view over it instead.")));
+	if (strcmp(schema, queue->schema) != 0 || strcmp(name, queue->base.name) != 0)
+		register_name(queue, schema, name);
+}
+
+static void
+follow_schema(const char *old_name, const char *new_name)
+{
+	ListCell *cell;
+
+	/* Wait for anybody who is creating a queue under the old name. */
+	LockDatabaseObject(NamespaceRelationId, get_namespace_oid(new_name, false), 0,
+					   AccessExclusiveLock);
+	definitions_begin();
+	foreach(cell, definitions_all(KIND_QUEUE))
+	{
+		const Queue *queue = lfirst(cell);
+
+		if (strcmp(queue->schema, old_name) == 0)
+			register_name(queue, new_name, queue->base.name);
+	}
+}
+
+void
+queues_after_command(Node *command)
+{
+	ListCell *cell;
+
+	if (IsA(command, RenameStmt) && ((RenameStmt *) command)->renameType == OBJECT_SCHEMA)
+		follow_schema(((RenameStmt *) command)->subname,
+					  ((RenameStmt *) command)->newname);
+
+	foreach(cell, watches)
+	{
+		const Watch *entry = lfirst(cell);
+
+		if (entry->command == command)
+		{
+			watches = list_delete_cell(watches, cell);
+			definitions_begin();
+			follow_view(entry);
+			break;
+		}
+	}
+}
+
+void
+queues_after_drop(void)
+{
+	SPI_connect();
+	if (SPI_execute("SELECT schema_name, object_name FROM pg_catalog.pg_event_trigger_dropped_objects() "
+					"WHERE object_type OPERATOR(pg_catalog.=) 'view' AND NOT is_temporary",
+					true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list dropped objects");
+	for (uint64 i = 0; i < SPI_processed && tables_installed(); i++)
+	{
+		char *schema = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1);
+		char *name = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2);
+		const Queue *queue;
+
+		definitions_begin();
+		queue = schema && name ? queue_by_name(schema, name) : NULL;
+		if (queue != NULL && !OidIsValid(queue->relation))
+			queue_remove(queue);
+	}
+	SPI_finish();
+}

@@ -1,0 +1,140 @@
+/*
+ * services.c
+ *	  Creates, alters and drops services.
+ *
+ * A change that affects open dialogs first takes ExclusiveLock on the service's
+ * queue, and so waits for every transaction that has touched one of them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "ddl/ddl.h"
+#include "shmem/outcome.h"
+
+static List *
+add_contracts(List *ids, List *names)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		const Definition *contract = ddl_refer_to(KIND_CONTRACT, lfirst(cell));
+
+		if (list_member_int(ids, contract->id))
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					 errmsg("contract \"%s\" is listed more than once", contract->name),
+					 errdetail_number(8404),
+					 errhint("A service lists a contract once.")));
+		ids = lappend_int(ids, contract->id);
+	}
+	return ids;
+}
+
+void
+service_create(const char *name, Oid queue, List *contracts, bool if_not_exists)
+{
+	Service service = {.base = {KIND_SERVICE, 0, pstrdup(name)}};
+
+	if (!ddl_start_create(KIND_SERVICE, name, if_not_exists))
+		return;
+	service.queue = queue_open_as_owner(queue, RowExclusiveLock)->base.id;
+	service.contracts = add_contracts(NIL, contracts);
+	definition_save(&service.base);
+}
+
+/* Checks that the user owns the service's queue, and locks it. */
+static const Queue *
+open_queue_of(const Service *service, LOCKMODE mode)
+{
+	const Queue *queue = queue_by_id(service->queue);
+
+	if (queue != NULL && OidIsValid(queue->relation))
+		return queue_open_as_owner(queue->relation, mode);
+	if (!superuser())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied for service \"%s\"", service->base.name),
+				 errhint("The view of its queue is missing, so only a superuser can "
+						 "change it.")));
+	return queue;
+}
+
+void
+service_alter(const char *name, Oid relation, List *added, List *dropped)
+{
+	Service		 service = *(Service *) ddl_start_change(KIND_SERVICE, name, false);
+	const Queue *queue = open_queue_of(&service, OidIsValid(relation) || dropped != NIL ?
+													 ExclusiveLock :
+													 RowExclusiveLock);
+	ListCell	*cell;
+
+	if (!OidIsValid(relation) && added == NIL && dropped == NIL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("nothing to alter in service \"%s\"", name),
+						errdetail_number(8493),
+						errhint("Give a queue, add_contracts or drop_contracts.")));
+
+	service.contracts = add_contracts(list_copy(service.contracts), added);
+	foreach(cell, dropped)
+	{
+		const Definition *contract = definition_require(KIND_CONTRACT, lfirst(cell));
+
+		if (!list_member_int(service.contracts, contract->id))
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_OBJECT),
+					 errmsg("service \"%s\" does not list contract \"%s\"", name,
+							contract->name),
+					 errhint(
+						 "The view broker.service_contract_usages lists its contracts.")));
+		service.contracts = list_delete_int(service.contracts, contract->id);
+		dialogs_fail(service.base.id, contract->id, true, -8469,
+					 psprintf("The service \"%s\" no longer accepts the contract \"%s\".",
+							  name, contract->name));
+	}
+
+	if (OidIsValid(relation))
+	{
+		const Queue *destination = queue_open_as_owner(relation, RowExclusiveLock);
+
+		if (queue != NULL && destination->base.id != service.queue)
+			dialogs_follow_service(&service, queue, destination);
+		service.queue = destination->base.id;
+	}
+	definition_save(&service.base);
+}
+
+/* Drops a service whose queue is locked or gone. */
+void
+service_remove(const Service *service)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions_all(KIND_PRIORITY))
+	{
+		if (((Priority *) lfirst(cell))->local_service == service->base.id)
+			definition_delete(lfirst(cell));
+	}
+	dialogs_terminate(service);
+	definition_delete(&service->base);
+}
+
+void
+service_drop(const char *name, bool if_exists)
+{
+	const Service *service = ddl_start_change(KIND_SERVICE, name, if_exists);
+	const Queue	  *queue = service ? open_queue_of(service, ExclusiveLock) : NULL;
+	ListCell	  *cell;
+
+	if (service == NULL)
+		return;
+	foreach(cell, definitions_all(KIND_PRIORITY))
+	{
+		if (((Priority *) lfirst(cell))->local_service == service->base.id)
+			ddl_report_in_use(&service->base, lfirst(cell));
+	}
+	if (queue != NULL)
+		outcome_wake_all(queue->shared);
+	service_remove(service);
+}

@@ -1,0 +1,148 @@
+/*
+ * arrival.c
+ *	  Puts a dialog's messages in the far queue, or refuses them.
+ *
+ * Every message that one side sends to the other, at once or after being held,
+ * comes through dialog_arrive().
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "body/error.h"
+#include "compat.h"
+#include "dialog/dialog.h"
+#include "shmem/outcome.h"
+#include "store/messages.h"
+
+/* Adds messages to an endpoint's line. */
+void
+endpoint_post(const Queue *queue, const Endpoint *endpoint, int32 type, int64 sequence,
+			  bytea **bodies, int count)
+{
+	Message model = {.lane = ready_lane(endpoint->priority),
+					 .line = endpoint->id,
+					 .position = type == TYPE_DIALOG_TIMER ? FIRST_TIMER_POSITION :
+								 type == TYPE_ERROR		   ? FIRST_ERROR_POSITION :
+															 sequence,
+					 .type = type,
+					 .priority = endpoint->priority};
+
+	outcome_arrival(queue->shared, group_set(&endpoint->group), count);
+	(void) messages_insert(queue, &model, bodies, count, 0);
+}
+
+/* The broker's own errors reach even a queue that is off. */
+void
+endpoint_post_error(const Queue *queue, const Endpoint *endpoint, int32 code,
+					const char *text)
+{
+	bytea *body = body_make_error(code, text);
+
+	endpoint_post(queue, endpoint, TYPE_ERROR, 0, &body, 1);
+}
+
+/* Breaks a dialog, with an Error for each side that is open.  The caller stores its row. */
+void
+dialog_fail(Dialog *dialog, const Refusal *refusal)
+{
+	Endpoint *self = &dialog->self;
+
+	if (endpoint_has_error(self, dialog_peer(dialog)) || endpoint_has_expired(self))
+		return;
+	self->failed = true;
+	if (self->phase == PHASE_OPEN)
+		endpoint_post_error(dialog->queue, self, refusal->code, refusal->text);
+	if (dialog->has_peer && dialog->peer.phase == PHASE_OPEN && dialog->far_queue != NULL)
+		endpoint_post_error(dialog->far_queue, &dialog->peer, refusal->far_code,
+							refusal->far_text);
+}
+
+/* May this dialog be started? */
+static void
+check_opening(const Dialog *dialog, Refusal *refusal)
+{
+	const Endpoint *self = &dialog->self;
+	const char	   *target = text_to_cstring(self->far_service);
+
+	if (dialog->far_service == NULL)
+	{
+		const char *near = definition_near_miss(KIND_SERVICE, target);
+
+		*refusal =
+			(Refusal){-8490,
+					  psprintf("The service \"%s\" does not exist in this database.%s",
+							   target,
+							   near ? psprintf("  Perhaps \"%s\" was meant.", near) :
+									  "")};
+	}
+	else if (!queue_allows(dialog->far_queue, dialog->queue->owner, ACL_INSERT))
+		*refusal =
+			(Refusal){-8494,
+					  psprintf("The owner of queue %s may not send to the service \"%s\": that needs "
+							   "the INSERT privilege on its queue.",
+							   queue_label(dialog->queue), target)};
+	else if (!list_member_int(dialog->far_service->contracts, self->contract))
+	{
+		const Contract *contract = contract_by_id(self->contract);
+
+		*refusal =
+			(Refusal){-8408,
+					  psprintf("The service \"%s\" does not accept the contract \"%s\".",
+							   target, contract ? contract->base.name : "")};
+	}
+}
+
+/* How many of the bodies, from the first on, are valid. */
+static int
+count_valid(int32 type_id, bytea **bodies, int count, Refusal *refusal)
+{
+	const MessageType *type =
+		is_system_type(type_id) ? NULL : message_type_by_id(type_id);
+
+	if (type == NULL || type->validation == VALIDATION_NONE)
+		return count;
+	for (int i = 0; i < count; i++)
+	{
+		const char *reason = validate_body(type, bodies[i]);
+		bool		xml = type->validation == VALIDATION_XML;
+
+		if (reason == NULL)
+			continue;
+		refusal->code = xml ? -9615 : -8430;
+		refusal->far_code = xml ? -9616 : -8499;
+		refusal->text = refusal->far_text =
+			psprintf("A message of type \"%s\" failed validation: %s.", type->base.name,
+					 reason);
+		return i;
+	}
+	return count;
+}
+
+/*
+ * Delivers consecutive messages to the peer, creating it if these are the
+ * first, and returns how many are dealt with.  If that is not all, the refusal
+ * says why.  The caller has found no reason to hold them.
+ */
+int
+dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies, int count,
+			  Refusal *refusal)
+{
+	*refusal = (Refusal){0};
+	if (!dialog->has_peer)
+		check_opening(dialog, refusal);
+	else if (dialog->peer.phase == PHASE_CLEANED_UP && !is_system_type(type))
+		*refusal = (Refusal){-8462, "The far side of the dialog has been removed."};
+	else if (dialog->peer.phase != PHASE_OPEN)
+		return count; /* a side that has ended hears no more */
+	if (refusal->code != 0)
+		return 0;
+
+	count = count_valid(type, bodies, count, refusal);
+	if (count == 0)
+		return 0;
+	if (!dialog->has_peer)
+		dialog_create_target(dialog);
+	endpoint_post(dialog->far_queue, &dialog->peer, type, sequence, bodies, count);
+	return count;
+}

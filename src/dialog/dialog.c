@@ -1,0 +1,140 @@
+/*
+ * dialog.c
+ *	  Finds and locks one side of a dialog.
+ *
+ * Locks are taken in this order: this side's queue, this side's group, the far
+ * queue.  The far group is never locked, so the two sides do not wait for each
+ * other, and the peer may end at any moment after it was read.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "dialog/dialog.h"
+#include "shmem/outcome.h"
+
+const Queue *
+queue_of_service(int32 service)
+{
+	const Service *definition = service_by_id(service);
+
+	return definition ? queue_by_id(definition->queue) : NULL;
+}
+
+void
+report_no_conversation(const pg_uuid_t *handle)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_BROKER_NO_CONVERSATION),
+			 errmsg("conversation handle \"%s\" does not exist", uuid_string(handle)),
+			 errdetail_number(8426),
+			 errhint("A handle is gone once its side has ended the dialog.  The view "
+					 "broker.conversation_endpoints lists the open ones.")));
+}
+
+void
+dialog_read_far_side(Dialog *dialog, Snapshot snapshot)
+{
+	const Endpoint *self = &dialog->self;
+
+	dialog->has_peer = (!id_is_initiator(self->id) || self->send_sequence > 0) &&
+					   endpoint_read(id_of_peer(self->id), snapshot, &dialog->peer);
+	if (!dialog->has_peer)
+		dialog->far_service =
+			definition_by_name(KIND_SERVICE, text_to_cstring(self->far_service));
+	else if (phase_is_closed(dialog->peer.phase))
+		dialog->far_service = NULL;
+	else
+		dialog->far_service = service_by_id(dialog->peer.service);
+	dialog->far_queue =
+		dialog->far_service ? queue_by_id(dialog->far_service->queue) : NULL;
+}
+
+static bool
+lock_far_queue(Dialog *dialog, bool wait)
+{
+	do
+	{
+		dialog_read_far_side(dialog, NULL);
+		if (dialog->far_queue != NULL &&
+			!queue_lock(dialog->far_queue, RowExclusiveLock, wait))
+			return false;
+	} while (definitions_refresh());
+	return true;
+}
+
+static bool
+read_open(int64 id, const pg_uuid_t *handle, Endpoint *endpoint)
+{
+	if (handle != NULL)
+		return endpoint_read_handle(handle, NULL, endpoint);
+	return endpoint_read(id, NULL, endpoint) && !phase_is_closed(endpoint->phase);
+}
+
+/* Given a handle, this acts for the current user and checks the right. */
+static LockOutcome
+lock_side(int64 id, const pg_uuid_t *handle, bool wait, Dialog *dialog)
+{
+	Endpoint  *self = &dialog->self;
+	GroupLock *group = &dialog->group;
+
+	for (;;)
+	{
+		ItemPointerData version;
+		bool			found;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!read_open(id, handle, self))
+			return LOCK_GONE;
+		dialog->service = service_by_id(self->service);
+		dialog->queue = dialog->service ? queue_by_id(dialog->service->queue) : NULL;
+		if (dialog->queue == NULL)
+			return LOCK_GONE;
+		if (handle != NULL)
+			queue_check_right(dialog->queue, GetUserId(), ACL_DELETE);
+		if (!queue_lock(dialog->queue, RowExclusiveLock, wait))
+			return LOCK_BUSY;
+		if (definitions_refresh())
+			continue;
+
+		found = group_look(&self->group, group);
+		if (group->mine)
+			break;
+		if (TransactionIdIsValid(group->holder))
+		{
+			if (!wait)
+				return LOCK_BUSY;
+			group_wait(group);
+			continue;
+		}
+
+		/* The last holder may have sent, moved or ended since the first read. */
+		version = self->tid;
+		if (!read_open(id, handle, self))
+			return LOCK_GONE;
+		if (!found && ItemPointerEquals(&version, &self->tid))
+			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+							errmsg("conversation \"%s\" has no group",
+								   uuid_string(&self->handle))));
+		if (found && uuid_equal(&self->group, &group->id) && group_try_lock(group))
+			break;
+	}
+	outcome_lock(dialog->queue->shared);
+	return lock_far_queue(dialog, wait) ? LOCK_TAKEN : LOCK_BUSY;
+}
+
+/* For the current user, who needs the right to receive from its queue. */
+void
+dialog_lock(const pg_uuid_t *handle, Dialog *dialog)
+{
+	if (lock_side(id_of_handle(handle), handle, true, dialog) != LOCK_TAKEN)
+		report_no_conversation(handle);
+}
+
+/* For the broker's own work. */
+LockOutcome
+dialog_lock_id(int64 id, bool wait, Dialog *dialog)
+{
+	return lock_side(id, NULL, wait, dialog);
+}

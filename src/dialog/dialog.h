@@ -1,0 +1,105 @@
+/*
+ * dialog.h
+ *	  Operations on one side of a dialog.
+ */
+#ifndef BROKER_DIALOG_H
+#define BROKER_DIALOG_H
+
+#include "dialog/access.h"
+#include "dialog/state.h"
+#include "store/groups.h"
+#include "store/tasks.h"
+
+/* An endpoint with all that surrounds it. */
+typedef struct Dialog
+{
+	Endpoint	   self;
+	GroupLock	   group;
+	const Service *service;
+	const Queue	  *queue;
+
+	bool		   has_peer;
+	Endpoint	   peer;
+	const Service *far_service; /* NULL if there is none, or the peer is closed */
+	const Queue	  *far_queue;
+} Dialog;
+
+#define dialog_peer(dialog) ((dialog)->has_peer ? &(dialog)->peer : NULL)
+#define dialog_state(dialog) endpoint_state(&(dialog)->self, dialog_peer(dialog))
+
+typedef enum LockOutcome
+{
+	LOCK_TAKEN,
+	LOCK_BUSY,
+	LOCK_GONE
+} LockOutcome;
+
+/* An Error that the broker raises on a dialog.  The code is negative. */
+typedef struct Refusal
+{
+	int32		code; /* 0 if there is none */
+	const char *text;
+	int32		far_code; /* what the other side is told */
+	const char *far_text;
+} Refusal;
+
+typedef struct NewDialog
+{
+	const char		*from_service;
+	text			*to_service;
+	const char		*contract;
+	int64			 lifetime; /* microseconds; 0 for no limit */
+	const pg_uuid_t *related_conversation;
+	const pg_uuid_t *related_group;
+	pg_uuid_t		 far_broker;
+	bool			 encryption;
+} NewDialog;
+
+/* dialog.c */
+extern const Queue *queue_of_service(int32 service);
+extern void			report_no_conversation(const pg_uuid_t *handle);
+extern void			dialog_read_far_side(Dialog *dialog, Snapshot snapshot);
+extern void			dialog_lock(const pg_uuid_t *handle, Dialog *dialog);
+extern LockOutcome	dialog_lock_id(int64 id, bool wait, Dialog *dialog);
+
+/* begin.c */
+extern pg_uuid_t dialog_begin(const NewDialog *request);
+extern void		 dialog_create_target(Dialog *dialog);
+extern void		 dialog_move(const pg_uuid_t *handle, const pg_uuid_t *to_group);
+
+/* priority.c */
+extern int16 priority_match(List *rules, int32 contract, int32 local, const char *remote);
+
+/* validate.c */
+extern char *validate_body(const MessageType *type, bytea *body);
+
+/* arrival.c */
+extern int	dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies,
+						  int count, Refusal *refusal);
+extern void endpoint_post(const Queue *queue, const Endpoint *endpoint, int32 type,
+						  int64 sequence, bytea **bodies, int count);
+extern void endpoint_post_error(const Queue *queue, const Endpoint *endpoint, int32 code,
+								const char *text);
+extern void dialog_fail(Dialog *dialog, const Refusal *refusal);
+
+/* transmit.c */
+extern void		   dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count);
+extern bool		   dialog_deliver_held(int64 id);
+extern const char *dialog_transmission_status(const Dialog *dialog);
+
+/* send.c */
+extern int64 dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies,
+						 int count);
+extern bool	 dialog_awaits_own_request(const Queue *queue, const pg_uuid_t *handle);
+
+/* end.c */
+extern void dialog_end(Dialog *dialog, int32 error, const char *description);
+extern void dialog_clean_up(Dialog *dialog);
+extern void dialog_close(Dialog *dialog, Phase phase);
+extern bool dialog_finish_closing(Task *task);
+
+/* timers.c */
+extern void dialog_set_timer(const pg_uuid_t *handle, int64 timeout);
+extern bool dialog_fire(Task *task);
+
+#endif

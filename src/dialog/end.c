@@ -1,0 +1,150 @@
+/*
+ * end.c
+ *	  Ends one side of a dialog.
+ *
+ * The side that ends first leaves its row, hidden, for the other to derive its
+ * state from.  The last one out removes both rows, and with them any message
+ * that crossed with the first side's end.
+ *
+ * When the two end together, neither can see that it is last.  So each side
+ * writes its own row first and reads its peer's afterwards.  At least one then
+ * sees the other at work, and leaves a task for the housekeeper.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "body/error.h"
+#include "dialog/dialog.h"
+#include "store/held.h"
+#include "store/messages.h"
+
+static void
+purge_messages(const Queue *queue, int64 id)
+{
+	line_purge(queue, id, true);
+	line_purge(queue, retained_line(id), true);
+}
+
+static void
+remove_closed(Endpoint *endpoint)
+{
+	const Queue *queue = queue_of_service(endpoint->service);
+
+	tasks_cancel_all(endpoint->id);
+	if (queue != NULL)
+		line_purge(queue, endpoint->id, true);
+	endpoint_delete(endpoint);
+}
+
+/* Stores the side's new phase, and deals with what the peer did meanwhile. */
+static void
+store_phase(Dialog *dialog, Phase phase)
+{
+	Endpoint *self = &dialog->self;
+	Endpoint *peer = &dialog->peer;
+
+	self->phase = phase;
+	endpoint_update(self);
+	if (!dialog->has_peer || !endpoint_read(peer->id, NULL, peer))
+		return;
+	if (phase_is_closed(phase) && phase_is_closed(peer->phase))
+	{
+		remove_closed(peer);
+		remove_closed(self);
+	}
+	else if (peer->changing || peer->phase != PHASE_OPEN)
+		task_set(self->id, TASK_CLOSE, GetCurrentTimestamp());
+}
+
+/* Takes a locked side, which holds no messages, out of its group and out of sight. */
+void
+dialog_close(Dialog *dialog, Phase phase)
+{
+	Endpoint *self = &dialog->self;
+
+	Assert(self->first_held == NOT_HOLDING);
+
+	/* A timer that is firing now is waited for here, and purged next. */
+	tasks_cancel_all(self->id);
+	purge_messages(dialog->queue, self->id);
+	group_add_members(&dialog->group, -1);
+
+	if (dialog->has_peer && !phase_is_closed(dialog->peer.phase))
+		store_phase(dialog, phase);
+	else
+	{
+		if (dialog->has_peer)
+			remove_closed(&dialog->peer);
+		endpoint_delete(self);
+	}
+}
+
+/* Ends a locked side.  The error is 0 for a plain end. */
+void
+dialog_end(Dialog *dialog, int32 error, const char *description)
+{
+	Endpoint	 *self = &dialog->self;
+	EndpointState state = dialog_state(dialog);
+
+	state_check(self, state, ACTION_END);
+	if (error != 0)
+		(void) held_discard(self);
+	if (state == STATE_CONVERSING && (dialog->has_peer || error == 0))
+	{
+		bytea *body = error != 0 ? body_make_error(error, description) : NULL;
+
+		dialog_transmit(dialog, error != 0 ? TYPE_ERROR : TYPE_END_DIALOG, &body, 1);
+		if (self->first_held != NOT_HOLDING && !self->failed)
+		{
+			task_cancel(self->id, TASK_TIMER);
+
+			/* The old task may fire before this commits, and see the side still open. */
+			if (self->lifetime != NEVER)
+				task_set(self->id, TASK_LIFETIME, self->lifetime);
+			purge_messages(dialog->queue, self->id);
+			store_phase(dialog, PHASE_ENDING);
+			return;
+		}
+	}
+	(void) held_discard(self);
+	dialog_close(dialog, error != 0 && state == STATE_CONVERSING ?
+							 PHASE_ENDED_WITH_ERROR :
+							 PHASE_ENDED);
+}
+
+/* Removes a locked side in any state, and tells the peer nothing. */
+void
+dialog_clean_up(Dialog *dialog)
+{
+	(void) held_discard(&dialog->self);
+	dialog_close(dialog, PHASE_CLEANED_UP);
+}
+
+/* The housekeeper's part.  Returns false if it must try again later. */
+bool
+dialog_finish_closing(Task *task)
+{
+	Endpoint self;
+	Endpoint peer;
+
+	if (endpoint_read(task->endpoint, NULL, &self) &&
+		endpoint_read(id_of_peer(task->endpoint), NULL, &peer))
+	{
+		if (self.changing || peer.changing)
+			return false;
+		if (phase_is_closed(self.phase) && phase_is_closed(peer.phase))
+		{
+			remove_closed(&peer);
+			remove_closed(&self);
+			return true;
+		}
+		if (phase_is_closed(self.phase) && queue_of_service(self.service) != NULL)
+			line_purge(queue_of_service(self.service), self.id, false);
+		if ((self.phase == PHASE_ENDING && !dialog_deliver_held(self.id)) ||
+			(peer.phase == PHASE_ENDING && !dialog_deliver_held(peer.id)))
+			return false;
+	}
+	(void) task_delete(task, false);
+	return true;
+}

@@ -1,0 +1,194 @@
+/*
+ * line.c
+ *	  Takes messages from the front of one line.
+ *
+ * Invariant: only the transaction that holds a line's group removes its
+ * messages, and it reads the line itself to find the first.  However the line
+ * was chosen, a rollback cannot let a later message overtake an earlier one.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "dialog/receive.h"
+#include "shmem/outcome.h"
+
+/* Looks at a line's lock: LINE_FREE, LINE_LOCKED or LINE_ORPHANED. */
+LineOutcome
+line_look(const Queue *queue, int64 id, Line *line)
+{
+	Endpoint  *endpoint = &line->endpoint;
+	GroupLock *group = &line->group;
+
+	line->id = id;
+	if (!line_is_dialog(id))
+	{
+		pg_uuid_t group_id = group_of_key_line(&queue->uuid, id);
+
+		group_look_at_key(&group_id, id, group);
+		return TransactionIdIsValid(group->holder) ? LINE_LOCKED : LINE_FREE;
+	}
+
+	if (!endpoint_read(id, NULL, endpoint))
+		return LINE_ORPHANED;
+	while (endpoint->phase == PHASE_OPEN)
+	{
+		bool found = group_look(&endpoint->group, group);
+
+		if (TransactionIdIsValid(group->holder))
+			return LINE_LOCKED;
+
+		/* The last holder may have moved or ended it since it was read. */
+		if (!group->mine && !endpoint_read(id, NULL, endpoint))
+			break;
+		if (uuid_equal(&endpoint->group, &group->id) && endpoint->phase == PHASE_OPEN)
+			return found ? LINE_FREE : LINE_ORPHANED;
+	}
+	return LINE_ORPHANED;
+}
+
+/* Is the message neither delayed nor parked, nor about to be? */
+bool
+receiver_may_take(Receiver *receiver, const Message *message, Attempt *attempt)
+{
+	Fate fate;
+
+	if (message->lane == LANE_DELAYED || message->lane == LANE_PARKED)
+		return false;
+	fate = poison_examine(receiver->queue, message, attempt);
+	if (fate == FATE_DELAY)
+		receiver->retry_time = Min(receiver->retry_time, attempt->not_before);
+
+	/* A message that has failed before neither joins a batch nor starts one. */
+	if (fate == FATE_STOP ||
+		(fate == FATE_RETRY && attempt->alone && receiver->count > 0))
+		receiver->full = true;
+	return fate == FATE_RETRY && !receiver->full;
+}
+
+static void
+retain_received(const Message *message)
+{
+	Message copy = *message;
+
+	copy.lane = LANE_RECEIVED;
+	copy.place = message->queuing_order;
+	copy.line = retained_line(message->line);
+	message_insert_copy(&copy);
+}
+
+/* Consumes the walk's current message, unless another transaction just has. */
+bool
+receiver_take(Receiver *receiver, Walk *walk, const Message *message,
+			  const Endpoint *endpoint, const Attempt *attempt)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MessageRow	  row;
+
+	if (receiver->count == 0)
+		table_close(tables_open(TABLE_MESSAGE, RowExclusiveLock), NoLock);
+	if (!message_consume(walk, receiver->queue, message))
+		return false;
+	if (receiver->count == 0)
+	{
+		receiver->first = *message;
+		receiver->first_attempt = *attempt;
+		receiver->first_handle = endpoint ? endpoint->handle : (pg_uuid_t){{0}};
+	}
+	receiver->found = true;
+	receiver->count++;
+	receiver->full = attempt->alone || receiver->count >= receiver->top;
+
+	if (receiver->count == 2)
+		receiver->scratch =
+			AllocSetContextCreate(caller, "broker receive", ALLOCSET_DEFAULT_SIZES);
+	if (receiver->count >= 2)
+		MemoryContextSwitchTo(receiver->scratch);
+	if (endpoint != NULL && receiver->queue->retention)
+		retain_received(message);
+	message_row(receiver->queue, message, endpoint, attempt->number, &row);
+	receiver->emit(receiver, &row);
+	MemoryContextSwitchTo(caller);
+	if (receiver->count >= 2)
+		MemoryContextReset(receiver->scratch);
+	return true;
+}
+
+/* Locks the line's group for the message that the walk has found. */
+static LineOutcome
+claim(Receiver *receiver, Line *line)
+{
+	if (receiver->mode != RECEIVE_PROBE)
+	{
+		if (!group_try_lock(&line->group))
+			return LINE_CHANGED;
+		outcome_lock(receiver->queue->shared);
+		receiver->last_group = line->group.id;
+	}
+	receiver->found = true;
+	return LINE_READ;
+}
+
+static LineOutcome
+walk_line(Receiver *receiver, Line *line, bool *defer_errors)
+{
+	const Endpoint *endpoint = line_is_dialog(line->id) ? &line->endpoint : NULL;
+	LineOutcome		outcome = LINE_EMPTY;
+	bool			deferred = false;
+	Message			message;
+	Attempt			attempt;
+	Walk			walk;
+
+	line_walk_begin(&walk, receiver->queue, line->id, receiver->snapshot);
+	while (!receiver->full && message_walk_next(&walk, &message))
+	{
+		/*
+		 * Nothing may overtake a message that was rewritten after the snapshot.
+		 * A timer or an Error has no place in the order.
+		 */
+		if (walk.passed_busy || (walk.passed_unseen && walk.last_unseen >= 0))
+			break;
+		if (*defer_errors && message.type == TYPE_ERROR)
+		{
+			deferred = true;
+			walk_keep(&walk);
+			continue;
+		}
+		if (!receiver_may_take(receiver, &message, &attempt))
+		{
+			if (outcome == LINE_EMPTY)
+				outcome = LINE_BLOCKED;
+			break;
+		}
+		if (outcome == LINE_EMPTY)
+			outcome = claim(receiver, line);
+		if (outcome != LINE_READ || receiver->mode != RECEIVE_MESSAGES ||
+			!receiver_take(receiver, &walk, &message, endpoint, &attempt))
+			break;
+	}
+	walk_end(&walk);
+
+	receiver->passed_unseen |= walk.passed_unseen;
+	if (outcome == LINE_EMPTY && walk.passed_busy)
+		outcome = LINE_LOCKED;
+	*defer_errors = !(deferred && outcome == LINE_EMPTY && !walk.passed_unseen);
+	return outcome;
+}
+
+/*
+ * Reads a line that line_look() found free.  Its group is locked only if the
+ * line has a message that can be taken, since the lock cannot be given back.
+ */
+LineOutcome
+line_read(Receiver *receiver, Line *line)
+{
+	bool		defer_errors = receiver->for_handler;
+	LineOutcome outcome = walk_line(receiver, line, &defer_errors);
+
+	/* The line has an Error and nothing else. */
+	if (!defer_errors)
+		outcome = walk_line(receiver, line, &defer_errors);
+	return outcome;
+}

@@ -1,0 +1,91 @@
+/*
+ * one_way.c
+ *	  Messages that belong to no dialog.
+ *
+ * A sender locks no group and writes no row but its messages, so senders never
+ * wait for each other.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "dialog/dialog.h"
+#include "dialog/receive.h"
+#include "shmem/outcome.h"
+
+static void
+check_bodies(const MessageType *type, bytea **bodies, int count)
+{
+	if (is_system_type(type->base.id))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("cannot enqueue a message of system type \"%s\"",
+							   type->base.name),
+						errhint("Only the broker sends messages of this type.")));
+	for (int i = 0; type->validation != VALIDATION_NONE && i < count; i++)
+	{
+		const char *reason = validate_body(type, bodies[i]);
+
+		if (reason != NULL)
+			ereport(ERROR,
+					(errcode(ERRCODE_BROKER_INVALID_BODY),
+					 errmsg("message body is not valid for type \"%s\"", type->base.name),
+					 errdetail("Body %d of %d: %s.", i + 1, count, reason),
+					 errhint("Correct the body, or use a type with other validation.")));
+	}
+}
+
+/* Returns the queuing order of the first message, or 0 if there is none. */
+int64
+one_way_enqueue(Oid relation, Oid role, const OneWay *options, bytea **bodies, int count)
+{
+	const Queue		  *queue = queue_open(relation, role, ACL_INSERT, RowExclusiveLock);
+	const MessageType *type = definition_require(KIND_MESSAGE_TYPE, options->type);
+	Message			   model = {.lane = LANE_DELAYED,
+								.type = type->base.id,
+								.priority = options->priority,
+								.key = options->key};
+	GroupSet		   groups = 0;
+
+	if (queue->has_services)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot enqueue on queue \"%s\" because it has a service",
+						queue->base.name),
+				 errdetail("A one-way message would bypass the service's contracts."),
+				 errhint("Send on a dialog, or use a queue without services.")));
+	check_bodies(type, bodies, count);
+
+	if (options->delay == 0)
+	{
+		model.lane = ready_lane(options->priority);
+		if (options->key != NULL)
+		{
+			pg_uuid_t group;
+
+			model.line = line_of_key(&queue->uuid, VARDATA_ANY(options->key),
+									 VARSIZE_ANY_EXHDR(options->key));
+			group = group_of_key_line(&queue->uuid, model.line);
+			groups = group_set(&group);
+		}
+		outcome_arrival(queue->shared, groups, count);
+	}
+	return messages_insert(queue, &model, bodies, count, options->delay);
+}
+
+/* Like TRUNCATE, this waits for the queue's open transactions. */
+int64
+one_way_purge(Oid relation)
+{
+	const Queue *queue = queue_open(relation, GetUserId(), ACL_DELETE, ExclusiveLock);
+	int64		 count = 0;
+	Message		 message;
+	RowScan		 scan;
+
+	queue_scan_begin(&scan, queue->base.id, NULL);
+	while (message_scan_next(&scan, &message))
+	{
+		if (!line_is_dialog(message.line) && !message.has_origin)
+			count += message_delete(queue, &message, true);
+	}
+	scan_end(&scan);
+	return count;
+}

@@ -1,0 +1,348 @@
+/*
+ * receive.c
+ *	  Chooses the group that a receive takes its messages from.
+ *
+ * Without a filter, that is the group of the oldest message, in the highest
+ * lane, that can be had without waiting.  The lanes only choose; line.c decides
+ * which messages are handed out.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "dialog/dialog.h"
+#include "dialog/receive.h"
+#include "shmem/outcome.h"
+#include "shmem/workers.h"
+
+/* How many messages with a key a run of those without will step over. */
+#define KEYLESS_LOOKAHEAD 256
+
+static int
+compare_priorities(const ListCell *a, const ListCell *b)
+{
+	const Endpoint *first = lfirst(a);
+	const Endpoint *second = lfirst(b);
+
+	if (first->priority != second->priority)
+		return second->priority - first->priority;
+	return first->id < second->id ? -1 : 1;
+}
+
+/* Reads the dialogs of the line's group, except one, in falling priority. */
+static LineOutcome
+read_members(Receiver *receiver, Line *line, int64 except)
+{
+	List	   *members = endpoints_of_group(&line->group.id, line->group.members);
+	LineOutcome outcome = LINE_EMPTY;
+	ListCell   *cell;
+
+	list_sort(members, compare_priorities);
+	foreach(cell, members)
+	{
+		line->endpoint = *(Endpoint *) lfirst(cell);
+		line->id = line->endpoint.id;
+		if (line->id == except || line->endpoint.phase != PHASE_OPEN)
+			continue;
+		outcome = line_read(receiver, line);
+		if (receiver->full || outcome == LINE_CHANGED || outcome == LINE_LOCKED)
+			break;
+	}
+	return outcome;
+}
+
+static bool
+is_locked(int64 id, void *arg)
+{
+	Receiver *receiver = arg;
+	Line	  line;
+
+	if (id == NO_LINE)
+		return receiver->mode == RECEIVE_GROUP;
+	if (line_look(receiver->queue, id, &line) != LINE_LOCKED)
+		return false;
+	receiver->passed_locked = true;
+	return true;
+}
+
+/* Tries the line of the lane's current message, and returns true if it was read. */
+static bool
+try_line(Receiver *receiver, Walk *walk, int64 id)
+{
+	LineOutcome outcome;
+	Line		line;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		outcome = line_look(receiver->queue, id, &line);
+		if (outcome == LINE_FREE && receiver->skip_own_groups && line.group.mine)
+			outcome = LINE_LOCKED;
+		if (outcome == LINE_FREE)
+			outcome = line_read(receiver, &line);
+	} while (outcome == LINE_CHANGED);
+
+	if (outcome == LINE_READ)
+	{
+		if (receiver->mode == RECEIVE_MESSAGES && !receiver->full &&
+			line.group.members > 1)
+			(void) read_members(receiver, &line, id);
+		return true;
+	}
+	receiver->passed_locked |= outcome == LINE_LOCKED;
+	if (outcome == LINE_ORPHANED || (outcome == LINE_BLOCKED && walk_is_crowded(walk)))
+		workers_request_tidying(tables_database(), receiver->queue->base.id, id);
+	return false;
+}
+
+/* A message without a line locks nothing but its own row. */
+static bool
+try_keyless(Receiver *receiver, Walk *walk, const Message *message)
+{
+	Attempt attempt;
+
+	if (!receiver_may_take(receiver, message, &attempt))
+	{
+		walk_keep(walk);
+		return false;
+	}
+	if (receiver->mode == RECEIVE_PROBE)
+		receiver->found = true;
+	return receiver->mode == RECEIVE_PROBE ||
+		   receiver_take(receiver, walk, message, NULL, &attempt);
+}
+
+/*
+ * Returns true when a group has been read.  Messages without a line count as
+ * one group, and *lookahead is positive while a run of them is being gathered.
+ */
+static bool
+read_lane(Receiver *receiver, int16 lane, int *lookahead)
+{
+	bool	done = false;
+	Message message;
+	Walk	walk;
+
+	lane_walk_begin(&walk, receiver->queue, lane, receiver->snapshot);
+	walk_pass_lines(&walk, is_locked, receiver);
+	while (!done && !receiver->full && message_walk_next(&walk, &message))
+	{
+		if (message.line == NO_LINE && receiver->mode != RECEIVE_GROUP)
+		{
+			if (try_keyless(receiver, &walk, &message))
+			{
+				done = receiver->mode == RECEIVE_PROBE;
+				*lookahead = KEYLESS_LOOKAHEAD;
+			}
+		}
+		else if (*lookahead > 0)
+			done = --*lookahead == 0;
+		else if (message.line == NO_LINE || walk_has_passed_line(&walk, message.line) ||
+				 !(done = try_line(receiver, &walk, message.line)))
+			walk_pass_line(&walk, message.line);
+	}
+	walk_end(&walk);
+	receiver->passed_unseen |= walk.passed_unseen;
+	return done;
+}
+
+static bool
+read_next_group(Receiver *receiver)
+{
+	uint32 lanes = lanes_in_use(receiver->queue);
+	int	   lookahead = 0;
+
+	for (int16 lane = ready_lane(PRIORITY_HIGHEST);
+		 lane_is_ready(lane) && !receiver->full; lane++)
+	{
+		if ((lanes & lane_bit(lane)) && read_lane(receiver, lane, &lookahead))
+			return true;
+	}
+	return lookahead > 0;
+}
+
+static void
+check_filter_queue(const Receiver *receiver, int32 service, const char *noun,
+				   const pg_uuid_t *id)
+{
+	const Service *definition = service_by_id(service);
+
+	if (definition == NULL || definition->queue != receiver->queue->base.id)
+		ereport(ERROR,
+				(errcode(ERRCODE_BROKER_NO_CONVERSATION),
+				 errmsg("%s \"%s\" does not belong to queue \"%s\"", noun,
+						uuid_string(id), receiver->queue->base.name),
+				 errdetail_number(receiver->handle ? 8426 : 8436),
+				 errhint(
+					 "Each side of a dialog has its own handle and group, and receives from "
+					 "its own service's queue.")));
+}
+
+/* Looks at the filter's group.  For a group of dialogs, line->id is NO_LINE. */
+static LineOutcome
+look_at_filter(Receiver *receiver, Line *line)
+{
+	const Queue *queue = receiver->queue;
+	int64		 key_line;
+
+	if (receiver->handle != NULL)
+	{
+		LineOutcome outcome;
+
+		line->endpoint.handle = (pg_uuid_t){{0}};
+		outcome = id_of_handle(receiver->handle) > 0 ?
+					  line_look(queue, id_of_handle(receiver->handle), line) :
+					  LINE_ORPHANED;
+		if (!uuid_equal(&line->endpoint.handle, receiver->handle) ||
+			(outcome == LINE_ORPHANED && line->endpoint.phase != PHASE_ENDING))
+			report_no_conversation(receiver->handle);
+		check_filter_queue(receiver, line->endpoint.service, "conversation",
+						   receiver->handle);
+		receiver->last_group = line->endpoint.group;
+		return outcome;
+	}
+
+	receiver->last_group = *receiver->group;
+	key_line = key_line_of_group(&queue->uuid, receiver->group);
+	if (key_line != NO_LINE)
+		return line_look(queue, key_line, line);
+
+	line->id = NO_LINE;
+	if (group_look(receiver->group, &line->group))
+		receiver->service = line->group.service;
+	if (receiver->service != 0)
+		check_filter_queue(receiver, receiver->service, "conversation group",
+						   receiver->group);
+	if (line->group.members == 0)
+		return LINE_EMPTY;
+	return TransactionIdIsValid(line->group.holder) ? LINE_LOCKED : LINE_FREE;
+}
+
+static void
+read_filtered(Receiver *receiver)
+{
+	LineOutcome outcome;
+	Line		line;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		outcome = look_at_filter(receiver, &line);
+		if (outcome == LINE_LOCKED && receiver->may_block)
+		{
+			group_wait(&line.group);
+			outcome = LINE_CHANGED;
+		}
+		else if (outcome == LINE_LOCKED)
+			receiver->holder = line.group.holder;
+		else if (outcome == LINE_FREE && receiver->may_block &&
+				 !group_try_lock(&line.group))
+			outcome = LINE_CHANGED;
+		else if (outcome == LINE_FREE)
+		{
+			if (receiver->may_block)
+				outcome_lock(receiver->queue->shared);
+			outcome = line.id == NO_LINE ? read_members(receiver, &line, NO_LINE) :
+										   line_read(receiver, &line);
+		}
+	} while (outcome == LINE_CHANGED);
+	receiver->passed_locked = outcome == LINE_LOCKED;
+}
+
+static void
+start(Receiver *receiver)
+{
+	receiver->found = receiver->passed_locked = receiver->passed_unseen = false;
+	receiver->count = 0;
+	receiver->full = receiver->top == 0;
+	receiver->holder = InvalidTransactionId;
+	receiver->retry_time = NEVER;
+}
+
+static bool
+probe(const Queue *queue, bool for_handler, bool skip_own_groups)
+{
+	Receiver receiver = {.mode = RECEIVE_PROBE,
+						 .top = 1,
+						 .for_handler = for_handler,
+						 .queue = queue,
+						 .skip_own_groups = skip_own_groups};
+
+	do
+	{
+		start(&receiver);
+		(void) read_next_group(&receiver);
+	} while (!receiver.found && receiver.passed_locked &&
+			 wakeup_expect_release(queue->shared));
+	return receiver.found && queue_is_on(queue);
+}
+
+/*
+ * Could a receive take something now?  If only locks are in the way, their
+ * release will send a signal.
+ */
+bool
+queue_has_work(const Queue *queue, bool for_handler)
+{
+	return queue_is_on(queue) && probe(queue, for_handler, false);
+}
+
+/* One attempt, without waiting for messages.  The caller has locked the queue. */
+void
+receive_now(Receiver *receiver)
+{
+	const Queue *queue = receiver->queue;
+	SharedQueue *shared = queue->shared;
+	bool		 filtered = receiver->handle != NULL || receiver->group != NULL;
+
+	queue_check_on(queue);
+	start(receiver);
+	if (filtered)
+		read_filtered(receiver);
+	else
+	{
+		for (int i = 0; i < receiver->max_groups && !receiver->full; i++)
+		{
+			if (!read_next_group(receiver))
+				break;
+		}
+	}
+
+	if (receiver->count >= 2)
+		MemoryContextDelete(receiver->scratch);
+	if (receiver->count > 0)
+	{
+		poison_note_receive(queue, &receiver->first, &receiver->first_handle,
+							&receiver->first_attempt, receiver->count == 1);
+		CommandCounterIncrement();
+	}
+	if (workers_is_reader_of(shared))
+		MyWorker->has_received = true;
+
+	if (!receiver->found)
+	{
+		/* The search itself may have found the failure that stops the queue. */
+		queue_check_on(queue);
+		if (!filtered && shared->monitored)
+		{
+			TimestampTz now = GetCurrentTimestamp();
+
+			LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+			shared->last_empty = now;
+			LWLockRelease(&shared->lock);
+		}
+	}
+}
+
+/* After taking a group: if there is another, somebody else should start on it. */
+void
+receive_share_work(const Receiver *receiver)
+{
+	const Queue *queue = receiver->queue;
+
+	if (wakeup_has_takers(queue->shared) && probe(queue, receiver->for_handler, true))
+		wakeup_signal(queue->shared, 1, 0);
+}

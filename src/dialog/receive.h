@@ -1,0 +1,127 @@
+/*
+ * receive.h
+ *	  Takes messages from a queue.
+ */
+#ifndef BROKER_RECEIVE_H
+#define BROKER_RECEIVE_H
+
+#include "dialog/poison.h"
+#include "store/endpoints.h"
+#include "store/groups.h"
+
+/* The columns of broker.message that C code reads, and how many there are. */
+#define COLUMN_CONVERSATION_HANDLE 4
+#define COLUMN_CONVERSATION_GROUP_ID 3
+#define COLUMN_MESSAGE_TYPE_ID 11
+#define COLUMN_MESSAGE_BODY 13
+#define MESSAGE_COLUMNS 20
+#define EXTRA_COLUMNS 4
+
+/* A value of type broker.message, with room for more columns. */
+typedef struct MessageRow
+{
+	Datum	  values[MESSAGE_COLUMNS + EXTRA_COLUMNS];
+	bool	  nulls[MESSAGE_COLUMNS + EXTRA_COLUMNS];
+	pg_uuid_t key_group; /* storage for two of the values */
+	char	  validation[2];
+} MessageRow;
+
+typedef enum ReceiveMode
+{
+	RECEIVE_MESSAGES,
+	RECEIVE_GROUP, /* lock a group that has messages, and take none */
+	RECEIVE_PROBE  /* only find out whether there is anything to take */
+} ReceiveMode;
+
+typedef struct Receiver
+{
+	/* The request. */
+	ReceiveMode		 mode;
+	int64			 top;
+	int				 max_groups;
+	const pg_uuid_t *handle; /* the filters; at most one is set */
+	const pg_uuid_t *group;
+	bool			 for_handler; /* a dialog's Error comes after its other messages */
+	void (*emit)(struct Receiver *receiver, MessageRow *row);
+	void *arg;
+
+	/* Set for each attempt. */
+	const Queue *queue;
+	Snapshot	 snapshot;
+	bool may_block; /* a filtered receive waits for its group, and always locks it */
+
+	/* What the attempt found. */
+	bool		  found;
+	int64		  count;
+	bool		  full;		  /* takes no more; emit may set this */
+	pg_uuid_t	  last_group; /* that was locked, or that the filter names */
+	int32		  service;	  /* of the group that the filter names */
+	bool		  passed_locked;
+	bool		  passed_unseen;
+	TransactionId holder;	  /* of the filter's group */
+	TimestampTz	  retry_time; /* of the first message that awaits a retry */
+
+	/* Private. */
+	bool		  skip_own_groups;
+	MemoryContext scratch;
+	Message		  first;
+	Attempt		  first_attempt;
+	pg_uuid_t	  first_handle;
+} Receiver;
+
+/* A line, and the group that guards it. */
+typedef struct Line
+{
+	int64	  id;
+	Endpoint  endpoint; /* if it is a dialog's */
+	GroupLock group;
+} Line;
+
+typedef enum LineOutcome
+{
+	LINE_FREE,	   /* from line_look(): nobody else holds it */
+	LINE_READ,	   /* from line_read(): it had a message */
+	LINE_EMPTY,	   /* nothing that this receiver can see */
+	LINE_LOCKED,   /* another transaction holds its group */
+	LINE_BLOCKED,  /* its first message is delayed or parked */
+	LINE_ORPHANED, /* its side has ended */
+	LINE_CHANGED   /* look again */
+} LineOutcome;
+
+/* line.c */
+extern LineOutcome line_look(const Queue *queue, int64 id, Line *line);
+extern LineOutcome line_read(Receiver *receiver, Line *line);
+extern bool		   receiver_may_take(Receiver *receiver, const Message *message,
+									 Attempt *attempt);
+extern bool		   receiver_take(Receiver *receiver, Walk *walk, const Message *message,
+								 const Endpoint *endpoint, const Attempt *attempt);
+
+/* receive.c */
+extern void receive_now(Receiver *receiver);
+extern void receive_share_work(const Receiver *receiver);
+extern bool queue_has_work(const Queue *queue, bool for_handler);
+
+/* wait.c */
+#define WAIT_FOREVER INT64CONST(-1)
+extern void receive_waiting(Receiver *receiver, Oid relation, int64 wait);
+extern void wait_for_work(Oid relation, int64 wait, void (*end_transaction)(void));
+
+/* message_row.c */
+extern void message_check_type(TupleDesc desc);
+extern void message_row(const Queue *queue, const Message *message,
+						const Endpoint *endpoint, int32 attempt, MessageRow *row);
+
+/* one_way.c */
+typedef struct OneWay
+{
+	const char *type;
+	text	   *key;
+	int64		delay;
+	int16		priority;
+} OneWay;
+
+extern int64 one_way_enqueue(Oid relation, Oid role, const OneWay *options,
+							 bytea **bodies, int count);
+extern int64 one_way_purge(Oid relation);
+
+#endif

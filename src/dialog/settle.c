@@ -1,0 +1,333 @@
+/*
+ * settle.c
+ *	  Moves messages out of the ready lanes when they fail, and back when due.
+ *
+ * A delayed or parked message stays at the front of its line, and so blocks it.
+ * The messages behind it need not move for that, but they are moved to
+ * LANE_BEHIND, so that readers of the lane do not have to step over them.
+ *
+ * A line's messages are rewritten only under its group's lock.  Unless told to
+ * wait, these functions return false when they would have to.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "dialog/dialog.h"
+#include "dialog/receive.h"
+#include "shmem/outcome.h"
+#include "store/error_log.h"
+
+#define POISON_ERROR_CODE 500
+
+/* How soon the housekeeper comes back to a line that was locked. */
+#define BUSY_RETRY MILLISECONDS(20)
+
+/* Locks a line's group.  An orphaned line has none, and needs none. */
+bool
+line_lock(const Queue *queue, int64 id, bool wait)
+{
+	Line line;
+
+	while (id != NO_LINE)
+	{
+		LineOutcome outcome = line_look(queue, id, &line);
+
+		if (outcome == LINE_LOCKED && !wait)
+			return false;
+		if (outcome == LINE_LOCKED)
+			group_wait(&line.group);
+		else if (outcome == LINE_ORPHANED || group_try_lock(&line.group))
+			break;
+	}
+	outcome_lock(queue->shared);
+	return true;
+}
+
+/* Sets *queue to NULL if it is gone. */
+static bool
+lock_queue(int32 id, LOCKMODE mode, bool wait, const Queue **queue)
+{
+	do
+	{
+		*queue = queue_by_id(id);
+		if (*queue != NULL && !queue_lock(*queue, mode, wait))
+			return false;
+	} while (definitions_refresh());
+	return true;
+}
+
+/* Takes the messages behind a locked line's delayed or parked one out of their lanes. */
+static void
+set_followers_aside(const Queue *queue, int64 line)
+{
+	bool	blocked = false;
+	Message message;
+	RowScan scan;
+
+	line_scan_begin(&scan, line);
+	while (message_scan_next(&scan, &message))
+	{
+		if (message.queue != queue->base.id)
+			continue;
+		if (blocked && lane_is_ready(message.lane))
+		{
+			message.lane = LANE_BEHIND;
+			(void) message_rewrite(queue, &message, false);
+		}
+		blocked |= message.lane == LANE_DELAYED || message.lane == LANE_PARKED;
+	}
+	scan_end(&scan);
+}
+
+static GroupSet
+groups_of_line(const Queue *queue, int64 line)
+{
+	pg_uuid_t group = group_of_key_line(&queue->uuid, line);
+	Endpoint  endpoint;
+
+	if (line_is_dialog(line) && endpoint_read(line, NULL, &endpoint))
+		group = endpoint.group;
+	return line == NO_LINE ? 0 : group_set(&group);
+}
+
+/*
+ * Makes ready, or deletes, a message whose line is locked, and frees those
+ * behind it.  Returns false if somebody else has dealt with it.
+ */
+bool
+line_release(const Queue *queue, Message *head, bool keep_head)
+{
+	int64	line = head->line;
+	Message message;
+	Walk	walk;
+
+	if (!(keep_head ? message_make_ready(queue, head, true) :
+					  message_delete(queue, head, true)))
+		return false;
+	outcome_arrival(queue->shared, groups_of_line(queue, head->line), 1);
+	if (line == NO_LINE)
+		return true;
+
+	line_walk_begin(&walk, queue, line, NULL);
+	while (message_walk_next(&walk, &message))
+	{
+		if (message.lane == LANE_BEHIND)
+			(void) message_make_ready(queue, &message, true);
+	}
+	walk_end(&walk);
+	return true;
+}
+
+/* Changes a copy of a message into a dead letter. */
+void
+message_park(Message *message, const Failure *failure)
+{
+	message->lane = LANE_PARKED;
+	message->place = message->queuing_order;
+	message->last_error = cstring_to_text(poison_error_text(failure));
+}
+
+/* Keeps a dialog's unread messages as dead letters, and ends it. */
+static bool
+end_dialog(const Queue *queue, const Message *culprit, const Failure *failure, bool wait)
+{
+	Dialog			dialog;
+	const Endpoint *self = &dialog.self;
+	LockOutcome		outcome = dialog_lock_id(culprit->line, wait, &dialog);
+	Message			message;
+	RowScan			scan;
+
+	if (outcome != LOCK_TAKEN || self->phase != PHASE_OPEN)
+		return outcome != LOCK_BUSY;
+
+	line_scan_begin(&scan, self->id);
+	while (message_scan_next(&scan, &message))
+	{
+		if (message.queuing_order == culprit->queuing_order)
+			message.attempts = failure->count;
+		else if (is_system_type(message.type))
+			continue;
+		message_park(&message, failure);
+
+		/* They keep their order in a line that is locked as a key's is. */
+		message.line = -self->id;
+		message.has_origin = true;
+		message.origin =
+			(Origin){self->handle,	self->conversation_id, self->group,
+					 self->service, self->contract,		   self->far_service};
+		(void) message_rewrite(queue, &message, true);
+	}
+	scan_end(&scan);
+	dialog_end(&dialog, POISON_ERROR_CODE, poison_error_text(failure));
+	return true;
+}
+
+/* Finds the message that a failure is about.  Its transaction may not have committed. */
+static bool
+find_failed(const Failure *failure, Message *message, bool *uncommitted)
+{
+	SnapshotData dirty;
+	RowScan		 scan;
+	bool		 found;
+
+	InitDirtySnapshot(dirty);
+	lane_scan_begin(&scan, failure->queue, failure->lane, &dirty);
+	scan_equal(&scan, Int64GetDatum(failure->key.place));
+	found = message_scan_copy(&scan, message);
+	scan_end(&scan);
+	*uncommitted =
+		found && (TransactionIdIsValid(dirty.xmin) || TransactionIdIsValid(dirty.xmax));
+	return found;
+}
+
+static bool
+apply_fate(const Queue *queue, Message *message, const Failure *failure, bool wait)
+{
+	Fate fate = poison_fate(queue, failure, line_is_dialog(message->line));
+
+	if (fate == FATE_END)
+		return end_dialog(queue, message, failure, wait);
+	if (fate != FATE_PARK && fate != FATE_DELAY)
+		return true;
+
+	message->attempts = failure->count;
+	message_park(message, failure);
+	if (fate == FATE_DELAY)
+	{
+		message->lane = LANE_DELAYED;
+		message->place = poison_retry_time(queue, failure);
+	}
+	if (!message_rewrite(queue, message, wait))
+		return false;
+	if (fate == FATE_PARK && message->line != NO_LINE)
+		set_followers_aside(queue, message->line);
+	return true;
+}
+
+/*
+ * Makes the consequence of a failure durable.  Its entry is forgotten by a
+ * later call, once the message has left its place for good.
+ */
+Settlement
+settle_failure(const Failure *failure, bool wait)
+{
+	const Queue *queue;
+	Failure		 latest;
+	Message		 message;
+	bool		 uncommitted;
+
+	if (!lock_queue(failure->queue, RowExclusiveLock, wait, &queue))
+		return SETTLE_LATER;
+	if (!find_failed(failure, &message, &uncommitted))
+		return SETTLE_GONE;
+	if (queue == NULL || uncommitted || !line_lock(queue, message.line, wait))
+		return SETTLE_LATER;
+
+	/* Before the lock was taken, it may have been tried again. */
+	if (!find_failed(failure, &message, &uncommitted))
+		return SETTLE_GONE;
+	if (uncommitted || !failure_read(&failure->key, &latest))
+		return SETTLE_LATER;
+	switch (poison_fate(queue, &latest, false))
+	{
+		case FATE_RETRY:
+		case FATE_STOP:
+			latest.unsettled = false;
+			failure_write(&latest);
+			return SETTLE_DONE;
+		default:
+			return apply_fate(queue, &message, &latest, wait) ? SETTLE_DONE :
+																SETTLE_LATER;
+	}
+}
+
+/* Makes it durable that a poison message has stopped the queue. */
+bool
+settle_stopped_queue(int32 id)
+{
+	const Queue *queue = queue_by_id(id);
+	Queue		 changed;
+
+	if (queue == NULL || !queue->enabled || queue_is_on(queue))
+		return true;
+	if (!lock_queue(id, ShareUpdateExclusiveLock, false, &queue))
+		return false;
+	if (queue == NULL || !queue->enabled || queue_is_on(queue))
+		return true;
+
+	changed = *queue;
+	changed.disabled_reason =
+		unconstify(char *, queue_disabled_reason(queue, &changed.poison_message));
+	changed.enabled = false;
+	definition_save(&changed.base);
+	error_log_add(id, NULL, 0,
+				  psprintf("The queue was disabled because the %s",
+						   changed.disabled_reason));
+	ereport(LOG, (errmsg("broker queue %s was disabled", queue_label(queue)),
+				  errdetail("The %s", changed.disabled_reason)));
+	return true;
+}
+
+/* Clears the readers' way of a line that is orphaned or blocked. */
+bool
+settle_line(int32 queue_id, int64 id)
+{
+	const Queue *queue;
+	Line		 line;
+
+	if (!lock_queue(queue_id, RowExclusiveLock, false, &queue))
+		return false;
+	if (queue == NULL)
+		return true;
+	if (line_look(queue, id, &line) == LINE_ORPHANED)
+		line_purge(queue, id, false);
+	else if (line_lock(queue, id, false))
+		set_followers_aside(queue, id);
+	else
+		return false;
+	return true;
+}
+
+/*
+ * Makes ready up to limit delayed messages that are due, and returns how many.
+ * Lowers *next to the time when there will be more to do.
+ */
+int
+settle_due_messages(const Queue *queue, int limit, TimestampTz *next)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	bool		locked = false;
+	int			count = 0;
+	Message		message;
+	Walk		walk;
+
+	if ((lanes_in_use(queue) & lane_bit(LANE_DELAYED)) == 0)
+		return 0;
+	lane_walk_begin(&walk, queue, LANE_DELAYED, NULL);
+	while (message_walk_next(&walk, &message))
+	{
+		if (message.place > now || count == limit)
+		{
+			*next = Min(*next, message.place);
+			break;
+		}
+
+		locked = locked || queue_lock(queue, RowExclusiveLock, false);
+		if (locked && line_lock(queue, message.line, false))
+		{
+			(void) line_release(queue, &message, true);
+			count++;
+			continue;
+		}
+		*next = Min(*next, now + BUSY_RETRY);
+		if (!locked)
+			break;
+		walk_keep(&walk);
+	}
+	walk_end(&walk);
+	return count;
+}

@@ -1,0 +1,106 @@
+/*
+ * area.c
+ *	  The broker's shared memory.
+ *
+ * A few bytes of the main segment anchor a pinned dynamic area, so nothing has
+ * to be reserved at server start and the library need not be preloaded.  All
+ * of it is lost in a crash, which costs time and never a message.
+ */
+#include "postgres.h"
+
+#include "storage/shmem.h"
+#include "utils/memutils.h"
+
+#include "shmem/area.h"
+
+typedef struct Anchor
+{
+	int			tranche;
+	LWLock		lock; /* guards the fields below */
+	bool		created;
+	dsa_handle	handle;
+	dsa_pointer parts[AREA_PARTS];
+} Anchor;
+
+static Anchor	*anchor;
+static dsa_area *area;
+
+static void
+attach(void)
+{
+	MemoryContext caller;
+	dsa_area	 *attached;
+	bool		  found;
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	anchor = ShmemInitStruct("broker", sizeof(Anchor), &found);
+	if (!found)
+	{
+		memset(anchor, 0, sizeof(Anchor));
+		anchor->tranche = LWLockNewTrancheId();
+		LWLockInitialize(&anchor->lock, anchor->tranche);
+	}
+	LWLockRelease(AddinShmemInitLock);
+	LWLockRegisterTranche(anchor->tranche, "Broker");
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	LWLockAcquire(&anchor->lock, LW_EXCLUSIVE);
+	if (anchor->created)
+		attached = dsa_attach(anchor->handle);
+	else
+	{
+		attached = dsa_create(anchor->tranche);
+		dsa_pin(attached);
+		anchor->handle = dsa_get_handle(attached);
+		anchor->created = true;
+	}
+	dsa_pin_mapping(attached);
+	LWLockRelease(&anchor->lock);
+	MemoryContextSwitchTo(caller);
+	area = attached;
+}
+
+/*
+ * The address of a part, which the first process to ask zeroes and
+ * initializes.  This can fail, so a module that works in transaction callbacks
+ * asks beforehand.
+ */
+void *
+area_part(AreaPart part, Size size, void (*initialize)(void *))
+{
+	void *address;
+
+	if (area == NULL)
+		attach();
+
+	LWLockAcquire(&anchor->lock, LW_EXCLUSIVE);
+	if (!DsaPointerIsValid(anchor->parts[part]))
+	{
+		dsa_pointer pointer = area_allocate(size);
+
+		initialize(area_address(pointer));
+		anchor->parts[part] = pointer;
+	}
+	address = area_address(anchor->parts[part]);
+	LWLockRelease(&anchor->lock);
+	return address;
+}
+
+/* Zeroed memory that is never given back. */
+dsa_pointer
+area_allocate(Size size)
+{
+	return dsa_allocate0(area, size);
+}
+
+void *
+area_address(dsa_pointer pointer)
+{
+	return dsa_get_address(area, pointer);
+}
+
+void
+area_init_lock(LWLock *lock)
+{
+	LWLockInitialize(lock, anchor->tranche);
+}

@@ -1,0 +1,188 @@
+/*
+ * failures.c
+ *	  How often the receive of a message has been undone.
+ *
+ * A transaction that rolls back can write nothing, so the counts live here
+ * until the housekeeper makes their consequences durable.  The table is fixed
+ * and set-associative.  A message whose entry is pushed out is merely tried
+ * more often than it should have been.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "common/hashfn.h"
+
+#include "shmem/failures.h"
+
+#define WAYS 8
+#define SETS 256
+#define EXCUSES 256
+
+typedef struct FailureSet
+{
+	LWLock	lock;
+	Failure entries[WAYS];
+} FailureSet;
+
+typedef struct Failures
+{
+	pg_atomic_uint32 next_excuse;
+	pg_atomic_uint32 excuses[EXCUSES];
+	pg_atomic_uint32 unsettled[SETS]; /* may the set have an unsettled entry? */
+	FailureSet		 sets[SETS];
+} Failures;
+
+static Failures *failures;
+
+static void
+initialize(void *address)
+{
+	Failures *all = address;
+
+	pg_atomic_init_u32(&all->next_excuse, 0);
+	for (int i = 0; i < EXCUSES; i++)
+		pg_atomic_init_u32(&all->excuses[i], InvalidTransactionId);
+	for (int i = 0; i < SETS; i++)
+	{
+		pg_atomic_init_u32(&all->unsettled[i], 0);
+		area_init_lock(&all->sets[i].lock);
+	}
+}
+
+void
+failures_attach(void)
+{
+	if (unlikely(failures == NULL))
+		failures = area_part(AREA_FAILURES, sizeof(Failures), initialize);
+}
+
+/* Locks the key's set, and returns the key's entry if there is one. */
+static Failure *
+lock_entry(const FailureKey *key, LWLockMode mode, FailureSet **set)
+{
+	failures_attach();
+	*set = &failures->sets[(murmurhash32(key->database) + (uint64) key->place) % SETS];
+	LWLockAcquire(&(*set)->lock, mode);
+	for (int way = 0; way < WAYS; way++)
+	{
+		if (memcmp(&(*set)->entries[way].key, key, sizeof(FailureKey)) == 0)
+			return &(*set)->entries[way];
+	}
+	return NULL;
+}
+
+bool
+failure_read(const FailureKey *key, Failure *copy)
+{
+	FailureSet *set;
+	Failure	   *entry = lock_entry(key, LW_SHARED, &set);
+
+	if (entry != NULL)
+		*copy = *entry;
+	LWLockRelease(&set->lock);
+	return entry != NULL;
+}
+
+/* A free entry, or else the oldest, sparing the unsettled if it can. */
+static Failure *
+least_valuable(FailureSet *set)
+{
+	Failure *victim = &set->entries[0];
+
+	for (int way = 0; way < WAYS; way++)
+	{
+		Failure *entry = &set->entries[way];
+
+		if (!OidIsValid(entry->key.database))
+			return entry;
+		if (entry->unsettled != victim->unsettled ? victim->unsettled :
+													entry->time < victim->time)
+			victim = entry;
+	}
+	return victim;
+}
+
+/*
+ * Stores a count.  The transaction that failed and the next reader may both
+ * report one failure, in either order, so a count never falls, and an empty
+ * error text replaces no other.
+ */
+void
+failure_write(const Failure *failure)
+{
+	FailureSet *set;
+	Failure	   *entry = lock_entry(&failure->key, LW_EXCLUSIVE, &set);
+
+	if (entry == NULL)
+		*least_valuable(set) = *failure;
+	else if (failure->generation != entry->generation || failure->count >= entry->count)
+		memcpy(entry, failure,
+			   failure->error[0] != '\0' ? sizeof(Failure) : offsetof(Failure, error));
+	if (failure->unsettled)
+		pg_atomic_write_u32(&failures->unsettled[set - failures->sets], 1);
+	LWLockRelease(&set->lock);
+}
+
+void
+failure_forget(const FailureKey *key)
+{
+	FailureSet *set;
+	Failure	   *entry = lock_entry(key, LW_EXCLUSIVE, &set);
+
+	if (entry != NULL)
+		memset(entry, 0, offsetof(Failure, error));
+	LWLockRelease(&set->lock);
+}
+
+/* Copies of a database's unsettled entries. */
+List *
+failures_unsettled(Oid database, Oid installation)
+{
+	List *copies = NIL;
+
+	failures_attach();
+	for (int i = 0; i < SETS; i++)
+	{
+		FailureSet *set = &failures->sets[i];
+		bool		any = false;
+
+		if (pg_atomic_read_u32(&failures->unsettled[i]) == 0)
+			continue;
+		LWLockAcquire(&set->lock, LW_SHARED);
+		for (int way = 0; way < WAYS; way++)
+		{
+			Failure *entry = &set->entries[way];
+
+			any |= entry->unsettled;
+			if (entry->unsettled && entry->key.database == database &&
+				entry->key.installation == installation)
+				copies = lappend(copies,
+								 memcpy(palloc(sizeof(Failure)), entry, sizeof(Failure)));
+		}
+		if (!any)
+			pg_atomic_write_u32(&failures->unsettled[i], 0);
+		LWLockRelease(&set->lock);
+	}
+	return copies;
+}
+
+/* Says, before a transaction rolls back, that its messages are not to blame. */
+void
+failure_excuse(TransactionId xid)
+{
+	uint32 slot = pg_atomic_fetch_add_u32(&failures->next_excuse, 1) % EXCUSES;
+
+	pg_atomic_write_u32(&failures->excuses[slot], xid);
+}
+
+bool
+failure_is_excused(TransactionId xid)
+{
+	failures_attach();
+	for (int i = 0; i < EXCUSES; i++)
+	{
+		if (pg_atomic_read_u32(&failures->excuses[i]) == xid)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,40 @@
+/*
+ * failures.h
+ *	  How often the receive of a message has been undone.
+ */
+#ifndef BROKER_FAILURES_H
+#define BROKER_FAILURES_H
+
+#include "shmem/registry.h"
+
+/* A message as it stands in a ready lane.  Rewriting it gives it a new key. */
+typedef struct FailureKey
+{
+	Oid	  database;
+	Oid	  installation;
+	int64 place;
+} FailureKey;
+
+typedef struct Failure
+{
+	FailureKey	  key; /* database is invalid if the entry is free */
+	int32		  queue;
+	uint32		  generation; /* of the queue; switching it on starts the count again */
+	int16		  lane;
+	bool		  alone;	 /* the last failure was of this message by itself */
+	bool		  unsettled; /* the housekeeper has something to make durable */
+	int32		  count;
+	TransactionId xid; /* the last receive that is accounted for */
+	TimestampTz	  time;
+	char		  error[ERROR_TEXT_BYTES];
+} Failure;
+
+extern void	 failures_attach(void);
+extern bool	 failure_read(const FailureKey *key, Failure *copy);
+extern void	 failure_write(const Failure *failure);
+extern void	 failure_forget(const FailureKey *key);
+extern List *failures_unsettled(Oid database, Oid installation);
+extern void	 failure_excuse(TransactionId xid);
+extern bool	 failure_is_excused(TransactionId xid);
+
+#endif

@@ -1,0 +1,303 @@
+/*
+ * hints.c
+ *	  Where the live entries of an index range are.
+ *
+ * Invariant: each entry of a track that is live, or may yet become so, is at
+ * or above the track's mark, or inside a span that describes it, or has not
+ * been announced yet.  An inserter announces its entries after it has put them
+ * in the index and before it commits.
+ *
+ * Readers copy a hint, walk the index (store/walk.c) and publish a better
+ * hint.  The danger is an entry that enters the index behind a walk in
+ * progress.  If its position is above all that were announced before the walk
+ * began, the publisher keeps the mark below it by not passing that "newest"
+ * position.  Otherwise the announcement is late, and leaves its position in
+ * "late" for the publisher to respect.
+ *
+ * Hints live in two fixed, set-associative caches.  A track without a hint is
+ * walked from its start.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "port/atomics.h"
+#include "storage/spin.h"
+
+#include "shmem/area.h"
+#include "shmem/hints.h"
+
+#define WAYS 4
+#define LANE_SETS 256
+#define LINE_SETS 2048
+#define LINE_SPANS 6
+#define UNDO_COUNTERS 1024
+
+typedef struct Track
+{
+	TrackKey key; /* epoch 0 if unused */
+	int64	 mark;
+	int64	 newest;
+	int64	 late; /* lowest late announcement since the last publication */
+	uint64	 version;
+	uint64	 announcements;
+	uint32	 last_used;
+	int16	 nspans;
+	bool	 drained;
+} Track;
+
+typedef struct TrackSet
+{
+	slock_t mutex; /* guards the set and the spans of its tracks */
+	uint32	clock;
+	Track	tracks[WAYS];
+} TrackSet;
+
+typedef struct Hints
+{
+	TrackSet		 lanes[LANE_SETS];
+	TrackSet		 lines[LINE_SETS];
+	Span			 lane_spans[LANE_SETS][WAYS][HINT_MAX_SPANS];
+	Span			 line_spans[LINE_SETS][WAYS][LINE_SPANS];
+	pg_atomic_uint32 undo_counts[UNDO_COUNTERS];
+} Hints;
+
+/* A locked set, and the wanted track if the set has it. */
+typedef struct Place
+{
+	TrackSet *set;
+	Span	 *set_spans;
+	int		  capacity;
+	Track	 *track;
+	Span	 *spans;
+} Place;
+
+static Hints *hints;
+
+static void
+initialize(void *address)
+{
+	Hints *all = address;
+
+	for (int i = 0; i < LANE_SETS; i++)
+		SpinLockInit(&all->lanes[i].mutex);
+	for (int i = 0; i < LINE_SETS; i++)
+		SpinLockInit(&all->lines[i].mutex);
+	for (int i = 0; i < UNDO_COUNTERS; i++)
+		pg_atomic_init_u32(&all->undo_counts[i], 0);
+}
+
+static inline void
+attach(void)
+{
+	if (unlikely(hints == NULL))
+		hints = area_part(AREA_HINTS, sizeof(Hints), initialize);
+}
+
+static void
+choose_way(Place *place, int way)
+{
+	place->track = &place->set->tracks[way];
+	place->spans = place->set_spans + (Size) way * place->capacity;
+}
+
+static void
+lock_place(const TrackKey *key, Place *place)
+{
+	uint32 hash = murmurhash32(key->epoch * 0x9E3779B1 + (uint32) key->queue);
+
+	hash = murmurhash32(hash ^ (uint32) key->id ^ (uint32) (key->id >> 32));
+	attach();
+	if (key->is_line)
+	{
+		place->set = &hints->lines[hash % LINE_SETS];
+		place->set_spans = hints->line_spans[hash % LINE_SETS][0];
+		place->capacity = LINE_SPANS;
+	}
+	else
+	{
+		place->set = &hints->lanes[hash % LANE_SETS];
+		place->set_spans = hints->lane_spans[hash % LANE_SETS][0];
+		place->capacity = HINT_MAX_SPANS;
+	}
+	place->track = NULL;
+
+	SpinLockAcquire(&place->set->mutex);
+	for (int way = 0; way < WAYS; way++)
+	{
+		const TrackKey *other = &place->set->tracks[way].key;
+
+		if (other->id == key->id && other->queue == key->queue &&
+			other->epoch == key->epoch)
+		{
+			choose_way(place, way);
+			break;
+		}
+	}
+}
+
+/*
+ * Gives the least recently used way to the key.  The versions of a set only
+ * rise, so a copy read before an eviction can never be published after it.
+ */
+static void
+evict(const TrackKey *key, Place *place)
+{
+	TrackSet *set = place->set;
+	uint64	  version = 0;
+	int		  victim = 0;
+
+	for (int way = 0; way < WAYS; way++)
+	{
+		version = Max(version, set->tracks[way].version);
+		if (set->clock - set->tracks[way].last_used >
+			set->clock - set->tracks[victim].last_used)
+			victim = way;
+	}
+	choose_way(place, victim);
+	*place->track = (Track){.key = *key,
+							.mark = PG_INT64_MIN,
+							.newest = PG_INT64_MIN,
+							.late = PG_INT64_MAX,
+							.version = version + 1};
+}
+
+/*
+ * Copies a track's hint.  Returns false if there is none; the copy then says
+ * to walk everything, and cannot be published.
+ */
+bool
+hint_read(const TrackKey *key, Hint *hint, bool create)
+{
+	Place  place;
+	Track *track;
+
+	lock_place(key, &place);
+	if (place.track == NULL && create)
+		evict(key, &place);
+	track = place.track;
+	hint->capacity = place.capacity;
+	if (track != NULL)
+	{
+		track->last_used = ++place.set->clock;
+		hint->mark = track->mark;
+		hint->newest = track->newest;
+		hint->version = track->version;
+		hint->announcements = track->announcements;
+		hint->drained = track->drained;
+		hint->nspans = track->nspans;
+		for (int i = 0; i < track->nspans; i++)
+			hint->spans[i] = place.spans[i];
+	}
+	else
+	{
+		hint->mark = hint->newest = PG_INT64_MIN;
+		hint->drained = false;
+		hint->nspans = 0;
+	}
+	SpinLockRelease(&place.set->mutex);
+	return track != NULL;
+}
+
+/*
+ * Stores a copy whose mark, spans and "drained" a walk has improved, unless
+ * somebody else got there first.
+ */
+void
+hint_publish(const TrackKey *key, const Hint *hint)
+{
+	Place  place;
+	Track *track;
+
+	lock_place(key, &place);
+	track = place.track;
+	if (track != NULL && track->version == hint->version)
+	{
+		bool undisturbed = track->announcements == hint->announcements;
+
+		track->mark = hint->mark;
+		if (!undisturbed && track->mark > hint->newest)
+			track->mark = hint->newest + 1;
+		if (!undisturbed)
+			track->mark = Min(track->mark, track->late);
+		if (track->mark > track->newest)
+			track->newest = track->mark - 1;
+		track->drained = hint->drained && undisturbed;
+		track->late = PG_INT64_MAX;
+		track->version++;
+		track->nspans = 0;
+		for (int i = 0; i < hint->nspans; i++)
+		{
+			if (hint->spans[i].first < track->mark)
+				place.spans[track->nspans++] = hint->spans[i];
+		}
+	}
+	SpinLockRelease(&place.set->mutex);
+}
+
+/* Makes the spans cover a range below the mark, or else lowers the mark. */
+static void
+reopen(Place *place, int64 first, int64 last)
+{
+	Track *track = place->track;
+
+	track->version++;
+	if (track->nspans < place->capacity)
+	{
+		place->spans[track->nspans++] =
+			(Span){.first = first, .last = last, .kind = SPAN_OPEN};
+		return;
+	}
+	for (int i = 0; i < track->nspans; i++)
+	{
+		Span *span = &place->spans[i];
+
+		if (span->kind == SPAN_OPEN)
+		{
+			span->first = Min(span->first, first);
+			span->last = Max(span->last, last);
+			return;
+		}
+	}
+	track->mark = first;
+}
+
+/* Reports that entries from first to last have been put in the index. */
+void
+hint_announce(const TrackKey *key, int64 first, int64 last)
+{
+	Place  place;
+	Track *track;
+
+	lock_place(key, &place);
+	track = place.track;
+	if (track != NULL)
+	{
+		if (first < track->mark)
+			reopen(&place, first, last);
+		else if (first <= track->newest)
+			track->late = Min(track->late, first);
+		track->newest = Max(track->newest, last);
+		track->announcements++;
+		track->drained = false;
+	}
+	SpinLockRelease(&place.set->mutex);
+}
+
+/*
+ * A SPAN_DELETED names a top-level transaction, so that any number of its
+ * subtransactions share one span.  The span holds only while this count stands
+ * still: it moves when a subtransaction that deleted something rolls back.
+ */
+uint32
+hint_undo_count(TransactionId top)
+{
+	attach();
+	return pg_atomic_read_u32(&hints->undo_counts[top % UNDO_COUNTERS]);
+}
+
+void
+hint_count_undo(TransactionId top)
+{
+	attach();
+	pg_atomic_fetch_add_u32(&hints->undo_counts[top % UNDO_COUNTERS], 1);
+}

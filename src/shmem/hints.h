@@ -1,0 +1,57 @@
+/*
+ * hints.h
+ *	  Where the live entries of an index range are.
+ */
+#ifndef BROKER_HINTS_H
+#define BROKER_HINTS_H
+
+#define HINT_MAX_SPANS 32
+
+/* A track is the entries of an index that share a prefix, by position. */
+typedef struct TrackKey
+{
+	uint32 epoch; /* unique to a database and its contents */
+	int32  queue;
+	int64  id; /* a lane or a line */
+	bool   is_line;
+} TrackKey;
+
+/* Why the entries of a span were left behind. */
+typedef enum SpanKind
+{
+	SPAN_OPEN,	   /* for no lasting reason: always look */
+	SPAN_INSERTED, /* transaction "owner" is inserting them */
+	SPAN_DELETED,  /* transaction "owner" is deleting them */
+	SPAN_LINE	   /* they belong to line "owner", which could not be read */
+} SpanKind;
+
+typedef struct Span
+{
+	int64	 first;
+	int64	 last;
+	int64	 owner;
+	uint32	 undo_count; /* for SPAN_DELETED, see hint_undo_count() */
+	SpanKind kind;
+} Span;
+
+/* A private copy of what is known about a track. */
+typedef struct Hint
+{
+	int64  mark;
+	int64  newest; /* the highest position announced */
+	uint64 version;
+	uint64 announcements;
+	bool   drained; /* there is no entry at or above the mark */
+	int	   capacity;
+	int	   nspans;
+	Span   spans[HINT_MAX_SPANS];
+} Hint;
+
+extern bool hint_read(const TrackKey *key, Hint *hint, bool create);
+extern void hint_publish(const TrackKey *key, const Hint *hint);
+extern void hint_announce(const TrackKey *key, int64 first, int64 last);
+
+extern uint32 hint_undo_count(TransactionId top);
+extern void	  hint_count_undo(TransactionId top);
+
+#endif

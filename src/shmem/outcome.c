@@ -1,0 +1,231 @@
+/*
+ * outcome.c
+ *	  Signals that wait for the end of the transaction.
+ *
+ * A signal too many costs somebody a look at an empty queue, and one too few
+ * leaves work lying.  So nothing here is forgotten when a subtransaction rolls
+ * back.  All that can fail is done beforehand; the callbacks only signal.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "shmem/hints.h"
+#include "shmem/outcome.h"
+#include "shmem/workers.h"
+
+/* What this transaction has done to one queue. */
+typedef struct Touch
+{
+	SharedQueue *queue;
+	GroupSet	 groups;	/* that it gave messages */
+	int			 ungrouped; /* messages that it gave and that have no group */
+	bool		 removed;	/* a rollback would put messages back */
+	bool		 wake_all;
+} Touch;
+
+static SharedDatabase *my_database;
+
+static bool			 pending;
+static Touch		*touches;
+static int			 ntouches;
+static int			 touches_allocated;
+static TimestampTz	 earliest_due = NEVER;
+static TimestampTz	 earliest_restored = NEVER;
+static bool			 review;
+static bool			 foreign_write;
+static TransactionId preparing;
+
+/* The newest subtransaction to have removed a row. */
+static SubTransactionId last_remover;
+
+void
+outcome_set_database(SharedDatabase *database)
+{
+	wakeup_attach();
+	(void) hint_undo_count(InvalidTransactionId);
+	my_database = database;
+}
+
+static Touch *
+touch(SharedQueue *queue)
+{
+	for (int i = ntouches - 1; i >= 0; i--)
+	{
+		if (touches[i].queue == queue)
+			return &touches[i];
+	}
+	if (ntouches == touches_allocated)
+	{
+		int count = Max(8, touches_allocated * 2);
+
+		touches = touches ? repalloc(touches, count * sizeof(Touch)) :
+							MemoryContextAlloc(TopMemoryContext, count * sizeof(Touch));
+		touches_allocated = count;
+	}
+	pending = true;
+	touches[ntouches] = (Touch){.queue = queue};
+	return &touches[ntouches++];
+}
+
+/* Messages were added for a group, or for no group if the set is empty. */
+void
+outcome_arrival(SharedQueue *queue, GroupSet group, int count)
+{
+	Touch *entry = touch(queue);
+
+	entry->groups |= group;
+	if (group == 0)
+		entry->ungrouped = Min(entry->ungrouped + count, BROKER_MAX_READERS);
+}
+
+/* A group of the queue was locked. */
+void
+outcome_lock(SharedQueue *queue)
+{
+	(void) touch(queue);
+}
+
+/* A message of the queue is about to be deleted or, given NULL, a task. */
+void
+outcome_removal(SharedQueue *queue)
+{
+	if (queue != NULL)
+		touch(queue)->removed = true;
+	pending = true;
+	last_remover = Max(last_remover, GetCurrentSubTransactionId());
+}
+
+/* Every waiter must look again: the queue or its services have changed. */
+void
+outcome_wake_all(SharedQueue *queue)
+{
+	touch(queue)->wake_all = true;
+}
+
+/* Something that falls due then was added. */
+void
+outcome_due(TimestampTz due)
+{
+	pending = true;
+	earliest_due = Min(earliest_due, due);
+}
+
+/* Something that falls due then is about to be removed. */
+void
+outcome_due_on_rollback(TimestampTz due)
+{
+	pending = true;
+	earliest_restored = Min(earliest_restored, due);
+}
+
+/* The housekeeper must read the definitions again. */
+void
+outcome_review(void)
+{
+	outcome_due(0);
+	review = true;
+}
+
+/*
+ * Rows are being written by SQL, as in a restore, and nobody announces them.
+ * The database forgets its hints and sleeps until its next broker call.
+ */
+void
+outcome_foreign_write(void)
+{
+	pending = foreign_write = true;
+	registry_forget_hints(my_database);
+	SpinLockAcquire(&my_database->mutex);
+	my_database->awake = false;
+	SpinLockRelease(&my_database->mutex);
+}
+
+static void
+signal_commit(void)
+{
+	for (int i = 0; i < ntouches; i++)
+	{
+		Touch *entry = &touches[i];
+		int	   takers = pg_popcount64(entry->groups) + entry->ungrouped;
+
+		if (entry->wake_all)
+			wakeup_signal(entry->queue, entry->queue->takers, ALL_GROUPS);
+		if (takers > 0)
+			wakeup_signal(entry->queue, takers, entry->groups);
+		wakeup_released(entry->queue);
+	}
+	if (earliest_due != NEVER)
+		workers_call_housekeeper(my_database, earliest_due, review);
+}
+
+static void
+signal_rollback(bool rows_return)
+{
+	for (int i = 0; i < ntouches; i++)
+	{
+		if (rows_return && touches[i].removed)
+			wakeup_signal(touches[i].queue, 1, ALL_GROUPS);
+		wakeup_released(touches[i].queue);
+	}
+	if (rows_return && earliest_restored != NEVER)
+		workers_call_housekeeper(my_database, earliest_restored, false);
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (!pending)
+		return;
+
+	switch (event)
+	{
+		case XACT_EVENT_COMMIT:
+			signal_commit();
+			break;
+		case XACT_EVENT_ABORT:
+			signal_rollback(last_remover != InvalidSubTransactionId);
+			break;
+		case XACT_EVENT_PRE_PREPARE:
+			preparing = GetTopTransactionId();
+			return;
+		case XACT_EVENT_PREPARE:
+			if (!workers_watch_prepared(my_database, preparing))
+				workers_call_housekeeper(my_database, 0, true);
+			break;
+		default:
+			return;
+	}
+	if (foreign_write)
+		outcome_foreign_write();
+
+	pending = review = foreign_write = false;
+	ntouches = 0;
+	earliest_due = earliest_restored = NEVER;
+	last_remover = InvalidSubTransactionId;
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+					  void *arg)
+{
+	bool rows_return = last_remover >= subid;
+
+	if (!pending || event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	if (rows_return)
+	{
+		hint_count_undo(GetTopTransactionIdIfAny());
+		last_remover = parent;
+	}
+	signal_rollback(rows_return);
+}
+
+void
+outcome_init(void)
+{
+	RegisterXactCallback(at_transaction_end, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
+}

@@ -1,0 +1,21 @@
+/*
+ * outcome.h
+ *	  Signals that wait for the end of the transaction.
+ */
+#ifndef BROKER_OUTCOME_H
+#define BROKER_OUTCOME_H
+
+#include "shmem/wakeup.h"
+
+extern void outcome_init(void);
+extern void outcome_set_database(SharedDatabase *database);
+extern void outcome_arrival(SharedQueue *queue, GroupSet group, int count);
+extern void outcome_lock(SharedQueue *queue);
+extern void outcome_removal(SharedQueue *queue);
+extern void outcome_wake_all(SharedQueue *queue);
+extern void outcome_due(TimestampTz due);
+extern void outcome_due_on_rollback(TimestampTz due);
+extern void outcome_review(void);
+extern void outcome_foreign_write(void);
+
+#endif

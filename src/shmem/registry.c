@@ -1,0 +1,251 @@
+/*
+ * registry.c
+ *	  Shared state of each database and each queue in use.
+ *
+ * Entries are reused but never freed, so a pointer to one always points to an
+ * entry of that type.  A queue's entry is removed only once its definition is
+ * gone, and a database's once the database is.
+ */
+#include "postgres.h"
+
+#include "shmem/registry.h"
+
+typedef struct Registry
+{
+	LWLock			 lock;
+	dsa_pointer		 databases;
+	dsa_pointer		 free_databases;
+	dsa_pointer		 free_queues;
+	pg_atomic_uint32 last_epoch;
+} Registry;
+
+static Registry *registry;
+
+static void
+initialize(void *address)
+{
+	Registry *new = address;
+
+	area_init_lock(&new->lock);
+	pg_atomic_init_u32(&new->last_epoch, 0);
+}
+
+static void
+lock_registry(LWLockMode mode)
+{
+	if (registry == NULL)
+		registry = area_part(AREA_REGISTRY, sizeof(Registry), initialize);
+	LWLockAcquire(&registry->lock, mode);
+}
+
+static SharedDatabase *
+add_database(Oid oid)
+{
+	SharedDatabase *database = area_address(registry->free_databases);
+
+	if (database != NULL)
+		registry->free_databases = database->next;
+	else
+	{
+		dsa_pointer pointer = area_allocate(sizeof(SharedDatabase));
+
+		database = area_address(pointer);
+		database->self = pointer;
+		pg_atomic_init_u32(&database->epoch, 0);
+		SpinLockInit(&database->mutex);
+	}
+	database->oid = oid;
+	database->installation = InvalidOid;
+	database->awake = database->wake_on_sight = database->review = false;
+	database->due = NEVER;
+	database->nprepared = database->ntidy = 0;
+	database->not_before = 0;
+	registry_forget_hints(database);
+	database->next = registry->databases;
+	registry->databases = database->self;
+	return database;
+}
+
+SharedDatabase *
+registry_database(Oid oid)
+{
+	SharedDatabase *database;
+
+	lock_registry(LW_EXCLUSIVE);
+	database = area_address(registry->databases);
+	while (database != NULL && database->oid != oid)
+		database = area_address(database->next);
+	if (database == NULL)
+		database = add_database(oid);
+	LWLockRelease(&registry->lock);
+	return database;
+}
+
+/* A new installation inherits nothing, and sleeps until its first call. */
+void
+registry_set_installation(SharedDatabase *database, Oid installation)
+{
+	lock_registry(LW_EXCLUSIVE);
+	if (database->installation != installation)
+	{
+		database->installation = installation;
+		registry_forget_hints(database);
+		SpinLockAcquire(&database->mutex);
+		database->awake = false;
+		database->ntidy = 0;
+		SpinLockRelease(&database->mutex);
+		for (SharedQueue *queue = area_address(database->queues); queue != NULL;
+			 queue = area_address(queue->next))
+			pg_atomic_write_u32(&queue->stopped, 0);
+	}
+	LWLockRelease(&registry->lock);
+}
+
+void
+registry_forget_hints(SharedDatabase *database)
+{
+	uint32 epoch;
+
+	do
+		epoch = pg_atomic_add_fetch_u32(&registry->last_epoch, 1);
+	while (epoch == 0);
+	pg_atomic_write_u32(&database->epoch, epoch);
+}
+
+static SharedQueue *
+add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
+{
+	SharedQueue *queue = area_address(registry->free_queues);
+
+	if (queue != NULL)
+		registry->free_queues = queue->next;
+	else
+	{
+		dsa_pointer pointer = area_allocate(sizeof(SharedQueue));
+
+		queue = area_address(pointer);
+		queue->self = pointer;
+		pg_atomic_init_u64(&queue->lanes, 0);
+		pg_atomic_init_u32(&queue->stopped, 0);
+		pg_atomic_init_u32(&queue->contended, 0);
+		area_init_lock(&queue->lock);
+	}
+	queue->uuid = *uuid;
+	queue->id = id;
+	pg_atomic_write_u64(&queue->lanes, 0);
+	pg_atomic_write_u32(&queue->stopped, 0);
+
+	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+	memset(&queue->first_waiter, 0,
+		   sizeof(SharedQueue) - offsetof(SharedQueue, first_waiter));
+	queue->first_waiter = -1;
+	LWLockRelease(&queue->lock);
+
+	queue->next = database->queues;
+	database->queues = queue->self;
+	return queue;
+}
+
+SharedQueue *
+registry_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
+{
+	SharedQueue *queue;
+
+	lock_registry(LW_EXCLUSIVE);
+	queue = area_address(database->queues);
+	while (queue != NULL &&
+		   (queue->id != id || memcmp(&queue->uuid, uuid, UUID_LEN) != 0))
+		queue = area_address(queue->next);
+	if (queue == NULL)
+		queue = add_queue(database, uuid, id);
+	LWLockRelease(&registry->lock);
+	return queue;
+}
+
+List *
+registry_databases(void)
+{
+	List *databases = NIL;
+
+	lock_registry(LW_SHARED);
+	for (SharedDatabase *database = area_address(registry->databases); database != NULL;
+		 database = area_address(database->next))
+		databases = lappend(databases, database);
+	LWLockRelease(&registry->lock);
+	return databases;
+}
+
+List *
+registry_queues(SharedDatabase *database)
+{
+	List *queues = NIL;
+
+	lock_registry(LW_SHARED);
+	for (SharedQueue *queue = area_address(database->queues); queue != NULL;
+		 queue = area_address(queue->next))
+		queues = lappend(queues, queue);
+	LWLockRelease(&registry->lock);
+	return queues;
+}
+
+/* Switches a queue's entry off, and frees it unless somebody still uses it. */
+static void
+remove_queue(SharedDatabase *database, SharedQueue *queue)
+{
+	dsa_pointer *link = &database->queues;
+	bool		 in_use;
+
+	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+	queue->monitored = false;
+	queue->max_readers = 0;
+	queue->wanted_since = 0;
+	in_use = queue->waiters > 0 || queue->readers > 0;
+	LWLockRelease(&queue->lock);
+	if (in_use)
+		return;
+
+	while (DsaPointerIsValid(*link) && *link != queue->self)
+		link = &((SharedQueue *) area_address(*link))->next;
+	if (DsaPointerIsValid(*link))
+	{
+		*link = queue->next;
+		queue->next = registry->free_queues;
+		registry->free_queues = queue->self;
+	}
+}
+
+void
+registry_remove_queue(SharedDatabase *database, SharedQueue *queue)
+{
+	lock_registry(LW_EXCLUSIVE);
+	remove_queue(database, queue);
+	LWLockRelease(&registry->lock);
+}
+
+/* For the launcher, once the database is dropped and its workers are gone. */
+void
+registry_remove_database(SharedDatabase *database)
+{
+	dsa_pointer *link;
+	SharedQueue *queue;
+
+	lock_registry(LW_EXCLUSIVE);
+	queue = area_address(database->queues);
+	while (queue != NULL)
+	{
+		SharedQueue *next = area_address(queue->next);
+
+		remove_queue(database, queue);
+		queue = next;
+	}
+	if (!DsaPointerIsValid(database->queues))
+	{
+		link = &registry->databases;
+		while (*link != database->self)
+			link = &((SharedDatabase *) area_address(*link))->next;
+		*link = database->next;
+		database->next = registry->free_databases;
+		registry->free_databases = database->self;
+	}
+	LWLockRelease(&registry->lock);
+}

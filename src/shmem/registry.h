@@ -1,0 +1,127 @@
+/*
+ * registry.h
+ *	  Shared state of each database and each queue in use.
+ *
+ * Lock order: the workers' lock, the registry's lock, a queue's lock, and last
+ * a database's mutex.
+ */
+#ifndef BROKER_REGISTRY_H
+#define BROKER_REGISTRY_H
+
+#include "nodes/pg_list.h"
+#include "port/atomics.h"
+#include "storage/spin.h"
+#include "utils/uuid.h"
+
+#include "broker.h"
+#include "shmem/area.h"
+
+#define MAX_WATCHED_PREPARED 32
+#define MAX_TIDY_REQUESTS 256
+#define ERROR_TEXT_BYTES 512
+
+/* A line whose messages are in the readers' way. */
+typedef struct TidyRequest
+{
+	int32 queue;
+	int64 line;
+} TidyRequest;
+
+typedef struct SharedDatabase
+{
+	/* Guarded by the registry's lock. */
+	dsa_pointer self;
+	dsa_pointer next;
+	dsa_pointer queues;
+	Oid			oid;
+	Oid			installation; /* tells one CREATE EXTENSION from the next */
+
+	pg_atomic_uint32 epoch; /* part of the key of every hint */
+
+	/* Guarded by mutex. */
+	slock_t		  mutex;
+	bool		  awake;		 /* workers may run; false during a restore */
+	bool		  wake_on_sight; /* the server has started: wake if the broker is there */
+	bool		  review;		 /* definitions or unknown rows have changed */
+	TimestampTz	  due;			 /* when the housekeeper is next needed */
+	int			  nprepared;
+	TransactionId prepared[MAX_WATCHED_PREPARED];
+	int			  ntidy;
+	TidyRequest	  tidy[MAX_TIDY_REQUESTS];
+
+	/* Guarded by the workers' lock. */
+	struct Latch *housekeeper;
+	bool		  has_housekeeper; /* running or starting */
+	TimestampTz	  not_before;
+} SharedDatabase;
+
+/* Why a queue that wants a reader has not got one. */
+typedef enum ReaderDelay
+{
+	DELAY_NONE,
+	DELAY_NO_WORKER,
+	DELAY_FAILED
+} ReaderDelay;
+
+/* The message that stopped a queue. */
+typedef struct Culprit
+{
+	int64	  queuing_order;
+	pg_uuid_t handle; /* nil for a one-way message */
+	int32	  failures;
+	char	  error[ERROR_TEXT_BYTES];
+} Culprit;
+
+typedef struct SharedQueue
+{
+	/* Guarded by the registry's lock. */
+	dsa_pointer self;
+	dsa_pointer next;
+	pg_uuid_t	uuid;
+	int32		id;
+
+	/* One bit for each lane that may have messages; see store/lanes.c. */
+	pg_atomic_uint64 lanes;
+
+	/* The queue's generation, if a poison message has stopped it; else 0. */
+	pg_atomic_uint32 stopped;
+
+	/* Somebody has passed over a locked group, and wants to hear of its release. */
+	pg_atomic_uint32 contended;
+
+	/* Guarded by lock.  The counts may be read without it, as hints. */
+	LWLock	lock;
+	int		first_waiter; /* -1 if none */
+	int		waiters;
+	int		takers; /* the waiters that have no filter */
+	Culprit culprit;
+
+	/* Activation settings, as the housekeeper last read them. */
+	bool		monitored;
+	int			max_readers; /* 0 while nothing may be activated */
+	Oid			relation;
+	NameData	role;
+	TimestampTz settings_time;
+
+	int			readers;	  /* running or starting */
+	TimestampTz wanted_since; /* 0 unless another reader is wanted */
+	TimestampTz not_before;
+	int			failures; /* of readers, in a row */
+	ReaderDelay delay;
+	TimestampTz last_activated;
+	TimestampTz last_empty;
+	bool		error_unlogged; /* error is not yet in broker.errors */
+	char		error[ERROR_TEXT_BYTES];
+} SharedQueue;
+
+extern SharedDatabase *registry_database(Oid oid);
+extern void			registry_set_installation(SharedDatabase *database, Oid installation);
+extern void			registry_forget_hints(SharedDatabase *database);
+extern SharedQueue *registry_queue(SharedDatabase *database, const pg_uuid_t *uuid,
+								   int32 id);
+extern List		   *registry_databases(void);
+extern List		   *registry_queues(SharedDatabase *database);
+extern void			registry_remove_queue(SharedDatabase *database, SharedQueue *queue);
+extern void			registry_remove_database(SharedDatabase *database);
+
+#endif

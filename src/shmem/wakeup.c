@@ -1,0 +1,228 @@
+/*
+ * wakeup.c
+ *	  Waiting for a queue, and waking those who wait.
+ *
+ * A waiter first listens, then looks at the queue, then sleeps.  A sender
+ * first commits, then looks for listeners.  So either the waiter sees the
+ * message or the sender sees the waiter.
+ *
+ * A signal wakes one taker for each group that has work, and asks for another
+ * reader if there are too few.  A taker that leaves without having acted on
+ * its signal passes it on.
+ */
+#include "postgres.h"
+
+#include "storage/ipc.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "shmem/wakeup.h"
+#include "shmem/workers.h"
+
+/* Nobody sleeps for longer, in case a wake-up had no sender. */
+#define RECHECK_MS 1000
+
+/* One for each backend, guarded by the lock of the queue it listens to. */
+typedef struct Waiter
+{
+	int		   next;
+	WaiterKind kind;
+	GroupSet   groups;
+	bool	   signalled;
+	Latch	  *latch;
+} Waiter;
+
+static Waiter	   *waiters;
+static SharedQueue *listening_to;
+static bool unanswered; /* a signal ended the last sleep, and has not been acted on */
+
+static void
+initialize(void *address)
+{
+}
+
+static void
+unlisten_at_exit(int code, Datum arg)
+{
+	wakeup_unlisten();
+}
+
+void
+wakeup_attach(void)
+{
+	if (likely(waiters != NULL))
+		return;
+	(void) workers_shared();
+	waiters = area_part(AREA_WAKEUP, sizeof(Waiter) * MaxBackends, initialize);
+	before_shmem_exit(unlisten_at_exit, 0);
+}
+
+/* The caller must see to it that wakeup_unlisten() follows, even on error. */
+void
+wakeup_listen(SharedQueue *queue, WaiterKind kind, GroupSet groups)
+{
+	Waiter *me = &waiters[MyProcNumber];
+	int	   *link = &queue->first_waiter;
+
+	wakeup_unlisten();
+	*me = (Waiter){.kind = kind, .groups = groups, .latch = MyLatch};
+
+	/* The newest listener is the warmest, but idle readers should time out. */
+	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+	while (kind == WAITER_IDLE_READER && *link >= 0 &&
+		   waiters[*link].kind != WAITER_IDLE_READER)
+		link = &waiters[*link].next;
+	me->next = *link;
+	*link = MyProcNumber;
+	queue->waiters++;
+	queue->takers += kind != WAITER_FILTERED;
+	listening_to = queue;
+
+	/* If this reader finds more work than it can take, it will ask again. */
+	if (kind != WAITER_FILTERED && workers_is_reader_of(queue))
+	{
+		queue->wanted_since = 0;
+		queue->delay = DELAY_NONE;
+	}
+	LWLockRelease(&queue->lock);
+}
+
+void
+wakeup_sleep(TimestampTz deadline)
+{
+	static uint32 event;
+	Waiter		 *me = &waiters[MyProcNumber];
+	TimestampTz	  now = GetCurrentTimestamp();
+
+	deadline = Min(deadline, now + MILLISECONDS(RECHECK_MS));
+	if (!me->signalled)
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 TimestampDifferenceMilliseconds(now, deadline),
+						 named_wait_event(&event, "BrokerReceive"));
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+
+	LWLockAcquire(&listening_to->lock, LW_EXCLUSIVE);
+	unanswered = me->signalled;
+	me->signalled = false;
+	LWLockRelease(&listening_to->lock);
+}
+
+/* The caller has looked at the queue since it last slept. */
+void
+wakeup_answered(void)
+{
+	unanswered = false;
+}
+
+void
+wakeup_unlisten(void)
+{
+	SharedQueue *queue = listening_to;
+	Waiter		*me;
+	int			*link;
+
+	if (queue == NULL)
+		return;
+	me = &waiters[MyProcNumber];
+
+	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+	for (link = &queue->first_waiter; *link != MyProcNumber; link = &waiters[*link].next)
+		;
+	*link = me->next;
+	queue->waiters--;
+	queue->takers -= me->kind != WAITER_FILTERED;
+	listening_to = NULL;
+	LWLockRelease(&queue->lock);
+
+	if ((me->signalled || unanswered) && me->kind != WAITER_FILTERED)
+		wakeup_signal(queue, 1, 0);
+	unanswered = false;
+}
+
+static bool
+has_room_for_reader(const SharedQueue *queue)
+{
+	return queue->readers < queue->max_readers && queue->wanted_since == 0;
+}
+
+/* Would a signal put anybody to work? */
+bool
+wakeup_has_takers(const SharedQueue *queue)
+{
+	return queue->takers > 0 || has_room_for_reader(queue);
+}
+
+/* Wakes that many takers, and the filtered waiters for those groups. */
+void
+wakeup_signal(SharedQueue *queue, int takers, GroupSet groups)
+{
+	Latch *latches[16];
+	int	   nlatches = 0;
+	bool   want_reader;
+
+	pg_memory_barrier();
+	if (queue->waiters == 0 && !has_room_for_reader(queue))
+		return;
+
+	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+	for (int i = queue->first_waiter; i >= 0; i = waiters[i].next)
+	{
+		Waiter *waiter = &waiters[i];
+
+		if (waiter->signalled)
+			continue;
+		if (waiter->kind == WAITER_FILTERED ? (waiter->groups & groups) == 0 :
+											  takers == 0)
+			continue;
+		if (waiter->kind != WAITER_FILTERED)
+			takers--;
+		waiter->signalled = true;
+
+		/* A waiter's first act is to take this lock, so wake it afterwards. */
+		if (nlatches < lengthof(latches))
+			latches[nlatches++] = waiter->latch;
+		else
+			SetLatch(waiter->latch);
+	}
+	want_reader = takers > 0 && has_room_for_reader(queue);
+	if (want_reader)
+		queue->wanted_since = GetCurrentTimestamp();
+	LWLockRelease(&queue->lock);
+
+	for (int i = 0; i < nlatches; i++)
+		SetLatch(latches[i]);
+	if (want_reader)
+		workers_wake_launcher();
+}
+
+/*
+ * Asks for a signal when a group of the queue is next released.  Returns true
+ * if the request is new; the group may then have been released just before it,
+ * and the caller must look again.
+ */
+bool
+wakeup_expect_release(SharedQueue *queue)
+{
+	return pg_atomic_exchange_u32(&queue->contended, 1) == 0;
+}
+
+void
+wakeup_released(SharedQueue *queue)
+{
+	pg_memory_barrier();
+	if (pg_atomic_read_u32(&queue->contended) != 0 &&
+		pg_atomic_exchange_u32(&queue->contended, 0) != 0)
+		wakeup_signal(queue, 1, ALL_GROUPS);
+}
+
+/* How many connections wait inside a broker call.  The caller holds the lock. */
+int
+wakeup_count_waiting(SharedQueue *queue)
+{
+	int count = 0;
+
+	for (int i = queue->first_waiter; i >= 0; i = waiters[i].next)
+		count += waiters[i].kind != WAITER_IDLE_READER;
+	return count;
+}

@@ -1,0 +1,214 @@
+/*
+ * workers.c
+ *	  What the launcher and its workers know of each other, and how a backend
+ *	  calls for them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "shmem/workers.h"
+
+#define WARNING_INTERVAL_MS 60000
+
+Worker *MyWorker;
+
+static Workers *workers;
+static bool		preloaded;
+
+static void
+initialize(void *address)
+{
+	area_init_lock(&((Workers *) address)->lock);
+}
+
+Workers *
+workers_shared(void)
+{
+	if (unlikely(workers == NULL))
+		workers =
+			area_part(AREA_WORKERS,
+					  offsetof(Workers, all) + sizeof(Worker) * max_worker_processes,
+					  initialize);
+	return workers;
+}
+
+bool
+workers_is_reader_of(const SharedQueue *queue)
+{
+	return MyWorker != NULL && MyWorker->queue == queue->self;
+}
+
+void
+workers_describe(BackgroundWorker *worker, const char *type, const char *function)
+{
+	memset(worker, 0, sizeof(BackgroundWorker));
+	worker->bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+	worker->bgw_start_time = BgWorkerStart_RecoveryFinished;
+	worker->bgw_restart_time = BGW_NEVER_RESTART;
+	strlcpy(worker->bgw_library_name, "$libdir/broker", sizeof(worker->bgw_library_name));
+	strlcpy(worker->bgw_function_name, function, sizeof(worker->bgw_function_name));
+	strlcpy(worker->bgw_name, type, sizeof(worker->bgw_name));
+	strlcpy(worker->bgw_type, type, sizeof(worker->bgw_type));
+}
+
+static void
+describe_launcher(BackgroundWorker *worker)
+{
+	workers_describe(worker, "broker launcher", "broker_launcher_main");
+	worker->bgw_restart_time = 1;
+}
+
+void
+workers_preload_launcher(void)
+{
+	BackgroundWorker worker;
+
+	preloaded = true;
+	if (IsBinaryUpgrade)
+		return;
+	describe_launcher(&worker);
+	RegisterBackgroundWorker(&worker);
+}
+
+/* Starts the launcher unless that has been done.  Once started, it stays. */
+static void
+start_launcher(void)
+{
+	BackgroundWorker worker;
+	bool			 failed = false;
+
+	if (likely(workers_shared()->launcher_requested) || preloaded || IsBinaryUpgrade ||
+		!IsUnderPostmaster)
+		return;
+
+	describe_launcher(&worker);
+	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
+	if (!workers->launcher_requested)
+	{
+		/* Only a launcher that came up with the server visits every database. */
+		workers->databases_visited = true;
+		workers->launcher_requested = RegisterDynamicBackgroundWorker(&worker, NULL);
+		failed = !workers->launcher_requested;
+	}
+	LWLockRelease(&workers->lock);
+	if (failed)
+		workers_warn_of_shortage();
+}
+
+void
+workers_wake_launcher(void)
+{
+	Latch *latch;
+
+	pg_memory_barrier();
+	latch = workers_shared()->launcher;
+	if (latch != NULL)
+		SetLatch(latch);
+}
+
+void
+workers_warn_of_shortage(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	bool		warn;
+
+	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
+	warn = workers->last_warning == 0 ||
+		   TimestampDifferenceExceeds(workers->last_warning, now, WARNING_INTERVAL_MS);
+	if (warn)
+		workers->last_warning = now;
+	LWLockRelease(&workers->lock);
+
+	if (warn)
+		ereport(WARNING,
+				(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				 errmsg("broker is short of background worker slots"),
+				 errdetail("Activation and timers wait their turn.  No message is lost."),
+				 errhint("Consider increasing \"max_worker_processes\".")));
+}
+
+/* The launcher looks again whenever a housekeeper leaves. */
+static void
+call(SharedDatabase *database)
+{
+	Latch *latch;
+
+	pg_memory_barrier();
+	latch = database->housekeeper;
+	if (latch != NULL)
+		SetLatch(latch);
+	else
+		workers_wake_launcher();
+}
+
+/* Lets the database's workers run.  Every call by a user comes through here. */
+void
+workers_wake_database(SharedDatabase *database)
+{
+	if (unlikely(!database->awake) && !IsBinaryUpgrade)
+	{
+		SpinLockAcquire(&database->mutex);
+		database->awake = database->review = true;
+		database->due = 0;
+		SpinLockRelease(&database->mutex);
+		call(database);
+	}
+	start_launcher();
+}
+
+/* Asks for a pass of the database's housekeeper at the given time or sooner. */
+void
+workers_call_housekeeper(SharedDatabase *database, TimestampTz due, bool review)
+{
+	bool sooner;
+
+	SpinLockAcquire(&database->mutex);
+	sooner = due < database->due;
+	if (sooner)
+		database->due = due;
+	database->review |= review;
+	SpinLockRelease(&database->mutex);
+	if (sooner)
+		call(database);
+}
+
+/* A request that finds no room is dropped: the next reader will repeat it. */
+void
+workers_request_tidying(SharedDatabase *database, int32 queue, int64 line)
+{
+	bool wanted;
+
+	SpinLockAcquire(&database->mutex);
+	wanted = database->ntidy < MAX_TIDY_REQUESTS;
+	for (int i = 0; wanted && i < database->ntidy; i++)
+		wanted = database->tidy[i].line != line;
+	if (wanted)
+		database->tidy[database->ntidy++] = (TidyRequest){queue, line};
+	SpinLockRelease(&database->mutex);
+	if (wanted)
+		workers_call_housekeeper(database, 0, false);
+}
+
+/*
+ * COMMIT PREPARED and ROLLBACK PREPARED run none of our code, so the launcher
+ * watches for the end of the transaction.  Returns false if it cannot.
+ */
+bool
+workers_watch_prepared(SharedDatabase *database, TransactionId xid)
+{
+	bool watched = false;
+
+	SpinLockAcquire(&database->mutex);
+	for (int i = 0; i < database->nprepared; i++)
+		watched |= database->prepared[i] == xid;
+	if (!watched && database->nprepared < MAX_WATCHED_PREPARED)
+	{
+		database->prepared[database->nprepared++] = xid;
+		watched = true;
+	}
+	SpinLockRelease(&database->mutex);
+	workers_wake_launcher();
+	return watched;
+}

@@ -1,0 +1,72 @@
+/*
+ * workers.h
+ *	  What the launcher and its workers know of each other.
+ */
+#ifndef BROKER_WORKERS_H
+#define BROKER_WORKERS_H
+
+#include "postmaster/bgworker.h"
+#include "storage/latch.h"
+
+#include "shmem/registry.h"
+
+/* Room for a quoted schema and routine name. */
+#define ROUTINE_NAME_BYTES (4 * NAMEDATALEN + 8)
+
+typedef enum WorkerActivity
+{
+	WORKER_STARTING,
+	WORKER_IDLE,   /* has no work, and will leave unless some comes */
+	WORKER_BUSY,   /* housekeeping, or inside the activation routine */
+	WORKER_WAITING /* inside the routine, waiting for a message */
+} WorkerActivity;
+
+typedef struct Worker
+{
+	/* Guarded by the workers' lock. */
+	bool		in_use;
+	uint32		generation;
+	dsa_pointer database;
+	dsa_pointer queue; /* invalid for a housekeeper */
+	Oid			database_oid;
+	Oid			role;
+	TimestampTz started;
+	pid_t		pid; /* 0 until the process has attached */
+	Latch	   *latch;
+	bool		asked_to_yield; /* another queue or database needs the process slot */
+	TimestampTz yield_asked;
+	bool		evicted; /* a command needs the database to itself */
+	char		routine[ROUTINE_NAME_BYTES];
+
+	/* Written by the worker alone, without the lock. */
+	WorkerActivity activity;
+	bool		   has_received; /* in this run of the routine */
+} Worker;
+
+typedef struct Workers
+{
+	LWLock		lock;
+	bool		launcher_requested;
+	bool		databases_visited;
+	Latch	   *launcher;
+	TimestampTz last_warning;
+	Worker		all[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
+} Workers;
+
+/* This process's entry, if it is one of the launcher's workers. */
+extern Worker *MyWorker;
+
+extern Workers *workers_shared(void);
+extern void		workers_describe(BackgroundWorker *worker, const char *type,
+								 const char *function);
+extern void		workers_preload_launcher(void);
+extern bool		workers_is_reader_of(const SharedQueue *queue);
+extern void		workers_wake_launcher(void);
+extern void		workers_warn_of_shortage(void);
+extern void		workers_wake_database(SharedDatabase *database);
+extern void		workers_call_housekeeper(SharedDatabase *database, TimestampTz due,
+										 bool review);
+extern void workers_request_tidying(SharedDatabase *database, int32 queue, int64 line);
+extern bool workers_watch_prepared(SharedDatabase *database, TransactionId xid);
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * error_log.h
+ *	  The rows behind broker.errors.
+ */
+#ifndef BROKER_ERROR_LOG_H
+#define BROKER_ERROR_LOG_H
+
+#include "utils/uuid.h"
+
+extern void error_log_add(int32 queue, const pg_uuid_t *handle, int32 code,
+						  const char *description);
+
+#endif

@@ -1,0 +1,315 @@
+/*
+ * groups.c
+ *	  Conversation groups, and the locks on them and on keys.
+ *
+ * The lock on a group of dialogs is a lock on its row.  It has deadlock
+ * detection, survives PREPARE, is freed by a rollback to a savepoint, and takes
+ * no room in the shared lock table.
+ *
+ * A key has no row, and senders must not make one, or they would wait for each
+ * other.  Its reader inserts a claim and deletes it at once: the key is locked
+ * while the transaction that wrote its newest claim is running.
+ *
+ * Locking takes two steps, with the gate of shmem/gates.c around them.  Look at
+ * the group; then, if nobody holds it, try to lock it.  That fails if anybody
+ * may have held it in between.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/itup.h"
+#include "access/multixact.h"
+#include "access/relscan.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "store/groups.h"
+#include "store/scan.h"
+
+enum
+{
+	GROUP_ID,
+	GROUP_SERVICE,
+	GROUP_MEMBERS
+};
+
+#define REMEMBERED 1024
+
+static struct
+{
+	uint32			hash;
+	ItemPointerData tid;
+} remembered[REMEMBERED];
+
+static uint32
+hash_group(const pg_uuid_t *id)
+{
+	return hash_bytes(id->data, UUID_LEN);
+}
+
+static void
+remember(const pg_uuid_t *id, ItemPointerData tid)
+{
+	uint32 hash = hash_group(id);
+
+	remembered[hash % REMEMBERED].hash = hash;
+	remembered[hash % REMEMBERED].tid = tid;
+}
+
+static void
+start_looking(const pg_uuid_t *id, uint32 hash, GroupLock *group)
+{
+	*group = (GroupLock){.id = *id};
+	gate_watch(&group->pass, hash);
+}
+
+static void
+note_holder(GroupLock *group, TransactionId xid)
+{
+	if (TransactionIdIsCurrentTransactionId(xid))
+		group->mine = true;
+	else if (TransactionIdIsInProgress(xid))
+		group->holder = xid;
+}
+
+/* Returns false if the version turns out to have been replaced. */
+static bool
+read_lock(HeapTupleHeader header, GroupLock *group)
+{
+	uint16		  infomask = header->t_infomask;
+	TransactionId xmax = HeapTupleHeaderGetRawXmax(header);
+
+	if (!HeapTupleHeaderXminCommitted(header) &&
+		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header)))
+		group->mine = true;
+	if (group->mine || (infomask & HEAP_XMAX_INVALID) || HEAP_LOCKED_UPGRADED(infomask))
+		return true;
+
+	if (infomask & HEAP_XMAX_IS_MULTI)
+	{
+		MultiXactMember *members;
+		int				 count = GetMultiXactIdMembers(xmax, &members, false,
+													   HEAP_XMAX_IS_LOCKED_ONLY(infomask));
+
+		for (int i = 0; i < count; i++)
+			note_holder(group, members[i].xid);
+	}
+	else
+		note_holder(group, xmax);
+
+	return group->mine || TransactionIdIsValid(group->holder) ||
+		   HEAP_XMAX_IS_LOCKED_ONLY(infomask) ||
+		   !TransactionIdDidCommit(HeapTupleHeaderGetUpdateXid(header));
+}
+
+static HeapTuple
+fetch(const pg_uuid_t *id, uint32 hash, Row *row)
+{
+	HeapTuple tuple = NULL;
+	RowScan	  scan;
+
+	if (remembered[hash % REMEMBERED].hash == hash)
+		tuple = scan_remembered(TABLE_GROUP, &remembered[hash % REMEMBERED].tid, row);
+	if (tuple != NULL && uuid_equal(DatumGetUUIDP(row->values[GROUP_ID]), id))
+		return tuple;
+
+	scan_begin(&scan, INDEX_GROUP, NULL);
+	scan_equal(&scan, UUIDPGetDatum(id));
+	tuple = scan_next(&scan, BackwardScanDirection) ? scan_copy(&scan, row) : NULL;
+	scan_end(&scan);
+	if (tuple != NULL)
+		remember(id, row->tid);
+	return tuple;
+}
+
+/* Returns false if there is no such group of dialogs. */
+bool
+group_look(const pg_uuid_t *id, GroupLock *group)
+{
+	uint32	  hash = hash_group(id);
+	HeapTuple tuple;
+	Row		  row;
+
+	do
+	{
+		start_looking(id, hash, group);
+		tuple = fetch(id, hash, &row);
+		if (tuple == NULL)
+			return false;
+	} while (!read_lock(tuple->t_data, group));
+
+	group->tid = row.tid;
+	group->service = DatumGetInt32(row.values[GROUP_SERVICE]);
+	group->members = DatumGetInt32(row.values[GROUP_MEMBERS]);
+	heap_freetuple(tuple);
+	return true;
+}
+
+/* Claims are numbered, so only the last index entry of the key matters. */
+void
+group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group)
+{
+	RowScan		scan;
+	ItemPointer entry;
+
+	start_looking(id, hash_group(id), group);
+	group->key_line = line;
+	group->members = 1;
+
+	scan_begin(&scan, INDEX_CLAIM, SnapshotAny);
+	scan_equal(&scan, Int64GetDatum(line));
+	entry = scan_next_entry(&scan, BackwardScanDirection);
+	if (entry != NULL)
+	{
+		ItemPointerData tid = *entry;
+		TransactionId	xid = InvalidTransactionId;
+		bool			isnull;
+
+		group->next_claim =
+			DatumGetInt64(
+				index_getattr(scan.desc->xs_itup, 2, scan.desc->xs_itupdesc, &isnull)) +
+			1;
+		scan_pin(&scan, &tid);
+		LockBuffer(scan.buffer, BUFFER_LOCK_SHARE);
+		if (heap_hot_search_buffer(&tid, scan.heap, scan.buffer, SnapshotAny, &scan.tuple,
+								   NULL, true) &&
+			(scan.tuple.t_data->t_infomask & HEAP_XMIN_FROZEN) == 0)
+			xid = HeapTupleHeaderGetRawXmin(scan.tuple.t_data);
+		LockBuffer(scan.buffer, BUFFER_LOCK_UNLOCK);
+		if (TransactionIdIsValid(xid))
+			note_holder(group, xid);
+	}
+	scan_end(&scan);
+}
+
+static void
+insert_claim(const GroupLock *group)
+{
+	Row row = {
+		.values = {Int64GetDatum(group->key_line), Int64GetDatum(group->next_claim)}};
+
+	row_insert(TABLE_CLAIM, &row);
+	(void) row_delete(TABLE_CLAIM, &row.tid, false);
+}
+
+static bool
+lock_row(Relation heap, const GroupLock *group)
+{
+	HeapTupleData  tuple = {.t_self = group->tid};
+	TM_FailureData failure;
+	Buffer		   buffer;
+	TM_Result	   result =
+		heap_lock_tuple(heap, &tuple, GetCurrentCommandId(true), LockTupleExclusive,
+						LockWaitSkip, false, &buffer, &failure);
+
+	ReleaseBuffer(buffer);
+	return result == TM_Ok;
+}
+
+/* Does beforehand all that might wait, and enters the group's gate. */
+static bool
+enter(GroupLock *group, TableId table, Relation *heap)
+{
+	(void) GetCurrentTransactionId();
+	*heap = tables_open(table, RowExclusiveLock);
+	if (gate_enter(&group->pass))
+		return true;
+	table_close(*heap, NoLock);
+	return false;
+}
+
+static void
+leave(GroupLock *group, Relation heap)
+{
+	gate_leave(&group->pass);
+	table_close(heap, NoLock);
+}
+
+/*
+ * Locks a group that nobody else was seen to hold.  If this returns false,
+ * look again, and trust nothing that was read since the last look.
+ */
+bool
+group_try_lock(GroupLock *group)
+{
+	Relation heap;
+
+	Assert(!TransactionIdIsValid(group->holder));
+	if (group->mine)
+		return true;
+	if (!enter(group, group->key_line != NO_LINE ? TABLE_CLAIM : TABLE_GROUP, &heap))
+		return false;
+	if (group->key_line != NO_LINE)
+		insert_claim(group);
+	group->mine = group->key_line != NO_LINE || lock_row(heap, group);
+	leave(group, heap);
+	return group->mine;
+}
+
+/* Waits until the holder lets go.  Somebody else may get there first. */
+void
+group_wait(const GroupLock *group)
+{
+	XactLockTableWait(group->holder, NULL, NULL, XLTW_None);
+}
+
+/* Creates a group with an id that nobody else can know, locked and with one member. */
+void
+group_create(const pg_uuid_t *id, int32 service)
+{
+	Row row = {.values = {UUIDPGetDatum(id), Int32GetDatum(service), Int32GetDatum(1)}};
+
+	row_insert(TABLE_GROUP, &row);
+	remember(id, row.tid);
+}
+
+/*
+ * The same for an id that a user chose, and that group_look() did not find.
+ * If this returns false, somebody else may have created it: look again.
+ */
+bool
+group_try_create(GroupLock *group, int32 service)
+{
+	SnapshotData dirty;
+	Relation	 heap;
+	RowScan		 scan;
+	bool		 found;
+
+	InitDirtySnapshot(dirty);
+	scan_begin(&scan, INDEX_GROUP, &dirty);
+	scan_equal(&scan, UUIDPGetDatum(&group->id));
+	found = scan_next(&scan, BackwardScanDirection);
+	scan_end(&scan);
+	if (found && TransactionIdIsValid(dirty.xmin))
+		XactLockTableWait(dirty.xmin, NULL, NULL, XLTW_None);
+	if (found || !enter(group, TABLE_GROUP, &heap))
+		return false;
+	group_create(&group->id, service);
+	leave(group, heap);
+	return true;
+}
+
+/* Changes the size of a locked group.  It goes with its last member. */
+void
+group_add_members(GroupLock *group, int count)
+{
+	Row row = {.tid = group->tid,
+			   .values = {UUIDPGetDatum(&group->id), Int32GetDatum(group->service),
+						  Int32GetDatum(group->members + count)}};
+
+	Assert(group->mine);
+	group->members += count;
+	if (group->members <= 0)
+		(void) row_delete(TABLE_GROUP, &group->tid, true);
+	else
+	{
+		row_update(TABLE_GROUP, &row);
+		group->tid = row.tid;
+		remember(&group->id, row.tid);
+	}
+}

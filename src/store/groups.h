@@ -1,0 +1,36 @@
+/*
+ * groups.h
+ *	  Conversation groups, and the locks on them and on keys.
+ */
+#ifndef BROKER_GROUPS_H
+#define BROKER_GROUPS_H
+
+#include "shmem/gates.h"
+#include "store/ids.h"
+#include "store/row.h"
+
+/* A group as it was when somebody looked at its lock. */
+typedef struct GroupLock
+{
+	pg_uuid_t	  id;
+	int64		  key_line; /* NO_LINE for a group of dialogs */
+	int32		  service;
+	int32		  members;
+	bool		  mine;	  /* this transaction holds the lock */
+	TransactionId holder; /* another that does */
+
+	GatePass		pass;
+	ItemPointerData tid;
+	int64			next_claim;
+} GroupLock;
+
+extern bool group_look(const pg_uuid_t *id, GroupLock *group);
+extern void group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group);
+extern bool group_try_lock(GroupLock *group);
+extern void group_wait(const GroupLock *group);
+
+extern void group_create(const pg_uuid_t *id, int32 service);
+extern bool group_try_create(GroupLock *group, int32 service);
+extern void group_add_members(GroupLock *group, int count);
+
+#endif

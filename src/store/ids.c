@@ -1,0 +1,126 @@
+/*
+ * ids.c
+ *	  Conversation handles, group ids and lines.
+ *
+ * A handle is a version 8 uuid whose first 48 bits are the endpoint's id and
+ * whose rest is random.  One index therefore finds an endpoint by either, and
+ * it grows at its right edge.  Generated group ids are made the same way.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "fmgr.h"
+#include "port/pg_bswap.h"
+#include "utils/fmgrprotos.h"
+
+#include "store/ids.h"
+
+#define ID_BYTES 6
+#define KEY_LINE_BYTES 8
+
+static void
+set_version(pg_uuid_t *uuid, int version)
+{
+	uuid->data[6] = (uuid->data[6] & 0x0f) | (version << 4);
+	uuid->data[8] = (uuid->data[8] & 0x3f) | 0x80;
+}
+
+pg_uuid_t
+uuid_random(void)
+{
+	static pg_uuid_t pool[32];
+	static int		 left;
+
+	if (left == 0)
+	{
+		if (!pg_strong_random(pool, sizeof(pool)))
+			ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR),
+							errmsg("could not generate random values")));
+		left = lengthof(pool);
+	}
+	set_version(&pool[--left], 4);
+	return pool[left];
+}
+
+static void
+set_id(pg_uuid_t *uuid, int64 id)
+{
+	uint64 bytes = pg_hton64((uint64) id << (64 - 8 * ID_BYTES));
+
+	memcpy(uuid->data, &bytes, ID_BYTES);
+}
+
+pg_uuid_t
+uuid_for_id(int64 id)
+{
+	pg_uuid_t uuid = uuid_random();
+
+	set_id(&uuid, id);
+	set_version(&uuid, 8);
+	return uuid;
+}
+
+/* The lowest or highest uuid that carries the id. */
+pg_uuid_t
+uuid_bound(int64 id, bool upper)
+{
+	pg_uuid_t uuid;
+
+	memset(&uuid, upper ? 0xff : 0, sizeof(uuid));
+	set_id(&uuid, id);
+	return uuid;
+}
+
+int64
+id_of_handle(const pg_uuid_t *handle)
+{
+	uint64 bytes;
+
+	memcpy(&bytes, handle->data, sizeof(bytes));
+	return (int64) (pg_ntoh64(bytes) >> (64 - 8 * ID_BYTES));
+}
+
+char *
+uuid_string(const pg_uuid_t *uuid)
+{
+	return DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(uuid)));
+}
+
+/*
+ * A 62-bit hash, under the bits that make it negative and a valid end of a
+ * uuid.  Two keys that collide only share a group, and each stays in order.
+ */
+int64
+line_of_key(const pg_uuid_t *queue, const char *key, int length)
+{
+	uint64 seed = hash_bytes_extended(queue->data, UUID_LEN, 0);
+	uint64 hash = hash_bytes_extended((const unsigned char *) key, length, seed);
+
+	return (int64) ((hash >> 2) | (UINT64CONST(1) << 63));
+}
+
+/* A key's group id is half of its queue's uuid, and then its line. */
+pg_uuid_t
+group_of_key_line(const pg_uuid_t *queue, int64 line)
+{
+	pg_uuid_t group = *queue;
+	uint64	  bytes = pg_hton64((uint64) line);
+
+	set_version(&group, 8);
+	memcpy(&group.data[UUID_LEN - KEY_LINE_BYTES], &bytes, KEY_LINE_BYTES);
+	return group;
+}
+
+/* Returns NO_LINE unless the group is that of one of the queue's keys. */
+int64
+key_line_of_group(const pg_uuid_t *queue, const pg_uuid_t *group)
+{
+	uint64	  bytes;
+	int64	  line;
+	pg_uuid_t expected;
+
+	memcpy(&bytes, &group->data[UUID_LEN - KEY_LINE_BYTES], KEY_LINE_BYTES);
+	line = (int64) pg_ntoh64(bytes);
+	expected = group_of_key_line(queue, line);
+	return line < 0 && uuid_equal(&expected, group) ? line : NO_LINE;
+}

@@ -1,0 +1,49 @@
+/*
+ * ids.h
+ *	  Conversation handles, group ids and lines.
+ */
+#ifndef BROKER_IDS_H
+#define BROKER_IDS_H
+
+#include "utils/uuid.h"
+
+/*
+ * A line is the messages that must be received in order: those for one
+ * endpoint, or those with one key.  An endpoint's line is its id, a key's line
+ * is negative, and 0 is no line.
+ *
+ * Endpoint ids come in pairs: the initiator's is even and the target's is the
+ * next number.
+ */
+#define NO_LINE INT64CONST(0)
+#define line_is_dialog(line) ((line) > 0)
+#define id_is_initiator(id) (((id) &1) == 0)
+#define id_of_peer(id) ((id) ^ 1)
+
+/* Where an endpoint's retained messages are filed. */
+#define retained_line(id) ((id) | (INT64CONST(1) << 62))
+#define endpoint_of_line(line) ((line) & ~(INT64CONST(1) << 62))
+
+static inline bool
+uuid_equal(const pg_uuid_t *a, const pg_uuid_t *b)
+{
+	return memcmp(a, b, UUID_LEN) == 0;
+}
+
+static inline bool
+uuid_is_nil(const pg_uuid_t *uuid)
+{
+	return uuid_equal(uuid, &(pg_uuid_t){{0}});
+}
+
+extern pg_uuid_t uuid_random(void);
+extern pg_uuid_t uuid_for_id(int64 id);
+extern pg_uuid_t uuid_bound(int64 id, bool upper);
+extern int64	 id_of_handle(const pg_uuid_t *handle);
+extern char		*uuid_string(const pg_uuid_t *uuid);
+
+extern int64	 line_of_key(const pg_uuid_t *queue, const char *key, int length);
+extern pg_uuid_t group_of_key_line(const pg_uuid_t *queue, int64 line);
+extern int64	 key_line_of_group(const pg_uuid_t *queue, const pg_uuid_t *group);
+
+#endif

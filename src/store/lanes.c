@@ -1,0 +1,188 @@
+/*
+ * lanes.c
+ *	  Finds messages, by lane or by line.
+ *
+ * Walks are for the ready and delayed lanes and for lines, where entries die at
+ * the front.  Scans are for everything else.
+ */
+#include "postgres.h"
+
+#include "access/relscan.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "shmem/outcome.h"
+#include "store/messages.h"
+
+static inline uint32
+current_epoch(void)
+{
+	return pg_atomic_read_u32(&tables_database()->epoch);
+}
+
+static TrackKey
+track(const Queue *queue, int64 id, bool is_line)
+{
+	return (TrackKey){current_epoch(), queue->base.id, id, is_line};
+}
+
+/* Reports a run of messages of one lane and line that are now in the indexes. */
+void
+lanes_announce(const Queue *queue, const Message *first, const Message *last)
+{
+	TrackKey key;
+
+	if (first->lane >= LANE_RECEIVED)
+		return;
+	if (first->lane == LANE_DELAYED)
+		outcome_due(first->place);
+	if (first->lane <= LANE_DELAYED)
+	{
+		if ((pg_atomic_read_u64(&queue->shared->lanes) & lane_bit(first->lane)) == 0)
+			pg_atomic_fetch_or_u64(&queue->shared->lanes, lane_bit(first->lane));
+		key = track(queue, first->lane, false);
+		hint_announce(&key, first->place, last->place);
+	}
+	if (first->line != NO_LINE)
+	{
+		key = track(queue, first->line, true);
+		hint_announce(&key, first->position, last->position);
+	}
+}
+
+/*
+ * The ready and delayed lanes that may hold anything.  Senders set their
+ * bit, and no bit is ever cleared.  The upper half of the shared word names the
+ * epoch in which the lanes were last searched for messages of earlier senders.
+ */
+uint32
+lanes_in_use(const Queue *queue)
+{
+	uint64 epoch = current_epoch();
+	uint64 word = pg_atomic_read_u64(&queue->shared->lanes);
+	uint32 found = 0;
+
+	if (likely(word >> 32 == epoch))
+		return (uint32) word;
+
+	for (int16 lane = ready_lane(PRIORITY_HIGHEST); lane <= LANE_DELAYED; lane++)
+	{
+		RowScan scan;
+
+		lane_scan_begin(&scan, queue->base.id, lane, SnapshotAny);
+		if (scan_next_entry(&scan, ForwardScanDirection) != NULL)
+			found |= lane_bit(lane);
+		scan_end(&scan);
+	}
+	while (!pg_atomic_compare_exchange_u64(&queue->shared->lanes, &word,
+										   epoch << 32 | (uint32) word | found))
+		;
+	return (uint32) word | found;
+}
+
+void
+lane_walk_begin(Walk *walk, const Queue *queue, int16 lane, Snapshot snapshot)
+{
+	TrackKey key = track(queue, lane, false);
+	Datum	 prefix[] = {Int32GetDatum(queue->base.id), Int16GetDatum(lane)};
+
+	walk_begin(walk, INDEX_MESSAGE_LANE, &key, prefix, lengthof(prefix), snapshot);
+}
+
+void
+line_walk_begin(Walk *walk, const Queue *queue, int64 line, Snapshot snapshot)
+{
+	TrackKey key = track(queue, line, true);
+	Datum	 prefix = Int64GetDatum(line);
+
+	walk_begin(walk, INDEX_MESSAGE_LINE, &key, &prefix, 1, snapshot);
+}
+
+bool
+message_walk_next(Walk *walk, Message *message)
+{
+	while (walk_next(walk))
+	{
+		message_decode(&walk->scan, message);
+		if (likely(message->queue == walk->key.queue))
+			return true;
+
+		/* Keys of two queues can hash to one line. */
+		walk_disown(walk);
+	}
+	return false;
+}
+
+void
+all_messages_scan_begin(RowScan *scan)
+{
+	scan_begin(scan, INDEX_MESSAGE_LANE, NULL);
+}
+
+void
+queue_scan_begin(RowScan *scan, int32 queue, Snapshot snapshot)
+{
+	scan_begin(scan, INDEX_MESSAGE_LANE, snapshot);
+	scan_equal(scan, Int32GetDatum(queue));
+}
+
+/* One more scan_equal() picks a place. */
+void
+lane_scan_begin(RowScan *scan, int32 queue, int16 lane, Snapshot snapshot)
+{
+	queue_scan_begin(scan, queue, snapshot);
+	scan_equal(scan, Int16GetDatum(lane));
+}
+
+void
+line_scan_begin(RowScan *scan, int64 line)
+{
+	scan_begin(scan, INDEX_MESSAGE_LINE, NULL);
+	scan_equal(scan, Int64GetDatum(line));
+}
+
+bool
+message_scan_next(RowScan *scan, Message *message)
+{
+	if (!scan_next(scan, ForwardScanDirection))
+		return false;
+	message_decode(scan, message);
+	return true;
+}
+
+/* The same, but the message outlives the scan. */
+bool
+message_scan_copy(RowScan *scan, Message *message)
+{
+	if (!scan_next(scan, ForwardScanDirection))
+		return false;
+	(void) scan_copy(scan, &scan->row);
+	message_decode(scan, message);
+	return true;
+}
+
+/* Deletes the committed messages of a line, and this transaction's own. */
+void
+line_purge(const Queue *queue, int64 line, bool wait)
+{
+	Message message;
+
+	if (line_is_dialog(line) && line != endpoint_of_line(line))
+	{
+		RowScan scan;
+
+		line_scan_begin(&scan, line);
+		while (message_scan_next(&scan, &message))
+			(void) message_delete(queue, &message, wait);
+		scan_end(&scan);
+	}
+	else
+	{
+		Walk walk;
+
+		line_walk_begin(&walk, queue, line, NULL);
+		while (message_walk_next(&walk, &message))
+			(void) message_delete(queue, &message, wait);
+		walk_end(&walk);
+	}
+}

@@ -1,0 +1,222 @@
+/*
+ * row.c
+ *	  Writes rows of the private tables.
+ *
+ * There is no executor here, and so no triggers, constraints or privileges.
+ * Uniqueness follows from the callers' locks and sequences, and is checked
+ * only for definitions: the check would visit every dead version of a row.
+ * Each write is visible to the next read.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "executor/tuptable.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "store/row.h"
+
+void
+row_set_string(Row *row, int column, const char *value)
+{
+	row_set(row, column, value ? CStringGetTextDatum(value) : 0, value != NULL);
+}
+
+char *
+row_get_string(const Row *row, int column)
+{
+	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+/* The values point into the tuple. */
+void
+row_read(Row *row, Relation heap, HeapTuple tuple)
+{
+	row->tid = tuple->t_self;
+	heap_deform_tuple(tuple, RelationGetDescr(heap), row->values, row->nulls);
+}
+
+/*
+ * Our one partial index leaves out the rows whose first key is null, and that
+ * is the only predicate understood here.
+ */
+static bool
+is_partial(Relation heap, Relation index)
+{
+	bool partial = !heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
+
+	if (index->rd_rel->relam != BTREE_AM_OID ||
+		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indexprs, NULL) ||
+		(partial && strncmp(RelationGetRelationName(index), "message_line", 12) != 0))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot maintain index \"%s\" on \"broker_internal.%s\"",
+						RelationGetRelationName(index), RelationGetRelationName(heap)),
+				 errhint(
+					 "Drop it.  Only plain B-tree indexes can be added to these tables.")));
+	return partial;
+}
+
+/* Every index is maintained, such as one that REINDEX CONCURRENTLY is building. */
+static void
+index_tuples(Relation heap, HeapTuple *tuples, int count, bool check, bool updated)
+{
+	List	 *indexes = RelationGetIndexList(heap);
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation	  index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		Form_pg_index form = index->rd_index;
+		bool		  partial = is_partial(heap, index);
+
+		for (int i = 0; form->indisready && i < count; i++)
+		{
+			Datum values[INDEX_MAX_KEYS];
+			bool  nulls[INDEX_MAX_KEYS] = {0};
+
+			for (int key = 0; key < form->indnatts; key++)
+				values[key] = heap_getattr(tuples[i], form->indkey.values[key],
+										   RelationGetDescr(heap), &nulls[key]);
+			if (partial && nulls[0])
+				continue;
+			index_insert(index, values, nulls, &tuples[i]->t_self, heap,
+						 check && form->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
+						 updated, NULL);
+		}
+		index_close(index, NoLock);
+	}
+	list_free(indexes);
+}
+
+void
+row_insert(TableId table, Row *row)
+{
+	Relation  heap = tables_open(table, RowExclusiveLock);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(heap), row->values, row->nulls);
+
+	simple_heap_insert(heap, tuple);
+	index_tuples(heap, &tuple, 1, table < TABLE_GROUP, false);
+	row->tid = tuple->t_self;
+	heap_freetuple(tuple);
+	table_close(heap, NoLock);
+	CommandCounterIncrement();
+}
+
+/* Inserts the tuples, with one WAL record a page, and frees them. */
+void
+row_insert_tuples(Relation heap, HeapTuple *tuples, int count)
+{
+	if (count == 1)
+	{
+		simple_heap_insert(heap, tuples[0]);
+		index_tuples(heap, tuples, 1, false, false);
+		heap_freetuple(tuples[0]);
+	}
+	else
+	{
+		TupleTableSlot **slots = palloc(count * sizeof(TupleTableSlot *));
+		TupleDesc		 desc = CreateTupleDescCopy(RelationGetDescr(heap));
+
+		for (int i = 0; i < count; i++)
+		{
+			slots[i] = MakeSingleTupleTableSlot(desc, &TTSOpsHeapTuple);
+			ExecStoreHeapTuple(tuples[i], slots[i], true);
+		}
+		heap_multi_insert(heap, slots, count, GetCurrentCommandId(true), 0, NULL);
+		for (int i = 0; i < count; i++)
+			tuples[i]->t_self = slots[i]->tts_tid;
+		index_tuples(heap, tuples, count, false, false);
+		for (int i = 0; i < count; i++)
+			ExecDropSingleTupleTableSlot(slots[i]);
+		FreeTupleDesc(desc);
+		pfree(slots);
+	}
+	CommandCounterIncrement();
+}
+
+/* Returns false if somebody else has changed the row, or without wait is doing so. */
+bool
+row_try_update(TableId table, Row *row, bool wait)
+{
+	Relation  heap = tables_open(table, RowExclusiveLock);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(heap), row->values, row->nulls);
+	TM_FailureData	 failure;
+	LockTupleMode	 mode;
+	TU_UpdateIndexes indexes;
+	bool			 done = heap_update(heap, &row->tid, tuple, GetCurrentCommandId(true),
+										InvalidSnapshot, wait, &failure, &mode, &indexes) == TM_Ok;
+
+	if (done)
+	{
+		if (!HeapTupleIsHeapOnly(tuple))
+			index_tuples(heap, &tuple, 1, table < TABLE_GROUP, true);
+		row->tid = tuple->t_self;
+	}
+	heap_freetuple(tuple);
+	table_close(heap, NoLock);
+	CommandCounterIncrement();
+	return done;
+}
+
+/* For a row that the caller's locks protect. */
+void
+row_update(TableId table, Row *row)
+{
+	if (!row_try_update(table, row, true))
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("could not change a broker object because of a concurrent update"),
+				 errhint("Try the transaction again.")));
+}
+
+/*
+ * Returns false if somebody else has changed the row, or without wait is doing
+ * so.  The caller advances the command counter.
+ *
+ * A delete that rolls back leaves its xid on the row, and poison detection
+ * takes that as evidence of a failed receive.  Any other delete therefore
+ * borrows the mark of a row that is moving to another partition, which like
+ * the xid survives a crash and a ROLLBACK PREPARED.
+ */
+bool
+row_delete_in(Relation heap, ItemPointer tid, bool wait, bool is_receive)
+{
+	TM_FailureData failure;
+
+	return heap_delete(heap, tid, GetCurrentCommandId(true), InvalidSnapshot, wait,
+					   &failure, !is_receive) == TM_Ok;
+}
+
+bool
+row_delete(TableId table, ItemPointer tid, bool wait)
+{
+	Relation heap = tables_open(table, RowExclusiveLock);
+	bool	 done = row_delete_in(heap, tid, wait, false);
+
+	table_close(heap, NoLock);
+	CommandCounterIncrement();
+	return done;
+}
+
+/*
+ * For a live tuple: the transaction that last received it, or
+ * FrozenTransactionId if something else last touched it, or else nothing.
+ */
+TransactionId
+row_undone_receive(HeapTuple tuple)
+{
+	HeapTupleHeader header = tuple->t_data;
+	TransactionId	xmax = HeapTupleHeaderGetRawXmax(header);
+
+	if (!TransactionIdIsValid(xmax))
+		return InvalidTransactionId;
+	if (HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) ||
+		(header->t_infomask & HEAP_XMAX_IS_MULTI) ||
+		!ItemPointerEquals(&tuple->t_self, &header->t_ctid))
+		return FrozenTransactionId;
+	return xmax;
+}

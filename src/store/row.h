@@ -1,0 +1,47 @@
+/*
+ * row.h
+ *	  Writes rows of the private tables.
+ */
+#ifndef BROKER_ROW_H
+#define BROKER_ROW_H
+
+#include "access/htup.h"
+
+#include "store/tables.h"
+
+/* A row taken apart.  Columns are numbered from 0. */
+typedef struct Row
+{
+	ItemPointerData tid;
+	Datum			values[MAX_COLUMNS];
+	bool			nulls[MAX_COLUMNS];
+} Row;
+
+/* Sets a column that may be null. */
+static inline void
+row_set(Row *row, int column, Datum value, bool present)
+{
+	row->values[column] = present ? value : (Datum) 0;
+	row->nulls[column] = !present;
+}
+
+/* A column, or 0 if it is null. */
+static inline Datum
+row_get(const Row *row, int column)
+{
+	return row->nulls[column] ? (Datum) 0 : row->values[column];
+}
+
+extern void	 row_set_string(Row *row, int column, const char *value);
+extern char *row_get_string(const Row *row, int column);
+extern void	 row_read(Row *row, Relation heap, HeapTuple tuple);
+
+extern void row_insert(TableId table, Row *row);
+extern void row_insert_tuples(Relation heap, HeapTuple *tuples, int count);
+extern void row_update(TableId table, Row *row);
+extern bool row_try_update(TableId table, Row *row, bool wait);
+extern bool row_delete(TableId table, ItemPointer tid, bool wait);
+extern bool row_delete_in(Relation heap, ItemPointer tid, bool wait, bool is_receive);
+extern TransactionId row_undone_receive(HeapTuple tuple);
+
+#endif

@@ -1,0 +1,292 @@
+/*
+ * tables.c
+ *	  Finds the private tables, and checks that they have the expected shape.
+ *
+ * The rest of the store reads and writes tuples directly, so a table that has
+ * been altered, or belongs to another version, must be an error here rather
+ * than a crash there.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "commands/extension.h"
+#include "commands/sequence.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "shmem/failures.h"
+#include "shmem/outcome.h"
+#include "store/tables.h"
+
+static const struct
+{
+	const char *name;
+	Oid			types[MAX_COLUMNS + 1];
+} table_shapes[TABLE_COUNT] = {
+	[TABLE_INSTALLATION] = {"installation", {UUIDOID}},
+	[TABLE_IDENTITY] = {"identity", {UUIDOID, UUIDOID, INT8OID, BOOLOID, BOOLOID}},
+	[TABLE_SCHEMA_COLLECTION] = {"schema_collection", {INT4OID, TEXTOID, TEXTARRAYOID}},
+	[TABLE_MESSAGE_TYPE] = {"message_type", {INT4OID, TEXTOID, CHAROID, INT4OID}},
+	[TABLE_CONTRACT] = {"contract", {INT4OID, TEXTOID, INT4ARRAYOID, INT4ARRAYOID}},
+	[TABLE_QUEUE] = {"queue",
+					 {INT4OID, UUIDOID,		   TEXTOID,		  TEXTOID, BOOLOID, INT4OID,
+					  TEXTOID, INT8OID,		   BOOLOID,		  TEXTOID, TEXTOID, CHAROID,
+					  BOOLOID, INT4OID,		   TEXTOID,		  CHAROID, INT4OID, INT8OID,
+					  BOOLOID, TIMESTAMPTZOID, TIMESTAMPTZOID}},
+	[TABLE_SERVICE] = {"service", {INT4OID, TEXTOID, INT4OID, INT4ARRAYOID}},
+	[TABLE_PRIORITY] = {"priority",
+						{INT4OID, TEXTOID, INT2OID, INT4OID, INT4OID, TEXTOID}},
+	[TABLE_GROUP] = {"conversation_group", {UUIDOID, INT4OID, INT4OID}},
+	[TABLE_CLAIM] = {"claim", {INT8OID, INT8OID}},
+	[TABLE_ENDPOINT] = {"endpoint",
+						{UUIDOID, UUIDOID, UUIDOID, INT8OID, TIMESTAMPTZOID, INT4OID,
+						 INT4OID, INT2OID, CHAROID, BOOLOID, BOOLOID, TEXTOID, UUIDOID,
+						 TIMESTAMPTZOID, INT8OID}},
+	[TABLE_MESSAGE] = {"message",
+					   {INT8OID, INT8OID, TIMESTAMPTZOID, INT4OID, INT4OID, INT2OID,
+						INT2OID, INT4OID, INT8OID, INT8OID, BYTEAOID, TEXTOID, TEXTOID,
+						UUIDOID, UUIDOID, UUIDOID, INT4OID, INT4OID, TEXTOID}},
+	[TABLE_TRANSMISSION] = {"transmission",
+							{UUIDOID, INT8OID, TIMESTAMPTZOID, INT4OID, BYTEAOID}},
+	[TABLE_TASK] = {"task", {INT8OID, TIMESTAMPTZOID, CHAROID}},
+	[TABLE_ERROR_LOG] = {"error_log",
+						 {INT8OID, TIMESTAMPTZOID, INT4OID, UUIDOID, INT4OID, TEXTOID}},
+};
+
+static const struct
+{
+	const char *name;
+	TableId		table;
+	AttrNumber	columns[4];
+} index_shapes[INDEX_COUNT] = {
+	[INDEX_INSTALLATION] = {"installation_pkey", TABLE_INSTALLATION, {1}},
+	[INDEX_IDENTITY] = {"identity_pkey", TABLE_IDENTITY, {1}},
+	[INDEX_SCHEMA_COLLECTION] = {"schema_collection_pkey", TABLE_SCHEMA_COLLECTION, {1}},
+	[INDEX_SCHEMA_COLLECTION_NAME] = {"schema_collection_name_key",
+									  TABLE_SCHEMA_COLLECTION,
+									  {2}},
+	[INDEX_MESSAGE_TYPE] = {"message_type_pkey", TABLE_MESSAGE_TYPE, {1}},
+	[INDEX_MESSAGE_TYPE_NAME] = {"message_type_name_key", TABLE_MESSAGE_TYPE, {2}},
+	[INDEX_CONTRACT] = {"contract_pkey", TABLE_CONTRACT, {1}},
+	[INDEX_CONTRACT_NAME] = {"contract_name_key", TABLE_CONTRACT, {2}},
+	[INDEX_QUEUE] = {"queue_pkey", TABLE_QUEUE, {1}},
+	[INDEX_QUEUE_NAME] = {"queue_schema_name_name_key", TABLE_QUEUE, {3, 4}},
+	[INDEX_QUEUE_UUID] = {"queue_uuid_key", TABLE_QUEUE, {2}},
+	[INDEX_SERVICE] = {"service_pkey", TABLE_SERVICE, {1}},
+	[INDEX_SERVICE_NAME] = {"service_name_key", TABLE_SERVICE, {2}},
+	[INDEX_SERVICE_QUEUE] = {"service_queue", TABLE_SERVICE, {3}},
+	[INDEX_PRIORITY] = {"priority_pkey", TABLE_PRIORITY, {1}},
+	[INDEX_PRIORITY_NAME] = {"priority_name_key", TABLE_PRIORITY, {2}},
+	[INDEX_GROUP] = {"conversation_group_pkey", TABLE_GROUP, {1}},
+	[INDEX_CLAIM] = {"claim_pkey", TABLE_CLAIM, {1, 2}},
+	[INDEX_ENDPOINT] = {"endpoint_pkey", TABLE_ENDPOINT, {1}},
+	[INDEX_ENDPOINT_GROUP] = {"endpoint_group", TABLE_ENDPOINT, {3, 1}},
+	[INDEX_MESSAGE_LANE] = {"message_pkey", TABLE_MESSAGE, {4, 6, 1, 2}},
+	[INDEX_MESSAGE_LINE] = {"message_line", TABLE_MESSAGE, {9, 10}},
+	[INDEX_TRANSMISSION] = {"transmission_pkey", TABLE_TRANSMISSION, {1, 2}},
+	[INDEX_TASK] = {"task_pkey", TABLE_TASK, {1, 3}},
+	[INDEX_TASK_DUE] = {"task_due", TABLE_TASK, {2, 1}},
+	[INDEX_ERROR_LOG] = {"error_log_pkey", TABLE_ERROR_LOG, {1}},
+};
+
+static const char *const sequence_names[SEQUENCE_COUNT] = {
+	[SEQUENCE_DEFINITION] = "definition_id",
+	[SEQUENCE_DIALOG] = "dialog_id",
+	[SEQUENCE_ARRIVAL] = "arrival",
+	[SEQUENCE_ERROR] = "error_id",
+};
+
+static bool			   resolved;
+static Oid			   table_oids[TABLE_COUNT];
+static bool			   table_checked[TABLE_COUNT];
+static Oid			   index_oids[INDEX_COUNT];
+static Oid			   sequence_oids[SEQUENCE_COUNT];
+static Oid			   internal_schema;
+static Oid			   installation;
+static Oid			   message_type;
+static SharedDatabase *database;
+
+static void
+invalidate(Datum arg, Oid relid)
+{
+	for (int i = 0; i < TABLE_COUNT; i++)
+	{
+		if (relid == table_oids[i] || !OidIsValid(relid))
+			resolved = table_checked[i] = false;
+	}
+}
+
+void
+tables_init(void)
+{
+	CacheRegisterRelcacheCallback(invalidate, 0);
+}
+
+static void
+report_wrong_shape(const char *name)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("\"broker_internal.%s\" is missing or is not as the broker library expects",
+					name),
+			 errhint(
+				 "Undo any change made to it, or run ALTER EXTENSION broker UPDATE.")));
+}
+
+static Oid
+find_relation(const char *name)
+{
+	Oid oid = get_relname_relid(name, internal_schema);
+
+	if (!OidIsValid(oid))
+		report_wrong_shape(name);
+	return oid;
+}
+
+/* Is the extension in this database? */
+bool
+tables_installed(void)
+{
+	if (likely(resolved))
+		return true;
+
+	installation = get_extension_oid("broker", true);
+	if (!OidIsValid(installation))
+		return false;
+	internal_schema = get_namespace_oid("broker_internal", false);
+	message_type =
+		GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("message"),
+						ObjectIdGetDatum(get_namespace_oid("broker", false)));
+	for (int i = 0; i < TABLE_COUNT; i++)
+		table_oids[i] = find_relation(table_shapes[i].name);
+	for (int i = 0; i < SEQUENCE_COUNT; i++)
+		sequence_oids[i] = find_relation(sequence_names[i]);
+
+	if (database == NULL)
+		database = registry_database(MyDatabaseId);
+	failures_attach();
+	outcome_set_database(database);
+	registry_set_installation(database, installation);
+	resolved = true;
+	return true;
+}
+
+static inline void
+resolve(void)
+{
+	if (unlikely(!resolved) && !tables_installed())
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("extension \"broker\" is not installed in this database"),
+						errhint("Run CREATE EXTENSION broker.")));
+}
+
+SharedDatabase *
+tables_database(void)
+{
+	resolve();
+	return database;
+}
+
+/* The extension's OID, which differs from one CREATE EXTENSION to the next. */
+Oid
+tables_installation(void)
+{
+	resolve();
+	return installation;
+}
+
+Oid
+tables_oid(TableId table)
+{
+	resolve();
+	return table_oids[table];
+}
+
+/* The OID of the type broker.message. */
+Oid
+tables_message_type(void)
+{
+	resolve();
+	return message_type;
+}
+
+static void
+check_index(IndexId id, Relation heap)
+{
+	Relation index = index_open(find_relation(index_shapes[id].name), AccessShareLock);
+	Form_pg_index form = index->rd_index;
+	bool		  right = form->indrelid == RelationGetRelid(heap) && form->indisvalid &&
+				 index->rd_rel->relam == BTREE_AM_OID;
+
+	for (int i = 0; right && i < Max(form->indnatts, lengthof(index_shapes[id].columns));
+		 i++)
+		right = i < lengthof(index_shapes[id].columns) &&
+				index_shapes[id].columns[i] ==
+					(i < form->indnatts ? form->indkey.values[i] : 0);
+	if (!right)
+		report_wrong_shape(index_shapes[id].name);
+	index_oids[id] = RelationGetRelid(index);
+	index_close(index, AccessShareLock);
+}
+
+static void
+check_table(TableId id, Relation heap)
+{
+	TupleDesc  desc = RelationGetDescr(heap);
+	const Oid *types = table_shapes[id].types;
+	bool right = heap->rd_rel->relam == HEAP_TABLE_AM_OID && desc->natts <= MAX_COLUMNS &&
+				 !OidIsValid(types[desc->natts]);
+
+	for (int i = 0; right && i < desc->natts; i++)
+		right = !TupleDescAttr(desc, i)->attisdropped &&
+				TupleDescAttr(desc, i)->atttypid == types[i];
+	if (!right)
+		report_wrong_shape(table_shapes[id].name);
+
+	for (int i = 0; i < INDEX_COUNT; i++)
+	{
+		if (index_shapes[i].table == id)
+			check_index(i, heap);
+	}
+	table_checked[id] = true;
+}
+
+/* Close it with NoLock: the lock is kept until the transaction ends. */
+Relation
+tables_open(TableId table, LOCKMODE mode)
+{
+	Relation heap;
+	Oid		 oid;
+
+	/* While we wait for the lock, the extension may be dropped. */
+	do
+	{
+		oid = tables_oid(table);
+		LockRelationOid(oid, mode);
+	} while (unlikely(oid != tables_oid(table)));
+
+	heap = relation_open(oid, NoLock);
+	if (unlikely(!table_checked[table]))
+		check_table(table, heap);
+	return heap;
+}
+
+/* Opens an index and its table, for reading. */
+Relation
+tables_open_index(IndexId index, Relation *heap)
+{
+	*heap = tables_open(index_shapes[index].table, AccessShareLock);
+	return index_open(index_oids[index], AccessShareLock);
+}
+
+int64
+tables_nextval(SequenceId sequence)
+{
+	resolve();
+	return nextval_internal(sequence_oids[sequence], false);
+}

@@ -1,0 +1,85 @@
+/*
+ * tables.h
+ *	  The private tables, as broker--1.0.sql declares them.
+ */
+#ifndef BROKER_TABLES_H
+#define BROKER_TABLES_H
+
+#include "utils/rel.h"
+
+#include "shmem/registry.h"
+
+typedef enum TableId
+{
+	TABLE_INSTALLATION,
+	TABLE_IDENTITY,
+	TABLE_SCHEMA_COLLECTION,
+	TABLE_MESSAGE_TYPE,
+	TABLE_CONTRACT,
+	TABLE_QUEUE,
+	TABLE_SERVICE,
+	TABLE_PRIORITY,
+	TABLE_GROUP,
+	TABLE_CLAIM,
+	TABLE_ENDPOINT,
+	TABLE_MESSAGE,
+	TABLE_TRANSMISSION,
+	TABLE_TASK,
+	TABLE_ERROR_LOG,
+	TABLE_COUNT
+} TableId;
+
+typedef enum IndexId
+{
+	INDEX_INSTALLATION,
+	INDEX_IDENTITY,
+	INDEX_SCHEMA_COLLECTION,
+	INDEX_SCHEMA_COLLECTION_NAME,
+	INDEX_MESSAGE_TYPE,
+	INDEX_MESSAGE_TYPE_NAME,
+	INDEX_CONTRACT,
+	INDEX_CONTRACT_NAME,
+	INDEX_QUEUE,
+	INDEX_QUEUE_NAME,
+	INDEX_QUEUE_UUID,
+	INDEX_SERVICE,
+	INDEX_SERVICE_NAME,
+	INDEX_SERVICE_QUEUE,
+	INDEX_PRIORITY,
+	INDEX_PRIORITY_NAME,
+	INDEX_GROUP,
+	INDEX_CLAIM,
+	INDEX_ENDPOINT,
+	INDEX_ENDPOINT_GROUP,
+	INDEX_MESSAGE_LANE,
+	INDEX_MESSAGE_LINE,
+	INDEX_TRANSMISSION,
+	INDEX_TASK,
+	INDEX_TASK_DUE,
+	INDEX_ERROR_LOG,
+	INDEX_COUNT
+} IndexId;
+
+typedef enum SequenceId
+{
+	SEQUENCE_DEFINITION,
+	SEQUENCE_DIALOG,
+	SEQUENCE_ARRIVAL,
+	SEQUENCE_ERROR,
+	SEQUENCE_COUNT
+} SequenceId;
+
+/* No table has more columns. */
+#define MAX_COLUMNS 24
+
+extern void			   tables_init(void);
+extern bool			   tables_installed(void);
+extern SharedDatabase *tables_database(void);
+extern Oid			   tables_installation(void);
+extern Oid			   tables_oid(TableId table);
+extern Oid			   tables_message_type(void);
+extern Relation		   tables_open(TableId table, LOCKMODE mode);
+extern Relation		   tables_open_index(IndexId index, Relation *heap);
+extern int64		   tables_nextval(SequenceId sequence);
+
+#endif

@@ -1,0 +1,465 @@
+/*
+ * walk.c
+ *	  Visits the live rows of a track without visiting its dead ones.
+ *
+ * A walk reads, in order of position, the spans of the track's hint that are
+ * worth a look and then everything from the mark on (see shmem/hints.c).  It
+ * judges each entry by its present state, not by a snapshot:
+ *
+ *	- A dead entry is left behind for good, whatever old snapshots still see it.
+ *	- One that a running transaction is inserting or deleting is left behind in
+ *	  a span that names the transaction.  Later walks skip the span while that
+ *	  transaction runs.
+ *	- A live one is returned.  If the caller passes its line, it is left behind
+ *	  in a span that names the line.  If the caller says nothing, the hint stops
+ *	  there.
+ *
+ * So neither a slow reader nor a slow sender holds the mark back, and neither a
+ * late commit nor a rollback is missed.
+ */
+#include "postgres.h"
+
+#include "access/itup.h"
+#include "access/relscan.h"
+#include "access/subtrans.h"
+#include "access/xact.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "store/walk.h"
+
+/* A line earns a hint once a walk has met this many dead entries in it. */
+#define DEAD_WORTH_A_HINT 8
+
+/* Stepping over this many entries costs about as much as a new descent. */
+#define STEPS_WORTH_A_DESCENT 16
+
+/*
+ * A B-tree scan tests every entry of a leaf up to its upper bound, so a walk
+ * into a backlog starts with a near bound and widens it.
+ */
+#define FIRST_WINDOW 16
+#define WINDOW_GROWTH 16
+
+typedef enum EntryState
+{
+	ENTRY_DEAD,
+	ENTRY_INSERTING,
+	ENTRY_DELETING,
+	ENTRY_UNSEEN,
+	ENTRY_LIVE
+} EntryState;
+
+/* Spans outlive any horizon, so they hold transaction ids with their epoch. */
+static int64
+widen_xid(TransactionId xid)
+{
+	FullTransactionId next = ReadNextFullTransactionId();
+
+	return (int64) U64FromFullTransactionId(next) -
+		   (uint32) (XidFromFullTransactionId(next) - xid);
+}
+
+static bool
+is_running_elsewhere(int64 owner)
+{
+	TransactionId xid = (TransactionId) owner;
+
+	return !TransactionIdIsCurrentTransactionId(xid) && widen_xid(xid) == owner &&
+		   TransactionIdPrecedes(xid, ReadNextTransactionId()) &&
+		   TransactionIdIsInProgress(xid);
+}
+
+static bool
+is_still_skipped(Walk *walk, const Span *span)
+{
+	if (span->kind == SPAN_INSERTED)
+		return is_running_elsewhere(span->owner);
+	if (span->kind != SPAN_DELETED ||
+		span->undo_count != hint_undo_count((TransactionId) span->owner))
+		return false;
+	if (span->owner == (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny()))
+		return true;
+
+	/*
+	 * Another process frees its locks a moment before it counts its rollback.
+	 * That could only delay a lane, but it could put a line out of order.
+	 */
+	return !walk->key.is_line && is_running_elsewhere(span->owner);
+}
+
+/* Adds a range to the kept spans, if there is room. */
+static bool
+keep_span(Walk *walk, const Span *span)
+{
+	for (int i = walk->nkept - 1; i >= 0; i--)
+	{
+		Span *kept = &walk->kept[i];
+
+		if (kept->kind == span->kind && kept->owner == span->owner &&
+			kept->undo_count == span->undo_count &&
+			(span->kind != SPAN_OPEN || span->first - 1 == kept->last))
+		{
+			kept->first = Min(kept->first, span->first);
+			kept->last = Max(kept->last, span->last);
+			return true;
+		}
+	}
+	if (walk->nkept + walk->hint.nspans >= walk->hint.capacity)
+		return false;
+	walk->kept[walk->nkept++] = *span;
+	return true;
+}
+
+/* Moves a span from those to be visited to those kept as they are. */
+static void
+skip_span(Walk *walk, int i)
+{
+	Span span = walk->hint.spans[i];
+
+	walk->hint.spans[i] = walk->hint.spans[--walk->hint.nspans];
+	span.first = Max(span.first, walk->progress);
+	if (span.first <= span.last)
+		(void) keep_span(walk, &span);
+}
+
+/* Accounts for the current entry with a span, or else stops the hint at it. */
+static void
+leave_behind(Walk *walk, Span cause)
+{
+	cause.first = cause.last = walk->position;
+	if (!walk->stuck && !keep_span(walk, &cause))
+		walk->stuck = true;
+	walk->undecided = false;
+}
+
+/*
+ * The prefix gives the index's leading columns; the next one is the position.
+ * Rows that the snapshot does not see are not returned.  Without a snapshot,
+ * all committed rows are.
+ */
+void
+walk_begin(Walk *walk, IndexId index, const TrackKey *key, const Datum *prefix,
+		   int nprefix, Snapshot snapshot)
+{
+	memset(&walk->position, 0, offsetof(Walk, hint) - offsetof(Walk, position));
+	walk->key = *key;
+	walk->snapshot = snapshot;
+	walk->column = nprefix;
+	walk->position = walk->progress = PG_INT64_MIN;
+	walk->window = FIRST_WINDOW;
+	walk->limit = PG_INT64_MAX - 1;
+	walk->nkept = 0;
+	walk->last_xid = InvalidTransactionId;
+	walk->tracked = hint_read(key, &walk->hint, !key->is_line);
+
+	for (int i = walk->hint.nspans - 1; i >= 0; i--)
+	{
+		Span *span = &walk->hint.spans[i];
+
+		if (is_still_skipped(walk, span))
+			skip_span(walk, i);
+		else if (span->kind != SPAN_LINE)
+			*span = (Span){.first = span->first, .last = span->last, .kind = SPAN_OPEN};
+	}
+
+	scan_begin(&walk->scan, index, SnapshotAny);
+	for (int i = 0; i < nprefix; i++)
+		scan_equal(&walk->scan, prefix[i]);
+	walk->low_key = scan_key(&walk->scan, nprefix, BTGreaterEqualStrategyNumber, 0);
+	walk->high_key = scan_key(&walk->scan, nprefix, BTLessEqualStrategyNumber, 0);
+}
+
+/* Before the first row: entries above the limit are no part of the track. */
+void
+walk_stop_at(Walk *walk, int64 limit)
+{
+	walk->limit = limit;
+}
+
+/* Before the first row: skips the spans of lines that still cannot be read. */
+void
+walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg)
+{
+	for (int i = walk->hint.nspans - 1; i >= 0; i--)
+	{
+		if (walk->hint.spans[i].kind == SPAN_LINE &&
+			is_unreadable(walk->hint.spans[i].owner, arg))
+			skip_span(walk, i);
+	}
+}
+
+/* Finds the lowest position, from the given one on, that must be visited. */
+static bool
+next_wanted(const Walk *walk, int64 from, int64 *wanted)
+{
+	bool any = !walk->hint.drained;
+
+	*wanted = any ? Max(from, walk->hint.mark) : PG_INT64_MAX;
+	for (int i = 0; i < walk->hint.nspans; i++)
+	{
+		const Span *span = &walk->hint.spans[i];
+
+		if (span->last >= from)
+		{
+			*wanted = Min(*wanted, Max(from, span->first));
+			any = true;
+		}
+	}
+	return any;
+}
+
+static void
+descend(Walk *walk, int64 from)
+{
+	bool backlog =
+		from >= 0 && walk->hint.newest > from && walk->hint.newest - from > walk->window;
+
+	walk->high = backlog ? from + walk->window : walk->limit;
+	scan_change_key(&walk->scan, walk->low_key, Int64GetDatum(from));
+	scan_change_key(&walk->scan, walk->high_key, Int64GetDatum(walk->high));
+}
+
+/* Moves to the next index entry that must be visited. */
+static ItemPointer
+next_entry(Walk *walk)
+{
+	RowScan *scan = &walk->scan;
+	int		 steps = 0;
+	int64	 wanted;
+
+	if (scan->desc == NULL)
+	{
+		if (!next_wanted(walk, PG_INT64_MIN, &wanted))
+			return NULL;
+		descend(walk, wanted);
+	}
+	for (;;)
+	{
+		ItemPointer tid = scan_next_entry(scan, ForwardScanDirection);
+		bool		isnull;
+
+		if (tid == NULL)
+		{
+			if (walk->high == walk->limit || !next_wanted(walk, walk->high + 1, &wanted))
+				return NULL;
+			walk->window =
+				Min(walk->window, PG_INT64_MAX / WINDOW_GROWTH) * WINDOW_GROWTH;
+			descend(walk, wanted);
+			continue;
+		}
+		walk->position =
+			DatumGetInt64(index_getattr(scan->desc->xs_itup, walk->column + 1,
+										scan->desc->xs_itupdesc, &isnull));
+		if (!next_wanted(walk, walk->position, &wanted))
+			return NULL;
+		if (wanted == walk->position)
+			return tid;
+		if (++steps > STEPS_WORTH_A_DESCENT)
+			descend(walk, wanted);
+	}
+}
+
+/* The state of scan->tuple.  The caller holds the buffer's lock. */
+static EntryState
+judge_tuple(Walk *walk, TransactionId *xid)
+{
+	RowScan		   *scan = &walk->scan;
+	HeapTupleHeader header = scan->tuple.t_data;
+	SnapshotData	dirty;
+
+	InitDirtySnapshot(dirty);
+	if (!HeapTupleSatisfiesVisibility(&scan->tuple, &dirty, scan->buffer))
+	{
+		if (header->t_infomask & (HEAP_XMAX_COMMITTED | HEAP_XMAX_INVALID))
+			return ENTRY_DEAD;
+		*xid = HeapTupleHeaderGetUpdateXid(header);
+		return TransactionIdIsCurrentTransactionId(*xid) ? ENTRY_DELETING : ENTRY_DEAD;
+	}
+	if (TransactionIdIsValid(dirty.xmin))
+	{
+		*xid = dirty.xmin;
+		return ENTRY_INSERTING;
+	}
+	if (TransactionIdIsValid(dirty.xmax))
+	{
+		*xid = dirty.xmax;
+		walk->passed_busy = true;
+		return ENTRY_DELETING;
+	}
+	if (walk->snapshot != NULL && !HeapTupleHeaderXminFrozen(header) &&
+		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header)) &&
+		XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(header), walk->snapshot))
+		return ENTRY_UNSEEN;
+	return ENTRY_LIVE;
+}
+
+static EntryState
+judge_entry(Walk *walk, ItemPointerData tid, TransactionId *xid)
+{
+	RowScan	  *scan = &walk->scan;
+	EntryState state = ENTRY_DEAD;
+
+	scan_pin(scan, &tid);
+	LockBuffer(scan->buffer, BUFFER_LOCK_SHARE);
+	for (bool first = true;
+		 heap_hot_search_buffer(&tid, scan->heap, scan->buffer, SnapshotAny, &scan->tuple,
+								NULL, first);
+		 first = false)
+	{
+		state = judge_tuple(walk, xid);
+		if (state != ENTRY_DEAD)
+			break;
+	}
+	LockBuffer(scan->buffer, BUFFER_LOCK_UNLOCK);
+	return state;
+}
+
+/* The span that stands for a running transaction's inserts or deletes. */
+static Span
+describe(Walk *walk, SpanKind kind, TransactionId xid)
+{
+	Span *cause = &walk->last_cause;
+
+	if (xid != walk->last_xid || kind != cause->kind)
+	{
+		bool		  mine = TransactionIdIsCurrentTransactionId(xid);
+		TransactionId top =
+			mine ? GetTopTransactionId() : SubTransGetTopmostTransaction(xid);
+
+		*cause = (Span){.kind = kind, .owner = widen_xid(top)};
+		if (kind == SPAN_DELETED)
+		{
+			/* The count is good only if the subtransaction outlived its reading. */
+			cause->undo_count = hint_undo_count(top);
+			if (!mine && xid != top && !TransactionIdIsInProgress(xid))
+				*cause = (Span){.kind = SPAN_OPEN};
+		}
+		walk->last_xid = xid;
+	}
+	return *cause;
+}
+
+/* Moves scan.row to the next live row. */
+bool
+walk_next(Walk *walk)
+{
+	ItemPointer tid;
+
+	walk->stuck |= walk->undecided;
+	while (!walk->finished && (tid = next_entry(walk)) != NULL)
+	{
+		TransactionId xid = InvalidTransactionId;
+		EntryState	  state = judge_entry(walk, *tid, &xid);
+
+		if (!walk->stuck)
+			walk->progress = walk->position;
+		switch (state)
+		{
+			case ENTRY_DEAD:
+				walk->dead++;
+				break;
+			case ENTRY_INSERTING:
+				leave_behind(walk, describe(walk, SPAN_INSERTED, xid));
+				break;
+			case ENTRY_DELETING:
+				walk->dead++;
+				leave_behind(walk, describe(walk, SPAN_DELETED, xid));
+				break;
+			case ENTRY_UNSEEN:
+				walk->passed_unseen = walk->stuck = true;
+				walk->last_unseen = walk->position;
+				break;
+			case ENTRY_LIVE:
+				walk->undecided = true;
+				row_read(&walk->scan.row, walk->scan.heap, &walk->scan.tuple);
+				return true;
+		}
+	}
+	walk->finished = true;
+	return false;
+}
+
+/* The current row's line cannot be read now. */
+void
+walk_pass_line(Walk *walk, int64 line)
+{
+	for (int i = walk->hint.nspans - 1; i >= 0; i--)
+	{
+		if (walk->hint.spans[i].kind == SPAN_LINE && walk->hint.spans[i].owner == line)
+			skip_span(walk, i);
+	}
+	leave_behind(walk, (Span){.kind = SPAN_LINE, .owner = line});
+}
+
+bool
+walk_has_passed_line(const Walk *walk, int64 line)
+{
+	for (int i = walk->nkept - 1; i >= 0; i--)
+	{
+		if (walk->kept[i].kind == SPAN_LINE && walk->kept[i].owner == line)
+			return true;
+	}
+	return false;
+}
+
+/* The current row stays, and is to be visited again. */
+void
+walk_keep(Walk *walk)
+{
+	leave_behind(walk, (Span){.kind = SPAN_OPEN});
+}
+
+/* The current row is no part of this track. */
+void
+walk_disown(Walk *walk)
+{
+	walk->undecided = false;
+}
+
+/* Is the hint running out of spans? */
+bool
+walk_is_crowded(const Walk *walk)
+{
+	return walk->nkept + walk->hint.nspans > walk->hint.capacity / 4;
+}
+
+static void
+publish(Walk *walk)
+{
+	Hint *hint = &walk->hint;
+	int	  nspans = 0;
+
+	if (walk->finished && !walk->stuck)
+	{
+		int64 last = Max(walk->progress, hint->newest);
+
+		hint->mark = Max(hint->mark, last + 1);
+		hint->drained = true;
+		hint->nspans = 0;
+	}
+	hint->mark = Max(hint->mark, walk->progress);
+	for (int i = 0; i < hint->nspans; i++)
+	{
+		Span span = hint->spans[i];
+
+		span.first = Max(span.first, walk->progress);
+		if (span.first <= span.last)
+			hint->spans[nspans++] = span;
+	}
+	memcpy(&hint->spans[nspans], walk->kept, walk->nkept * sizeof(Span));
+	hint->nspans = nspans + walk->nkept;
+	hint_publish(&walk->key, hint);
+}
+
+void
+walk_end(Walk *walk)
+{
+	if (walk->tracked && walk->scan.desc != NULL)
+		publish(walk);
+	else if (!walk->tracked && walk->dead >= DEAD_WORTH_A_HINT)
+		(void) hint_read(&walk->key, &walk->hint, true);
+	scan_end(&walk->scan);
+}

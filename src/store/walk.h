@@ -1,0 +1,58 @@
+/*
+ * walk.h
+ *	  Visits the live rows of a track without visiting its dead ones.
+ */
+#ifndef BROKER_WALK_H
+#define BROKER_WALK_H
+
+#include "shmem/hints.h"
+#include "store/scan.h"
+
+typedef struct Walk
+{
+	RowScan scan; /* scan.row is the current row */
+	int64	position;
+
+	/* What the walk has left out. */
+	bool  passed_busy;	 /* rows that another transaction is deleting */
+	bool  passed_unseen; /* committed rows that the snapshot does not see */
+	int64 last_unseen;	 /* the position of the last of those */
+
+	/* The rest is private. */
+	TrackKey	  key;
+	Snapshot	  snapshot;
+	int			  column; /* of the position, in the index */
+	int			  low_key;
+	int			  high_key;
+	int64		  high;
+	int64		  window;
+	int64		  limit;
+	bool		  tracked;
+	bool		  finished;
+	bool		  undecided; /* the current row has been neither kept nor passed */
+	bool		  stuck;	 /* progress moves no further */
+	int64		  progress;	 /* below it, each row is dead or in a kept span */
+	int			  dead;
+	Hint		  hint; /* its spans are those still to be visited */
+	int			  nkept;
+	Span		  kept[HINT_MAX_SPANS];
+	TransactionId last_xid;	  /* the last one to be described ... */
+	Span		  last_cause; /* ... and its description */
+} Walk;
+
+/* Says whether a line that once could not be read still cannot. */
+typedef bool (*LineTest)(int64 line, void *arg);
+
+extern void walk_begin(Walk *walk, IndexId index, const TrackKey *key,
+					   const Datum *prefix, int nprefix, Snapshot snapshot);
+extern void walk_stop_at(Walk *walk, int64 limit);
+extern void walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg);
+extern bool walk_next(Walk *walk);
+extern void walk_pass_line(Walk *walk, int64 line);
+extern bool walk_has_passed_line(const Walk *walk, int64 line);
+extern void walk_keep(Walk *walk);
+extern void walk_disown(Walk *walk);
+extern bool walk_is_crowded(const Walk *walk);
+extern void walk_end(Walk *walk);
+
+#endif
