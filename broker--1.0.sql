@@ -20,7 +20,7 @@ CREATE SCHEMA broker_internal;
 
 CREATE SEQUENCE broker_internal.definition_id AS integer START 65536;
 CREATE SEQUENCE broker_internal.dialog_id MAXVALUE 140737488355327;
-CREATE SEQUENCE broker_internal.arrival;
+CREATE SEQUENCE broker_internal.arrival INCREMENT 1024;
 CREATE SEQUENCE broker_internal.error_id;
 
 CREATE TABLE broker_internal.installation (
@@ -151,9 +151,10 @@ CREATE TABLE broker_internal.message (
     service_id integer,
     contract_id integer,
     far_service text,
-    PRIMARY KEY (queue_id, lane, place, queuing_order)
+    PRIMARY KEY (queue_id, lane, place, queuing_order) WITH (deduplicate_items = off)
 ) USING heap WITH (toast_tuple_target = 8160);
-CREATE INDEX message_line ON broker_internal.message (line, "position") WHERE line IS NOT NULL;
+CREATE INDEX message_line ON broker_internal.message (line, "position")
+WITH (deduplicate_items = off) WHERE line IS NOT NULL;
 
 CREATE TABLE broker_internal.transmission (
     handle uuid,

@@ -47,6 +47,7 @@ typedef bool TU_UpdateIndexes;
 #else
 #define WORKERS_NEED_LOGIN true
 #define BGWORKER_BYPASS_ROLELOGINCHECK 0
+#define TransamVariables ShmemVariableCache
 #define MyProcNumber (MyProc->pgprocno)
 #endif
 

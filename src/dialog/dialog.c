@@ -78,20 +78,25 @@ lock_side(int64 id, const pg_uuid_t *handle, bool wait, Dialog *dialog)
 {
 	Endpoint  *self = &dialog->self;
 	GroupLock *group = &dialog->group;
+	bool	   guessed = handle != NULL && endpoint_guess(id, self);
 
-	for (;;)
+	tables_intend_to_write();
+	for (;; guessed = false)
 	{
 		ItemPointerData version;
 		bool			found;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!read_open(id, handle, self))
+		if (!guessed && !read_open(id, handle, self))
 			return LOCK_GONE;
 		dialog->service = service_by_id(self->service);
 		dialog->queue = dialog->service ? queue_by_id(dialog->service->queue) : NULL;
+		if (guessed && (dialog->queue == NULL ||
+						!queue_allows(dialog->queue, GetUserId(), ACL_DELETE)))
+			continue;
 		if (dialog->queue == NULL)
 			return LOCK_GONE;
-		if (handle != NULL)
+		if (handle != NULL && !guessed)
 			queue_check_right(dialog->queue, GetUserId(), ACL_DELETE);
 		if (!queue_lock(dialog->queue, RowExclusiveLock, wait))
 			return LOCK_BUSY;
@@ -99,10 +104,12 @@ lock_side(int64 id, const pg_uuid_t *handle, bool wait, Dialog *dialog)
 			continue;
 
 		found = group_look(&self->group, group);
-		if (group->mine)
+		if (group->mine && !guessed)
 			break;
 		if (TransactionIdIsValid(group->holder))
 		{
+			if (guessed)
+				continue;
 			if (!wait)
 				return LOCK_BUSY;
 			group_wait(group);
@@ -113,11 +120,12 @@ lock_side(int64 id, const pg_uuid_t *handle, bool wait, Dialog *dialog)
 		version = self->tid;
 		if (!read_open(id, handle, self))
 			return LOCK_GONE;
-		if (!found && ItemPointerEquals(&version, &self->tid))
+		if (!found && !guessed && ItemPointerEquals(&version, &self->tid))
 			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 							errmsg("conversation \"%s\" has no group",
 								   uuid_string(&self->handle))));
-		if (found && uuid_equal(&self->group, &group->id) && group_try_lock(group))
+		if (found && uuid_equal(&self->group, &group->id) &&
+			self->service == dialog->service->base.id && group_try_lock(group))
 			break;
 	}
 	outcome_lock(dialog->queue->shared);

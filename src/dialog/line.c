@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -21,6 +20,7 @@ line_look(const Queue *queue, int64 id, Line *line)
 {
 	Endpoint  *endpoint = &line->endpoint;
 	GroupLock *group = &line->group;
+	bool	   guessed;
 
 	line->id = id;
 	if (!line_is_dialog(id))
@@ -31,8 +31,12 @@ line_look(const Queue *queue, int64 id, Line *line)
 		return TransactionIdIsValid(group->holder) ? LINE_LOCKED : LINE_FREE;
 	}
 
+	guessed = endpoint_guess(id, endpoint) && group_look(&endpoint->group, group);
 	if (!endpoint_read(id, NULL, endpoint))
 		return LINE_ORPHANED;
+	if (guessed && endpoint->phase == PHASE_OPEN &&
+		uuid_equal(&endpoint->group, &group->id))
+		return TransactionIdIsValid(group->holder) ? LINE_LOCKED : LINE_FREE;
 	while (endpoint->phase == PHASE_OPEN)
 	{
 		bool found = group_look(&endpoint->group, group);
@@ -87,8 +91,6 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 	MemoryContext caller = CurrentMemoryContext;
 	MessageRow	  row;
 
-	if (receiver->count == 0)
-		table_close(tables_open(TABLE_MESSAGE, RowExclusiveLock), NoLock);
 	if (!message_consume(walk, receiver->queue, message))
 		return false;
 	if (receiver->count == 0)
@@ -97,6 +99,12 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 		receiver->first_attempt = *attempt;
 		receiver->first_handle = endpoint ? endpoint->handle : (pg_uuid_t){{0}};
 	}
+	if (!lane_is_ready(message->lane))
+		receiver->run_first = receiver->run_last = 0;
+	else if (receiver->count > 0 && message->place == receiver->run_last + 1)
+		receiver->run_last++;
+	else
+		receiver->run_first = receiver->run_last = message->place;
 	receiver->found = true;
 	receiver->count++;
 	receiver->full = attempt->alone || receiver->count >= receiver->top;

@@ -87,6 +87,9 @@ try_line(Receiver *receiver, Walk *walk, int64 id)
 
 	if (outcome == LINE_READ)
 	{
+		/* No other message can have a place among consecutive ones. */
+		if (receiver->count > 0 && receiver->run_first == walk->position)
+			walk_deleted(walk, receiver->run_last);
 		if (receiver->mode == RECEIVE_MESSAGES && !receiver->full &&
 			line.group.members > 1)
 			(void) read_members(receiver, &line, id);
@@ -299,6 +302,7 @@ receive_now(Receiver *receiver)
 	bool		 filtered = receiver->handle != NULL || receiver->group != NULL;
 
 	queue_check_on(queue);
+	tables_intend_to_write();
 	start(receiver);
 	if (filtered)
 		read_filtered(receiver);

@@ -64,9 +64,11 @@ typedef struct Receiver
 	/* Private. */
 	bool		  skip_own_groups;
 	MemoryContext scratch;
-	Message		  first;
-	Attempt		  first_attempt;
-	pg_uuid_t	  first_handle;
+	int64	  run_first; /* the places of the last messages taken, while consecutive */
+	int64	  run_last;
+	Message	  first;
+	Attempt	  first_attempt;
+	pg_uuid_t first_handle;
 } Receiver;
 
 /* A line, and the group that guards it. */

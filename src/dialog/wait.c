@@ -99,6 +99,7 @@ attempt_without_trace(Receiver *receiver, Oid relation, int64 wait, bool fresh_s
 	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, receiver->found, false);
 	ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, receiver->found, false);
 	ResourceOwnerDelete(owner);
+	tables_forget_locks();
 	return looked;
 }
 

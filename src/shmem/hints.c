@@ -191,6 +191,7 @@ hint_read(const TrackKey *key, Hint *hint, bool create)
 	else
 	{
 		hint->mark = hint->newest = PG_INT64_MIN;
+		hint->announcements = 0;
 		hint->drained = false;
 		hint->nspans = 0;
 	}

@@ -44,6 +44,9 @@ typedef struct SharedDatabase
 	bool		  wake_on_sight; /* the server has started: wake if the broker is there */
 	bool		  review;		 /* definitions or unknown rows have changed */
 	TimestampTz	  due;			 /* when the housekeeper is next needed */
+	uint32		  arrival_epoch; /* see store/arrivals.c */
+	int64		  next_arrival;
+	int64		  arrival_end;
 	int			  nprepared;
 	TransactionId prepared[MAX_WATCHED_PREPARED];
 	int			  ntidy;

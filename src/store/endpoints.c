@@ -41,6 +41,8 @@ static struct
 {
 	int64			id;
 	ItemPointerData tid;
+	int32			service;
+	pg_uuid_t		group;
 } remembered[REMEMBERED];
 
 static void
@@ -48,6 +50,21 @@ remember(const Endpoint *endpoint)
 {
 	remembered[endpoint->id % REMEMBERED].id = endpoint->id;
 	remembered[endpoint->id % REMEMBERED].tid = endpoint->tid;
+	remembered[endpoint->id % REMEMBERED].service = endpoint->service;
+	remembered[endpoint->id % REMEMBERED].group = endpoint->group;
+}
+
+/*
+ * Fills in only the service and group that the endpoint had when it was last
+ * seen.  Whoever locks a group reads the endpoint afterwards in any case.
+ */
+bool
+endpoint_guess(int64 id, Endpoint *endpoint)
+{
+	endpoint->tid = remembered[id % REMEMBERED].tid;
+	endpoint->service = remembered[id % REMEMBERED].service;
+	endpoint->group = remembered[id % REMEMBERED].group;
+	return remembered[id % REMEMBERED].id == id;
 }
 
 static bool

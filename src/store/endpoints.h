@@ -48,6 +48,7 @@ typedef struct Endpoint
 	bool			is_my_work; /* this transaction wrote it */
 } Endpoint;
 
+extern bool	 endpoint_guess(int64 id, Endpoint *endpoint);
 extern bool	 endpoint_read(int64 id, Snapshot snapshot, Endpoint *endpoint);
 extern bool	 endpoint_read_handle(const pg_uuid_t *handle, Snapshot snapshot,
 								  Endpoint *endpoint);

@@ -111,10 +111,8 @@ encode(const Message *message, Row *row)
 
 /* Gives the index'th message of a batch its numbers. */
 static void
-number(Message *message, const Message *model, int index, int64 delay)
+number(Message *message, const Message *model, int index, int64 arrival, int64 delay)
 {
-	int64 arrival = tables_nextval(SEQUENCE_ARRIVAL);
-
 	message->queuing_order = arrival;
 	message->place =
 		message->lane == LANE_DELAYED ? message->enqueued_at + delay : arrival;
@@ -147,6 +145,8 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 		Message	  first;
 		Size	  bytes = 0;
 		int		  filled = 0;
+		int		  room = Min(count - done, CHUNK_MESSAGES);
+		int64	  arrival = arrivals_draw(room);
 
 		CHECK_FOR_INTERRUPTS();
 		message.enqueued_at = GetCurrentTimestamp();
@@ -155,7 +155,7 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 			bytea *body = bodies[done];
 			Row	   row;
 
-			number(&message, model, done, delay);
+			number(&message, model, done, arrival + filled, delay);
 			message.body = body != NULL && VARSIZE_ANY_EXHDR(body) > 0 ? body : NULL;
 			if (filled == 0)
 				first = message;
@@ -163,7 +163,7 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 			tuples[filled] =
 				heap_form_tuple(RelationGetDescr(heap), row.values, row.nulls);
 			bytes += tuples[filled++]->t_len;
-		} while (++done < count && filled < CHUNK_MESSAGES && bytes < CHUNK_BYTES);
+		} while (++done < count && filled < room && bytes < CHUNK_BYTES);
 
 		row_insert_tuples(heap, tuples, filled);
 		lanes_announce(queue, &first, &message);
@@ -194,8 +194,11 @@ bool
 message_consume(Walk *walk, const Queue *queue, const Message *message)
 {
 	outcome_removal(queue->shared);
-	return row_delete_in(walk->scan.heap, unconstify(ItemPointerData *, &message->tid),
-						 false, true);
+	if (!row_delete_in(walk->scan.heap, unconstify(ItemPointerData *, &message->tid),
+					   false, true))
+		return false;
+	walk_deleted(walk, walk->position);
+	return true;
 }
 
 static void
@@ -236,7 +239,7 @@ message_make_ready(const Queue *queue, Message *message, bool wait)
 {
 	expect_return(queue, message);
 	message->lane = ready_lane(message->priority);
-	message->place = tables_nextval(SEQUENCE_ARRIVAL);
+	message->place = arrivals_draw(1);
 
 	/* A delayed message joins its key's line only now. */
 	if (message->line == NO_LINE && message->key != NULL)

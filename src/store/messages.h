@@ -65,6 +65,9 @@ typedef struct Message
 	TransactionId	undone; /* see row_undone_receive() */
 } Message;
 
+/* arrivals.c */
+extern int64 arrivals_draw(int count);
+
 /* messages.c */
 extern void	 message_decode(RowScan *scan, Message *message);
 extern int64 messages_insert(const Queue *queue, const Message *model, bytea **bodies,

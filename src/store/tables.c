@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
@@ -111,19 +112,59 @@ static Oid			   installation;
 static Oid			   message_type;
 static SharedDatabase *database;
 
+/* The strongest lock that this transaction is known to hold on each table. */
+static LOCKMODE held[TABLE_COUNT];
+
+/* Reading takes the writer's lock too, which saves taking two. */
+static bool writing;
+
 static void
 invalidate(Datum arg, Oid relid)
 {
 	for (int i = 0; i < TABLE_COUNT; i++)
 	{
 		if (relid == table_oids[i] || !OidIsValid(relid))
+		{
 			resolved = table_checked[i] = false;
+			held[i] = NoLock;
+		}
 	}
+}
+
+/* Call this whenever locks may have been released. */
+void
+tables_forget_locks(void)
+{
+	memset(held, 0, sizeof(held));
+}
+
+/* Says that this transaction will write most of the tables that it reads. */
+void
+tables_intend_to_write(void)
+{
+	writing = true;
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	tables_forget_locks();
+	writing = false;
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+					  void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		tables_forget_locks();
 }
 
 void
 tables_init(void)
 {
+	RegisterXactCallback(at_transaction_end, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
 	CacheRegisterRelcacheCallback(invalidate, 0);
 }
 
@@ -261,14 +302,20 @@ Relation
 tables_open(TableId table, LOCKMODE mode)
 {
 	Relation heap;
-	Oid		 oid;
+	Oid		 oid = tables_oid(table);
 
-	/* While we wait for the lock, the extension may be dropped. */
-	do
+	if (writing && table >= TABLE_GROUP)
+		mode = RowExclusiveLock;
+	while (held[table] < mode)
 	{
+		Oid locked = oid;
+
+		/* While we wait for the lock, the extension may be dropped. */
+		LockRelationOid(locked, mode);
 		oid = tables_oid(table);
-		LockRelationOid(oid, mode);
-	} while (unlikely(oid != tables_oid(table)));
+		if (likely(oid == locked))
+			held[table] = mode;
+	}
 
 	heap = relation_open(oid, NoLock);
 	if (unlikely(!table_checked[table]))

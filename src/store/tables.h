@@ -73,6 +73,8 @@ typedef enum SequenceId
 #define MAX_COLUMNS 24
 
 extern void			   tables_init(void);
+extern void			   tables_forget_locks(void);
+extern void			   tables_intend_to_write(void);
 extern bool			   tables_installed(void);
 extern SharedDatabase *tables_database(void);
 extern Oid			   tables_installation(void);

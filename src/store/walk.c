@@ -40,8 +40,9 @@
  * A B-tree scan tests every entry of a leaf up to its upper bound, so a walk
  * into a backlog starts with a near bound and widens it.
  */
-#define FIRST_WINDOW 16
-#define WINDOW_GROWTH 16
+#define FIRST_WINDOW 4
+#define LAST_WINDOW 128
+#define WINDOW_GROWTH 32
 
 typedef enum EntryState
 {
@@ -88,6 +89,25 @@ is_still_skipped(Walk *walk, const Span *span)
 	 * That could only delay a lane, but it could put a line out of order.
 	 */
 	return !walk->key.is_line && is_running_elsewhere(span->owner);
+}
+
+/* Have all the span's deletes committed?  Then it need not even be visited. */
+static bool
+is_dead(const Span *span)
+{
+	TransactionId xid = (TransactionId) span->owner;
+	bool		  committed;
+
+	if (span->kind != SPAN_DELETED || widen_xid(xid) != span->owner ||
+		TransactionIdIsInProgress(xid))
+		return false;
+	LWLockAcquire(XactTruncationLock, LW_SHARED);
+	committed = !TransactionIdPrecedes(xid, TransamVariables->oldestClogXid) &&
+				TransactionIdDidCommit(xid);
+	LWLockRelease(XactTruncationLock);
+
+	/* Any rollback to a savepoint was counted before the commit. */
+	return committed && span->undo_count == hint_undo_count(xid);
 }
 
 /* Adds a range to the kept spans, if there is room. */
@@ -159,7 +179,9 @@ walk_begin(Walk *walk, IndexId index, const TrackKey *key, const Datum *prefix,
 	{
 		Span *span = &walk->hint.spans[i];
 
-		if (is_still_skipped(walk, span))
+		if (is_dead(span))
+			*span = walk->hint.spans[--walk->hint.nspans];
+		else if (is_still_skipped(walk, span))
 			skip_span(walk, i);
 		else if (span->kind != SPAN_LINE)
 			*span = (Span){.first = span->first, .last = span->last, .kind = SPAN_OPEN};
@@ -214,8 +236,10 @@ next_wanted(const Walk *walk, int64 from, int64 *wanted)
 static void
 descend(Walk *walk, int64 from)
 {
-	bool backlog =
-		from >= 0 && walk->hint.newest > from && walk->hint.newest - from > walk->window;
+	const Hint *hint = &walk->hint;
+	bool		backlog = from >= 0 && walk->window <= LAST_WINDOW &&
+				   from < walk->limit - walk->window &&
+				   (hint->announcements == 0 || hint->newest > from + walk->window);
 
 	walk->high = backlog ? from + walk->window : walk->limit;
 	scan_change_key(&walk->scan, walk->low_key, Int64GetDatum(from));
@@ -245,8 +269,7 @@ next_entry(Walk *walk)
 		{
 			if (walk->high == walk->limit || !next_wanted(walk, walk->high + 1, &wanted))
 				return NULL;
-			walk->window =
-				Min(walk->window, PG_INT64_MAX / WINDOW_GROWTH) * WINDOW_GROWTH;
+			walk->window *= WINDOW_GROWTH;
 			descend(walk, wanted);
 			continue;
 		}
@@ -355,7 +378,7 @@ walk_next(Walk *walk)
 		EntryState	  state = judge_entry(walk, *tid, &xid);
 
 		if (!walk->stuck)
-			walk->progress = walk->position;
+			walk->progress = Max(walk->progress, walk->position);
 		switch (state)
 		{
 			case ENTRY_DEAD:
@@ -405,6 +428,23 @@ walk_has_passed_line(const Walk *walk, int64 line)
 	return false;
 }
 
+/*
+ * This transaction has deleted the current row, and every row after it up to
+ * the given position.
+ */
+void
+walk_deleted(Walk *walk, int64 last)
+{
+	Span span = describe(walk, SPAN_DELETED, GetCurrentTransactionId());
+
+	span.first = walk->position;
+	span.last = last;
+	walk->stuck = walk->stuck || !keep_span(walk, &span);
+	walk->undecided = false;
+	if (!walk->stuck)
+		walk->progress = last + 1;
+}
+
 /* The current row stays, and is to be visited again. */
 void
 walk_keep(Walk *walk)
@@ -434,9 +474,7 @@ publish(Walk *walk)
 
 	if (walk->finished && !walk->stuck)
 	{
-		int64 last = Max(walk->progress, hint->newest);
-
-		hint->mark = Max(hint->mark, last + 1);
+		hint->mark = Max(hint->mark, Max(walk->position, hint->newest) + 1);
 		hint->drained = true;
 		hint->nspans = 0;
 	}

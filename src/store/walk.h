@@ -50,6 +50,7 @@ extern void walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg);
 extern bool walk_next(Walk *walk);
 extern void walk_pass_line(Walk *walk, int64 line);
 extern bool walk_has_passed_line(const Walk *walk, int64 line);
+extern void walk_deleted(Walk *walk, int64 last);
 extern void walk_keep(Walk *walk);
 extern void walk_disown(Walk *walk);
 extern bool walk_is_crowded(const Walk *walk);
