@@ -64,69 +64,44 @@ lock_far_queue(Dialog *dialog, bool wait)
 	return true;
 }
 
-static bool
-read_open(int64 id, const pg_uuid_t *handle, Endpoint *endpoint)
-{
-	if (handle != NULL)
-		return endpoint_read_handle(handle, NULL, endpoint);
-	return endpoint_read(id, NULL, endpoint) && !phase_is_closed(endpoint->phase);
-}
-
-/* Given a handle, this acts for the current user and checks the right. */
+/*
+ * Given a handle, this acts for the current user and checks the right.  To send
+ * that many messages, it stores the endpoint as it will be once they are sent.
+ */
 static LockOutcome
-lock_side(int64 id, const pg_uuid_t *handle, bool wait, Dialog *dialog)
+lock_side(int64 id, const pg_uuid_t *handle, bool wait, int sending, Dialog *dialog)
 {
 	Endpoint  *self = &dialog->self;
 	GroupLock *group = &dialog->group;
-	bool	   guessed = handle != NULL && endpoint_guess(id, self);
 
 	tables_intend_to_write();
-	for (;; guessed = false)
+	for (;;)
 	{
-		ItemPointerData version;
-		bool			found;
-
 		CHECK_FOR_INTERRUPTS();
-		if (!guessed && !read_open(id, handle, self))
+		if (!group_look_at_member(id, self, group) ||
+			(handle != NULL && !uuid_equal(handle, &self->handle)))
 			return LOCK_GONE;
 		dialog->service = service_by_id(self->service);
 		dialog->queue = dialog->service ? queue_by_id(dialog->service->queue) : NULL;
-		if (guessed && (dialog->queue == NULL ||
-						!queue_allows(dialog->queue, GetUserId(), ACL_DELETE)))
-			continue;
 		if (dialog->queue == NULL)
 			return LOCK_GONE;
-		if (handle != NULL && !guessed)
+		if (handle != NULL)
 			queue_check_right(dialog->queue, GetUserId(), ACL_DELETE);
 		if (!queue_lock(dialog->queue, RowExclusiveLock, wait))
 			return LOCK_BUSY;
 		if (definitions_refresh())
 			continue;
 
-		found = group_look(&self->group, group);
-		if (group->mine && !guessed)
-			break;
-		if (TransactionIdIsValid(group->holder))
+		if (!TransactionIdIsValid(group->holder))
 		{
-			if (guessed)
-				continue;
-			if (!wait)
-				return LOCK_BUSY;
-			group_wait(group);
-			continue;
+			if (sending > 0 ? group_try_lock_to_send(group, self, sending) :
+							  group_try_lock(group))
+				break;
 		}
-
-		/* The last holder may have sent, moved or ended since the first read. */
-		version = self->tid;
-		if (!read_open(id, handle, self))
-			return LOCK_GONE;
-		if (!found && !guessed && ItemPointerEquals(&version, &self->tid))
-			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-							errmsg("conversation \"%s\" has no group",
-								   uuid_string(&self->handle))));
-		if (found && uuid_equal(&self->group, &group->id) &&
-			self->service == dialog->service->base.id && group_try_lock(group))
-			break;
+		else if (wait)
+			group_wait(group);
+		else
+			return LOCK_BUSY;
 	}
 	outcome_lock(dialog->queue->shared);
 	return lock_far_queue(dialog, wait) ? LOCK_TAKEN : LOCK_BUSY;
@@ -136,7 +111,14 @@ lock_side(int64 id, const pg_uuid_t *handle, bool wait, Dialog *dialog)
 void
 dialog_lock(const pg_uuid_t *handle, Dialog *dialog)
 {
-	if (lock_side(id_of_handle(handle), handle, true, dialog) != LOCK_TAKEN)
+	dialog_lock_to_send(handle, 0, dialog);
+}
+
+/* The same, but the stored row already counts the messages, and dialog->self does not. */
+void
+dialog_lock_to_send(const pg_uuid_t *handle, int count, Dialog *dialog)
+{
+	if (lock_side(id_of_handle(handle), handle, true, count, dialog) != LOCK_TAKEN)
 		report_no_conversation(handle);
 }
 
@@ -144,5 +126,5 @@ dialog_lock(const pg_uuid_t *handle, Dialog *dialog)
 LockOutcome
 dialog_lock_id(int64 id, bool wait, Dialog *dialog)
 {
-	return lock_side(id, NULL, wait, dialog);
+	return lock_side(id, NULL, wait, 0, dialog);
 }

@@ -60,7 +60,8 @@ extern const Queue *queue_of_service(int32 service);
 extern void			report_no_conversation(const pg_uuid_t *handle);
 extern void			dialog_read_far_side(Dialog *dialog, Snapshot snapshot);
 extern void			dialog_lock(const pg_uuid_t *handle, Dialog *dialog);
-extern LockOutcome	dialog_lock_id(int64 id, bool wait, Dialog *dialog);
+extern void dialog_lock_to_send(const pg_uuid_t *handle, int count, Dialog *dialog);
+extern LockOutcome dialog_lock_id(int64 id, bool wait, Dialog *dialog);
 
 /* begin.c */
 extern pg_uuid_t dialog_begin(const NewDialog *request);

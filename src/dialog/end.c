@@ -53,7 +53,7 @@ store_phase(Dialog *dialog, Phase phase)
 		remove_closed(peer);
 		remove_closed(self);
 	}
-	else if (peer->changing || peer->phase != PHASE_OPEN)
+	else if (TransactionIdIsValid(peer->changer) || peer->phase != PHASE_OPEN)
 		task_set(self->id, TASK_CLOSE, GetCurrentTimestamp());
 }
 
@@ -131,7 +131,7 @@ dialog_finish_closing(Task *task)
 	if (endpoint_read(task->endpoint, NULL, &self) &&
 		endpoint_read(id_of_peer(task->endpoint), NULL, &peer))
 	{
-		if (self.changing || peer.changing)
+		if (TransactionIdIsValid(self.changer) || TransactionIdIsValid(peer.changer))
 			return false;
 		if (phase_is_closed(self.phase) && phase_is_closed(peer.phase))
 		{

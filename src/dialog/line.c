@@ -18,39 +18,17 @@
 LineOutcome
 line_look(const Queue *queue, int64 id, Line *line)
 {
-	Endpoint  *endpoint = &line->endpoint;
-	GroupLock *group = &line->group;
-	bool	   guessed;
-
 	line->id = id;
 	if (!line_is_dialog(id))
 	{
-		pg_uuid_t group_id = group_of_key_line(&queue->uuid, id);
+		pg_uuid_t group = group_of_key_line(&queue->uuid, id);
 
-		group_look_at_key(&group_id, id, group);
-		return TransactionIdIsValid(group->holder) ? LINE_LOCKED : LINE_FREE;
+		group_look_at_key(&group, id, &line->group);
 	}
-
-	guessed = endpoint_guess(id, endpoint) && group_look(&endpoint->group, group);
-	if (!endpoint_read(id, NULL, endpoint))
+	else if (!group_look_at_member(id, &line->endpoint, &line->group) ||
+			 line->endpoint.phase != PHASE_OPEN)
 		return LINE_ORPHANED;
-	if (guessed && endpoint->phase == PHASE_OPEN &&
-		uuid_equal(&endpoint->group, &group->id))
-		return TransactionIdIsValid(group->holder) ? LINE_LOCKED : LINE_FREE;
-	while (endpoint->phase == PHASE_OPEN)
-	{
-		bool found = group_look(&endpoint->group, group);
-
-		if (TransactionIdIsValid(group->holder))
-			return LINE_LOCKED;
-
-		/* The last holder may have moved or ended it since it was read. */
-		if (!group->mine && !endpoint_read(id, NULL, endpoint))
-			break;
-		if (uuid_equal(&endpoint->group, &group->id) && endpoint->phase == PHASE_OPEN)
-			return found ? LINE_FREE : LINE_ORPHANED;
-	}
-	return LINE_ORPHANED;
+	return TransactionIdIsValid(line->group.holder) ? LINE_LOCKED : LINE_FREE;
 }
 
 /* Is the message neither delayed nor parked, nor about to be? */

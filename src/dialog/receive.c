@@ -195,7 +195,7 @@ look_at_filter(Receiver *receiver, Line *line)
 	{
 		LineOutcome outcome;
 
-		line->endpoint.handle = (pg_uuid_t){{0}};
+		line->endpoint = (Endpoint){0};
 		outcome = id_of_handle(receiver->handle) > 0 ?
 					  line_look(queue, id_of_handle(receiver->handle), line) :
 					  LINE_ORPHANED;

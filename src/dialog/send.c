@@ -75,8 +75,9 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 	Dialog			   dialog;
 	const MessageType *type;
 	int64			   sequence;
+	bool			   was_holding;
 
-	dialog_lock(handle, &dialog);
+	dialog_lock_to_send(handle, count, &dialog);
 	state_check(&dialog.self, dialog_state(&dialog), ACTION_SEND);
 	type = definition_require(KIND_MESSAGE_TYPE, type_name);
 	check_contract(&dialog, type);
@@ -86,8 +87,10 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 		return sequence;
 	if (dialog.queue->retention)
 		retain_sent(&dialog, sequence, type->base.id, bodies, count);
+	was_holding = dialog.self.first_held != NOT_HOLDING;
 	dialog_transmit(&dialog, type->base.id, bodies, count);
-	endpoint_update(&dialog.self);
+	if (was_holding || dialog.self.first_held != NOT_HOLDING)
+		endpoint_update(&dialog.self);
 
 	if (id_is_initiator(dialog.self.id))
 	{

@@ -41,7 +41,6 @@ static struct
 {
 	int64			id;
 	ItemPointerData tid;
-	int32			service;
 	pg_uuid_t		group;
 } remembered[REMEMBERED];
 
@@ -50,33 +49,29 @@ remember(const Endpoint *endpoint)
 {
 	remembered[endpoint->id % REMEMBERED].id = endpoint->id;
 	remembered[endpoint->id % REMEMBERED].tid = endpoint->tid;
-	remembered[endpoint->id % REMEMBERED].service = endpoint->service;
 	remembered[endpoint->id % REMEMBERED].group = endpoint->group;
 }
 
-/*
- * Fills in only the service and group that the endpoint had when it was last
- * seen.  Whoever locks a group reads the endpoint afterwards in any case.
- */
-bool
-endpoint_guess(int64 id, Endpoint *endpoint)
+/* The group that the endpoint was in when this backend last saw it, if it has. */
+const pg_uuid_t *
+endpoint_last_group(int64 id)
 {
-	endpoint->tid = remembered[id % REMEMBERED].tid;
-	endpoint->service = remembered[id % REMEMBERED].service;
-	endpoint->group = remembered[id % REMEMBERED].group;
-	return remembered[id % REMEMBERED].id == id;
+	return remembered[id % REMEMBERED].id == id ? &remembered[id % REMEMBERED].group :
+												  NULL;
 }
 
-static bool
-is_changing(HeapTupleHeader header)
+static TransactionId
+changer_of(HeapTupleHeader header)
 {
 	TransactionId xid;
 
 	if ((header->t_infomask & HEAP_XMAX_INVALID) ||
 		HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask))
-		return false;
+		return InvalidTransactionId;
 	xid = HeapTupleHeaderGetUpdateXid(header);
-	return TransactionIdIsInProgress(xid) || TransactionIdDidCommit(xid);
+	return TransactionIdIsInProgress(xid) || TransactionIdDidCommit(xid) ?
+			   xid :
+			   InvalidTransactionId;
 }
 
 /* The endpoint points into the tuple. */
@@ -106,7 +101,7 @@ decode(HeapTuple tuple, const Row *row, Endpoint *endpoint)
 							   NOT_HOLDING :
 							   DatumGetInt64(row->values[ENDPOINT_FIRST_HELD]);
 	endpoint->tid = row->tid;
-	endpoint->changing = is_changing(tuple->t_data);
+	endpoint->changer = changer_of(tuple->t_data);
 	endpoint->is_my_work =
 		!HeapTupleHeaderXminCommitted(tuple->t_data) &&
 		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(tuple->t_data));

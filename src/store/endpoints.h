@@ -44,19 +44,19 @@ typedef struct Endpoint
 
 	/* The version that was read. */
 	ItemPointerData tid;
-	bool			changing;	/* another transaction was replacing it */
+	TransactionId	changer;	/* another transaction that was replacing it */
 	bool			is_my_work; /* this transaction wrote it */
 } Endpoint;
 
-extern bool	 endpoint_guess(int64 id, Endpoint *endpoint);
-extern bool	 endpoint_read(int64 id, Snapshot snapshot, Endpoint *endpoint);
-extern bool	 endpoint_read_handle(const pg_uuid_t *handle, Snapshot snapshot,
-								  Endpoint *endpoint);
-extern void	 endpoint_insert(Endpoint *endpoint);
-extern void	 endpoint_update(Endpoint *endpoint);
-extern void	 endpoint_delete(Endpoint *endpoint);
-extern List *endpoints_of_group(const pg_uuid_t *group, int members);
-extern void	 endpoints_begin(RowScan *scan);
-extern void	 endpoint_of_scan(RowScan *scan, Endpoint *endpoint);
+extern const pg_uuid_t *endpoint_last_group(int64 id);
+extern bool				endpoint_read(int64 id, Snapshot snapshot, Endpoint *endpoint);
+extern bool				endpoint_read_handle(const pg_uuid_t *handle, Snapshot snapshot,
+											 Endpoint *endpoint);
+extern void				endpoint_insert(Endpoint *endpoint);
+extern void				endpoint_update(Endpoint *endpoint);
+extern void				endpoint_delete(Endpoint *endpoint);
+extern List			   *endpoints_of_group(const pg_uuid_t *group, int members);
+extern void				endpoints_begin(RowScan *scan);
+extern void				endpoint_of_scan(RowScan *scan, Endpoint *endpoint);
 
 #endif

@@ -6,6 +6,9 @@
  * detection, survives PREPARE, is freed by a rollback to a savepoint, and takes
  * no room in the shared lock table.
  *
+ * A send must replace its endpoint's row anyway.  So for the endpoint that a
+ * group was made for, its founder, being replaced also counts as the lock.
+ *
  * A key has no row, and senders must not make one, or they would wait for each
  * other.  Its reader inserts a claim and deletes it at once: the key is locked
  * while the transaction that wrote its newest claim is running.
@@ -127,9 +130,26 @@ fetch(const pg_uuid_t *id, uint32 hash, Row *row)
 	return tuple;
 }
 
-/* Returns false if there is no such group of dialogs. */
-bool
-group_look(const pg_uuid_t *id, GroupLock *group)
+/* Returns false if the founder's version turns out to have been replaced. */
+static bool
+read_founder(Endpoint *founder, GroupLock *group)
+{
+	int64 id = founder_of_group(&group->id);
+
+	if (id == 0 || group->mine || TransactionIdIsValid(group->holder) ||
+		!endpoint_read(id, NULL, founder) || !uuid_equal(&founder->group, &group->id) ||
+		phase_is_closed(founder->phase))
+		return true;
+	group->mine = founder->is_my_work;
+	if (!TransactionIdIsValid(founder->changer))
+		return true;
+	note_holder(group, founder->changer);
+	return TransactionIdIsValid(group->holder);
+}
+
+/* Leaves founder->id 0 unless it has read that endpoint. */
+static bool
+look(const pg_uuid_t *id, GroupLock *group, Endpoint *founder)
 {
 	uint32	  hash = hash_group(id);
 	HeapTuple tuple;
@@ -137,17 +157,61 @@ group_look(const pg_uuid_t *id, GroupLock *group)
 
 	do
 	{
+		founder->id = 0;
 		start_looking(id, hash, group);
 		tuple = fetch(id, hash, &row);
 		if (tuple == NULL)
 			return false;
-	} while (!read_lock(tuple->t_data, group));
+	} while (!read_lock(tuple->t_data, group) || !read_founder(founder, group));
 
 	group->tid = row.tid;
 	group->service = DatumGetInt32(row.values[GROUP_SERVICE]);
 	group->members = DatumGetInt32(row.values[GROUP_MEMBERS]);
 	heap_freetuple(tuple);
 	return true;
+}
+
+/* Returns false if there is no such group of dialogs. */
+bool
+group_look(const pg_uuid_t *id, GroupLock *group)
+{
+	Endpoint founder;
+
+	return look(id, group, &founder);
+}
+
+/*
+ * Looks at an endpoint's group, and then reads the endpoint, which the last
+ * holder may have changed, moved or ended.  Returns false if it is closed, or is
+ * gone and has been given a nil handle.
+ */
+bool
+group_look_at_member(int64 id, Endpoint *endpoint, GroupLock *group)
+{
+	const pg_uuid_t *guess = endpoint_last_group(id);
+	ItemPointerData	 version = {0};
+
+	for (;;)
+	{
+		pg_uuid_t group_id = guess ? *guess : (pg_uuid_t){{0}};
+		bool	  found = guess != NULL && look(&group_id, group, endpoint);
+
+		if ((!found || endpoint->id != id) && !endpoint_read(id, NULL, endpoint))
+		{
+			*endpoint = (Endpoint){0};
+			return false;
+		}
+		if (phase_is_closed(endpoint->phase))
+			return false;
+		if (found && uuid_equal(&endpoint->group, &group_id))
+			return true;
+		if (memcmp(&version, &endpoint->tid, sizeof(version)) == 0)
+			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+							errmsg("conversation \"%s\" has no group",
+								   uuid_string(&endpoint->handle))));
+		version = endpoint->tid;
+		guess = &endpoint->group;
+	}
 }
 
 /* Claims are numbered, so only the last index entry of the key matters. */
@@ -249,6 +313,27 @@ group_try_lock(GroupLock *group)
 	group->mine = group->key_line != NO_LINE || lock_row(heap, group);
 	leave(group, heap);
 	return group->mine;
+}
+
+/*
+ * The same, for a member that is about to send that many messages.  Its row is
+ * stored as it will be afterwards.
+ */
+bool
+group_try_lock_to_send(GroupLock *group, Endpoint *sender, int count)
+{
+	bool	 by_update = !group->mine && founder_of_group(&group->id) == sender->id;
+	Relation heap = NULL;
+
+	if (!(by_update ? enter(group, TABLE_ENDPOINT, &heap) : group_try_lock(group)))
+		return false;
+	sender->send_sequence += count;
+	endpoint_update(sender);
+	sender->send_sequence -= count;
+	group->mine = true;
+	if (by_update)
+		leave(group, heap);
+	return true;
 }
 
 /* Waits until the holder lets go.  Somebody else may get there first. */

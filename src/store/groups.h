@@ -6,8 +6,7 @@
 #define BROKER_GROUPS_H
 
 #include "shmem/gates.h"
-#include "store/ids.h"
-#include "store/row.h"
+#include "store/endpoints.h"
 
 /* A group as it was when somebody looked at its lock. */
 typedef struct GroupLock
@@ -25,8 +24,10 @@ typedef struct GroupLock
 } GroupLock;
 
 extern bool group_look(const pg_uuid_t *id, GroupLock *group);
+extern bool group_look_at_member(int64 id, Endpoint *endpoint, GroupLock *group);
 extern void group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group);
 extern bool group_try_lock(GroupLock *group);
+extern bool group_try_lock_to_send(GroupLock *group, Endpoint *sender, int count);
 extern void group_wait(const GroupLock *group);
 
 extern void group_create(const pg_uuid_t *id, int32 service);

@@ -80,6 +80,13 @@ id_of_handle(const pg_uuid_t *handle)
 	return (int64) (pg_ntoh64(bytes) >> (64 - 8 * ID_BYTES));
 }
 
+/* The endpoint that a group was made for, or 0 if its id is plainly a user's choice. */
+int64
+founder_of_group(const pg_uuid_t *group)
+{
+	return group->data[6] >> 4 == 8 ? id_of_handle(group) : 0;
+}
+
 char *
 uuid_string(const pg_uuid_t *uuid)
 {

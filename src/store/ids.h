@@ -40,6 +40,7 @@ extern pg_uuid_t uuid_random(void);
 extern pg_uuid_t uuid_for_id(int64 id);
 extern pg_uuid_t uuid_bound(int64 id, bool upper);
 extern int64	 id_of_handle(const pg_uuid_t *handle);
+extern int64	 founder_of_group(const pg_uuid_t *group);
 extern char		*uuid_string(const pg_uuid_t *uuid);
 
 extern int64	 line_of_key(const pg_uuid_t *queue, const char *key, int length);
