@@ -11,6 +11,10 @@
  * and from then on handed out alone; only a failure alone has consequences.
  * They take effect at once, through shared memory, and settle.c makes them
  * durable.
+ *
+ * Separate receives cannot be kept out of one transaction.  When several are
+ * undone together, each is counted, but a consequence falls only on the last
+ * that has earned it: a loop ends at the message that it cannot handle.
  */
 #include "postgres.h"
 
@@ -36,6 +40,7 @@ typedef struct Receipt
 	TransactionId	 xid;
 	bool			 has_limit; /* failing brings the message nearer to a verdict */
 	bool			 alone;
+	bool			 is_excused;
 
 	/* The rest is set only for a message received alone. */
 	bool		 is_counted;
@@ -131,6 +136,15 @@ record(Failure *failure, Fate fate, SharedQueue *queue, int64 queuing_order,
 		workers_call_housekeeper(database, 0, false);
 }
 
+/* A vacuum may have wiped the last receive from the row, but not from the table. */
+static inline bool
+may_have_failed(const Message *message)
+{
+	FailureKey key = key_of(message);
+
+	return TransactionIdIsValid(message->undone) || failure_may_exist(&key);
+}
+
 /* Reads a message's history, and returns true if its row shows one more failure. */
 static bool
 read_history(const Queue *queue, const Message *message, Failure *failure,
@@ -170,7 +184,7 @@ poison_examine(const Queue *queue, const Message *message, Attempt *attempt)
 	Fate	 fate;
 
 	*attempt = (Attempt){.number = message->attempts + 1, .alone = message->attempts > 0};
-	if (likely(!TransactionIdIsValid(message->undone)))
+	if (likely(!may_have_failed(message)))
 		return FATE_RETRY;
 
 	is_new = read_history(queue, message, &failure, &attempt->is_counted);
@@ -203,8 +217,7 @@ poison_next_attempt(const Queue *queue, const Message *message)
 	Failure failure;
 	bool	is_counted;
 
-	if (!TransactionIdIsValid(message->undone) || !lane_is_ready(message->lane) ||
-		RecoveryInProgress())
+	if (!lane_is_ready(message->lane) || RecoveryInProgress() || !may_have_failed(message))
 		return message->attempts + 1;
 	(void) read_history(queue, message, &failure, &is_counted);
 	return failure.count + 1;
@@ -221,6 +234,19 @@ failure_of(const Receipt *receipt, int32 count)
 					 .time = GetCurrentTimestamp()};
 }
 
+/* Without their entries, the next reader takes these messages for a failed batch. */
+static void
+drop_older_receipts(void)
+{
+	nreceipts /= 2;
+	for (int i = 0; i < nreceipts; i++)
+	{
+		if (receipts[i].is_counted)
+			failure_forget(&receipts[i].key);
+	}
+	memmove(receipts, &receipts[nreceipts], nreceipts * sizeof(Receipt));
+}
+
 /* Notes a receive that began with this message. */
 void
 poison_note_receive(const Queue *queue, const Message *first, const pg_uuid_t *handle,
@@ -229,10 +255,7 @@ poison_note_receive(const Queue *queue, const Message *first, const pg_uuid_t *h
 	Receipt *receipt;
 
 	if (nreceipts == lengthof(receipts))
-	{
-		nreceipts /= 2;
-		memmove(receipts, &receipts[nreceipts], nreceipts * sizeof(Receipt));
-	}
+		drop_older_receipts();
 	database = tables_database();
 	last_error[0] = '\0';
 	receipt = &receipts[nreceipts];
@@ -263,25 +286,40 @@ poison_note_receive(const Queue *queue, const Message *first, const pg_uuid_t *h
 	}
 }
 
+/* Does a later receipt, before end, bring the same fate on a message of its queue? */
+static bool
+is_spared(const Receipt *receipt, const Receipt *end)
+{
+	for (const Receipt *later = receipt + 1; receipt->fate != FATE_RETRY && later < end; later++)
+	{
+		if (later->alone && !later->is_excused && later->queue == receipt->queue &&
+			later->fate == receipt->fate)
+			return true;
+	}
+	return false;
+}
+
 /* Reports the receives of a subtransaction and its children as failed. */
 static void
 undo_receipts(SubTransactionId subid)
 {
+	const Receipt *end = &receipts[nreceipts];
+
 	while (nreceipts > 0 && receipts[nreceipts - 1].subid >= subid)
 	{
 		const Receipt *receipt = &receipts[--nreceipts];
 		Failure		   failure;
 
-		if (failure_is_excused(receipt->xid))
+		if (receipt->is_excused)
 			continue;
 		progress += receipt->has_limit;
 		if (!receipt->alone)
 			continue;
 		failure = failure_of(receipt, receipt->attempt);
-		failure.alone = true;
+		failure.alone = !is_spared(receipt, end);
 		failure.xid = receipt->xid;
 		strlcpy(failure.error, last_error, ERROR_TEXT_BYTES);
-		record(&failure, receipt->fate, receipt->queue, receipt->queuing_order,
+		record(&failure, failure.alone ? receipt->fate : FATE_RETRY, receipt->queue, receipt->queuing_order,
 			   &receipt->handle);
 	}
 }
@@ -312,7 +350,10 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransaction
 		undo_receipts(subid);
 }
 
-/* Takes note of an error before it rolls anything back. */
+/*
+ * Takes note of an error before it rolls anything back.  It may yet be caught,
+ * so the latest error decides whether the receives are excused.
+ */
 void
 poison_note_error(const ErrorData *error, bool excused)
 {
@@ -320,17 +361,25 @@ poison_note_error(const ErrorData *error, bool excused)
 
 	strlcpy(last_error, message,
 			pg_mbcliplen(message, (int) strlen(message), ERROR_TEXT_BYTES - 1) + 1);
-	for (int i = 0; excused && i < nreceipts; i++)
+	for (int i = 0; i < nreceipts; i++)
 	{
-		if (i == 0 || receipts[i].xid != receipts[i - 1].xid)
-			failure_excuse(receipts[i].xid);
+		Receipt *receipt = &receipts[i];
+
+		if (receipt->is_excused == excused)
+			continue;
+		receipt->is_excused = excused;
+		if (!excused)
+			failure_withdraw_excuse(receipt->xid);
+		else if (!failure_is_excused(receipt->xid))
+			failure_excuse(receipt->xid);
 	}
 }
 
 static void
 at_log_message(ErrorData *error)
 {
-	if (error->elevel >= ERROR && nreceipts > 0)
+	/* A worker has noted it already, and may have excused it. */
+	if (error->elevel >= ERROR && nreceipts > 0 && MyWorker == NULL)
 		poison_note_error(error, false);
 	if (next_log_hook != NULL)
 		next_log_hook(error);

@@ -29,6 +29,7 @@ typedef struct Failures
 	pg_atomic_uint32 next_excuse;
 	pg_atomic_uint32 excuses[EXCUSES];
 	pg_atomic_uint32 unsettled[SETS]; /* may the set have an unsettled entry? */
+	pg_atomic_uint32 filters[SETS];	  /* the filter_bit() of each of its entries */
 	FailureSet		 sets[SETS];
 } Failures;
 
@@ -45,6 +46,7 @@ initialize(void *address)
 	for (int i = 0; i < SETS; i++)
 	{
 		pg_atomic_init_u32(&all->unsettled[i], 0);
+		pg_atomic_init_u32(&all->filters[i], 0);
 		area_init_lock(&all->sets[i].lock);
 	}
 }
@@ -56,12 +58,46 @@ failures_attach(void)
 		failures = area_part(AREA_FAILURES, sizeof(Failures), initialize);
 }
 
+static int
+set_number(const FailureKey *key)
+{
+	return (int) ((murmurhash32(key->database) + (uint64) key->place) % SETS);
+}
+
+static uint32
+filter_bit(const FailureKey *key)
+{
+	return (uint32) 1 << ((uint64) key->place / SETS % 32);
+}
+
+/* The caller has locked the set, and changed its keys. */
+static void
+rebuild_filter(const FailureSet *set)
+{
+	uint32 filter = 0;
+
+	for (int way = 0; way < WAYS; way++)
+	{
+		if (OidIsValid(set->entries[way].key.database))
+			filter |= filter_bit(&set->entries[way].key);
+	}
+	pg_atomic_write_u32(&failures->filters[set - failures->sets], filter);
+}
+
+/* Takes no lock, and is nearly always false for a message that has no entry. */
+bool
+failure_may_exist(const FailureKey *key)
+{
+	failures_attach();
+	return (pg_atomic_read_u32(&failures->filters[set_number(key)]) & filter_bit(key)) != 0;
+}
+
 /* Locks the key's set, and returns the key's entry if there is one. */
 static Failure *
 lock_entry(const FailureKey *key, LWLockMode mode, FailureSet **set)
 {
 	failures_attach();
-	*set = &failures->sets[(murmurhash32(key->database) + (uint64) key->place) % SETS];
+	*set = &failures->sets[set_number(key)];
 	LWLockAcquire(&(*set)->lock, mode);
 	for (int way = 0; way < WAYS; way++)
 	{
@@ -114,7 +150,10 @@ failure_write(const Failure *failure)
 	Failure	   *entry = lock_entry(&failure->key, LW_EXCLUSIVE, &set);
 
 	if (entry == NULL)
+	{
 		*least_valuable(set) = *failure;
+		rebuild_filter(set);
+	}
 	else if (failure->generation != entry->generation || failure->count >= entry->count)
 		memcpy(entry, failure,
 			   failure->error[0] != '\0' ? sizeof(Failure) : offsetof(Failure, error));
@@ -130,7 +169,10 @@ failure_forget(const FailureKey *key)
 	Failure	   *entry = lock_entry(key, LW_EXCLUSIVE, &set);
 
 	if (entry != NULL)
+	{
 		memset(entry, 0, offsetof(Failure, error));
+		rebuild_filter(set);
+	}
 	LWLockRelease(&set->lock);
 }
 
@@ -173,6 +215,19 @@ failure_excuse(TransactionId xid)
 	uint32 slot = pg_atomic_fetch_add_u32(&failures->next_excuse, 1) % EXCUSES;
 
 	pg_atomic_write_u32(&failures->excuses[slot], xid);
+}
+
+void
+failure_withdraw_excuse(TransactionId xid)
+{
+	for (int i = 0; i < EXCUSES; i++)
+	{
+		uint32 expected = xid;
+
+		if (pg_atomic_read_u32(&failures->excuses[i]) == xid)
+			(void) pg_atomic_compare_exchange_u32(&failures->excuses[i], &expected,
+												  InvalidTransactionId);
+	}
 }
 
 bool
