@@ -217,7 +217,8 @@ poison_next_attempt(const Queue *queue, const Message *message)
 	Failure failure;
 	bool	is_counted;
 
-	if (!lane_is_ready(message->lane) || RecoveryInProgress() || !may_have_failed(message))
+	if (!lane_is_ready(message->lane) || RecoveryInProgress() ||
+		!may_have_failed(message))
 		return message->attempts + 1;
 	(void) read_history(queue, message, &failure, &is_counted);
 	return failure.count + 1;
@@ -290,7 +291,8 @@ poison_note_receive(const Queue *queue, const Message *first, const pg_uuid_t *h
 static bool
 is_spared(const Receipt *receipt, const Receipt *end)
 {
-	for (const Receipt *later = receipt + 1; receipt->fate != FATE_RETRY && later < end; later++)
+	for (const Receipt *later = receipt + 1; receipt->fate != FATE_RETRY && later < end;
+		 later++)
 	{
 		if (later->alone && !later->is_excused && later->queue == receipt->queue &&
 			later->fate == receipt->fate)
@@ -319,8 +321,8 @@ undo_receipts(SubTransactionId subid)
 		failure.alone = !is_spared(receipt, end);
 		failure.xid = receipt->xid;
 		strlcpy(failure.error, last_error, ERROR_TEXT_BYTES);
-		record(&failure, failure.alone ? receipt->fate : FATE_RETRY, receipt->queue, receipt->queuing_order,
-			   &receipt->handle);
+		record(&failure, failure.alone ? receipt->fate : FATE_RETRY, receipt->queue,
+			   receipt->queuing_order, &receipt->handle);
 	}
 }
 

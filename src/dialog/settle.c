@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -25,6 +26,12 @@
 
 /* How soon the housekeeper comes back to a line that was locked. */
 #define BUSY_RETRY MILLISECONDS(20)
+
+/*
+ * broker.dead_letters finds a message through its entry if the statement's
+ * snapshot is older than the parking, so the entry is kept for this long.
+ */
+#define PARKED_ENTRY_LIFE MILLISECONDS(1000)
 
 /* Locks a line's group.  An orphaned line has none, and needs none. */
 bool
@@ -166,22 +173,41 @@ end_dialog(const Queue *queue, const Message *culprit, const Failure *failure, b
 	return true;
 }
 
-/* Finds the message that a failure is about.  Its transaction may not have committed. */
+/*
+ * Finds the message that a failure is about.  Unless told to wait, it may find
+ * one that another transaction is writing.
+ */
 static bool
-find_failed(const Failure *failure, Message *message, bool *uncommitted)
+find_failed(const Failure *failure, bool wait, Message *message, bool *uncommitted)
 {
-	SnapshotData dirty;
-	RowScan		 scan;
-	bool		 found;
+	for (;;)
+	{
+		SnapshotData  dirty;
+		TransactionId writer;
+		RowScan		  scan;
+		bool		  found;
 
-	InitDirtySnapshot(dirty);
-	lane_scan_begin(&scan, failure->queue, failure->lane, &dirty);
-	scan_equal(&scan, Int64GetDatum(failure->key.place));
-	found = message_scan_copy(&scan, message);
-	scan_end(&scan);
-	*uncommitted =
-		found && (TransactionIdIsValid(dirty.xmin) || TransactionIdIsValid(dirty.xmax));
-	return found;
+		InitDirtySnapshot(dirty);
+		lane_scan_begin(&scan, failure->queue, failure->lane, &dirty);
+		scan_equal(&scan, Int64GetDatum(failure->key.place));
+		found = message_scan_copy(&scan, message);
+		scan_end(&scan);
+		if (!found)
+			return false;
+
+		writer = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+		*uncommitted = TransactionIdIsValid(writer);
+		if (!*uncommitted || !wait)
+			return true;
+		XactLockTableWait(writer, NULL, NULL, XLTW_None);
+	}
+}
+
+static bool
+is_newly_parked(const Queue *queue, const Failure *failure)
+{
+	return queue != NULL && poison_fate(queue, failure, false) == FATE_PARK &&
+		   GetCurrentTimestamp() < failure->time + PARKED_ENTRY_LIFE;
 }
 
 static bool
@@ -222,15 +248,14 @@ settle_failure(const Failure *failure, bool wait)
 
 	if (!lock_queue(failure->queue, RowExclusiveLock, wait, &queue))
 		return SETTLE_LATER;
-	if (!find_failed(failure, &message, &uncommitted))
-		return SETTLE_GONE;
+	if (!find_failed(failure, wait, &message, &uncommitted))
+		return is_newly_parked(queue, failure) ? SETTLE_LATER : SETTLE_GONE;
 	if (queue == NULL || uncommitted || !line_lock(queue, message.line, wait))
 		return SETTLE_LATER;
 
 	/* Before the lock was taken, it may have been tried again. */
-	if (!find_failed(failure, &message, &uncommitted))
-		return SETTLE_GONE;
-	if (uncommitted || !failure_read(&failure->key, &latest))
+	if (!find_failed(failure, wait, &message, &uncommitted) || uncommitted ||
+		!failure_read(&failure->key, &latest))
 		return SETTLE_LATER;
 	switch (poison_fate(queue, &latest, false))
 	{

@@ -89,7 +89,8 @@ bool
 failure_may_exist(const FailureKey *key)
 {
 	failures_attach();
-	return (pg_atomic_read_u32(&failures->filters[set_number(key)]) & filter_bit(key)) != 0;
+	return (pg_atomic_read_u32(&failures->filters[set_number(key)]) & filter_bit(key)) !=
+		   0;
 }
 
 /* Locks the key's set, and returns the key's entry if there is one. */
