@@ -1,0 +1,96 @@
+# Sending and waiting through PgBouncer, which gives each transaction any connection.
+
+use strict;
+use warnings;
+
+use BrokerFixtures;
+use BrokerTest;
+use IPC::Run;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes ();
+
+plan skip_all => 'PgBouncer is not installed' unless grep { -x "$_/pgbouncer" } split /:/, $ENV{PATH};
+plan skip_all => 'needs unix sockets' unless $use_unix_sockets;
+
+my $node = new_node('main');
+my ($directory, $host, $port) = ($node->basedir, $node->host, $node->port);
+my $pool_port = PostgreSQL::Test::Cluster::get_free_port();
+my $user = query($node, 'SELECT current_user');
+
+create_services($node);
+append_to_file(
+	"$directory/pgbouncer.ini", <<"END");
+[databases]
+postgres = host=$host port=$port user=$user
+
+[pgbouncer]
+listen_addr =
+listen_port = $pool_port
+unix_socket_dir = $host
+auth_type = any
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+END
+
+my $pooler = IPC::Run::start([ 'pgbouncer', "$directory/pgbouncer.ini" ], '&>', "$directory/pgbouncer.log");
+END { local $? = $?; $pooler->kill_kill if $pooler; }
+
+my $pool = "host=$host port=$pool_port dbname=postgres";
+
+sub connect_to_pool
+{
+	return PostgreSQL::Test::BackgroundPsql->new(0, [ 'psql', '-XAtq', '-d', $pool, '-f', '-' ], undef, 1);
+}
+
+for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
+{
+	last if run_log([ 'pg_isready', '-d', $pool ]);
+	Time::HiRes::sleep(0.1);
+}
+
+my ($sender, $receiver, $sleeper) = map { connect_to_pool() } 1 .. 3;
+my $handle = $sender->query_safe(q{SELECT broker_begin_dialog('initiator', 'target')});
+
+sub wait_in
+{
+	my ($connection, $sql) = @_;
+
+	$connection->query_until(qr/started\n/, "\\echo started\n$sql;\n");
+	poll_until($node, count_waiting($sql), 1);
+	return;
+}
+
+sub count_waiting
+{
+	my ($sql) = @_;
+
+	return "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Extension' AND query = \$\$$sql;\$\$";
+}
+
+wait_in($sleeper, q{CALL broker_wait('initiator_queue')});
+for my $round (0 .. 4)
+{
+	wait_in($receiver,
+		q{SELECT message_sequence_number, message_text FROM broker_receive('target_queue', wait => NULL)});
+	$sender->query_safe("SELECT broker_send('$handle', 'round $round')");
+	is($receiver->query_safe(''), "$round|round $round", "a send ends a wait, round $round");
+}
+
+$sender->query_safe("SELECT broker_send_batch('$handle', '{a,b}')");
+my $far = $receiver->query_safe(q{BEGIN; SELECT conversation_handle FROM broker_receive('target_queue')});
+is($sender->query_safe(q{SELECT count(*) FROM broker_receive('target_queue')}),
+	0, 'a transaction keeps its group locked');
+$receiver->query_safe("SELECT broker_send('$far', 'reply'); COMMIT");
+is($sender->query_safe(q{SELECT message_text FROM broker_receive('target_queue')}),
+	'b', 'and leaves no lock on the connection that it gives back');
+is($sleeper->query_safe(q{SELECT message_text FROM broker_receive('initiator_queue')}),
+	'reply', 'broker_wait returns, and another transaction receives');
+
+$_->quit for $sender, $receiver, $sleeper;
+$pooler->kill_kill;
+undef $pooler;
+stop_quietly($node);
+
+done_testing();
