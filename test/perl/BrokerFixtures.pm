@@ -62,7 +62,7 @@ sub leave_work
 }
 
 # broker_state(NODE): what the views show of that work, in a form that a copy must match.
-# Reading it wakes nothing.
+# Reading it wakes nothing. The state of a dialog with a lifetime depends on the clock.
 sub broker_state
 {
 	my ($node, %options) = @_;
@@ -72,8 +72,8 @@ sub broker_state
 		SELECT service_broker_guid, is_broker_enabled FROM broker.databases;
 		SELECT queue, activation_procedure, is_receive_enabled FROM broker.service_queues ORDER BY name;
 		SELECT name, service_id FROM broker.services ORDER BY name;
-		SELECT conversation_handle, conversation_group_id, state, lifetime, dialog_timer,
-			send_sequence, receive_sequence
+		SELECT conversation_handle, conversation_group_id, coalesce(lifetime::text, state),
+			dialog_timer, send_sequence, receive_sequence
 		FROM broker.conversation_endpoints ORDER BY 1;
 		SELECT conversation_handle, message_sequence_number, message_body, transmission_status
 		FROM broker.transmission_queue ORDER BY 1, 2;

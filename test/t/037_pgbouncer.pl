@@ -41,7 +41,7 @@ my $pool = "host=$host port=$pool_port dbname=postgres";
 
 sub connect_to_pool
 {
-	return PostgreSQL::Test::BackgroundPsql->new(0, [ 'psql', '-XAtq', '-d', $pool, '-f', '-' ], undef, 1);
+	return $node->background_psql('postgres', extra_params => [ '-d', $pool ]);
 }
 
 for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)

@@ -103,7 +103,10 @@ for my $wait (q{CALL broker_wait('quiet')}, q{SELECT broker_receive('quiet', wai
 
 # Tampering. The first call fills the connection's caches.
 
-query($node, q{SELECT broker_enqueue('quiet', 'survivor', key => 'k')});
+query(
+	$node, q{
+	SELECT broker_alter_queue('quiet', on_poison => 'ignore');
+	SELECT broker_enqueue('quiet', 'survivor', key => 'k')});
 for my $change (
 	'ALTER TABLE message ADD extra int',
 	'ALTER TABLE message DROP last_error',
