@@ -10,10 +10,14 @@
 #include "postgres.h"
 
 #include "access/twophase.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "activation/activation.h"
@@ -232,12 +236,37 @@ review_held_messages(void)
 		again_after(0);
 }
 
+/*
+ * DROP EXTENSION locks the extension before any of its tables.  Doing the same
+ * keeps us from deadlocking with it, or losing the tables halfway through a job.
+ * Returns false while somebody is dropping it, and otherwise sets "installed".
+ */
+static bool
+pin_extension(void)
+{
+	Oid extension;
+
+	while (OidIsValid(extension = get_extension_oid("broker", true)))
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, extension, 0);
+		if (LockAcquire(&tag, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+			return false;
+		AcceptInvalidationMessages();
+		InvalidateCatalogSnapshot();
+		if (extension == get_extension_oid("broker", true))
+			break;
+	}
+	installed = OidIsValid(extension) && tables_installed();
+	return true;
+}
+
 static bool
 may_work(void)
 {
 	bool awake;
 
-	installed = tables_installed();
 	SpinLockAcquire(&database->mutex);
 	database->awake |= database->wake_on_sight && installed;
 	database->wake_on_sight = false;
@@ -252,6 +281,13 @@ run_job(void *arg)
 	void (*job)(void) = *(void (**)(void)) arg;
 
 	worker_begin_transaction();
+	if (!pin_extension())
+	{
+		review_again = true;
+		again_after(BUSY_RETRY * 4);
+		worker_commit();
+		return;
+	}
 	if (!may_work())
 	{
 		if (!installed)

@@ -26,6 +26,9 @@
 /* How often to look while workers run, or something is being waited for. */
 #define POLL_INTERVAL MILLISECONDS(100)
 
+/* How often to see whether a database that has work allows connections again. */
+#define CLOSED_INTERVAL MILLISECONDS(1000)
+
 /* How often to look for databases that have been dropped. */
 #define IDLE_INTERVAL MILLISECONDS(10000)
 
@@ -57,7 +60,7 @@ resign(int code, Datum arg)
 
 /* After a crash the postmaster restarts us, and a backend may have asked for another. */
 static bool
-take_office(bool *visit_databases)
+take_office(void)
 {
 	Workers *workers = workers_shared();
 	bool	 vacant;
@@ -68,8 +71,6 @@ take_office(bool *visit_databases)
 	{
 		workers->launcher = MyLatch;
 		workers->launcher_requested = true;
-		*visit_databases = !workers->databases_visited;
-		workers->databases_visited = true;
 		before_shmem_exit(resign, 0);
 	}
 	LWLockRelease(&workers->lock);
@@ -115,6 +116,7 @@ schedule_visits(void)
 		workers_call_housekeeper(database, 0, true);
 	}
 	CommitTransactionCommand();
+	workers_shared()->databases_visited = true;
 }
 
 /* DROP DATABASE, a rename and a template copy take a lock, then wait for connections. */
@@ -220,6 +222,12 @@ consider_database(Round *round, SharedDatabase *database)
 	if (!occupied && !needs_housekeeper && requests == NIL)
 		return;
 
+	if (!occupied && !list_member_oid(round->open, database->oid))
+	{
+		look_again_by(round, round->now + CLOSED_INTERVAL);
+		return;
+	}
+
 	look_again_by(round, round->now + POLL_INTERVAL);
 	if (is_wanted_alone(database->oid))
 		slots_evict(database);
@@ -313,18 +321,17 @@ void
 broker_launcher_main(Datum arg)
 {
 	static uint32 event;
-	bool		  visit_databases = false;
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	pgstat_report_appname("broker launcher");
-	if (!take_office(&visit_databases))
+	if (!take_office())
 		proc_exit(0);
 
 	slots_take_over();
-	if (visit_databases)
+	if (!workers_shared()->databases_visited)
 		schedule_visits();
 	for (;;)
 	{

@@ -8,6 +8,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "utils/syscache.h"
+
 #include "shmem/registry.h"
 
 typedef struct Registry
@@ -56,6 +59,7 @@ add_database(Oid oid)
 	}
 	database->oid = oid;
 	database->installation = InvalidOid;
+	database->catalog_version = InvalidTransactionId;
 	database->awake = database->wake_on_sight = database->review = false;
 	database->due = NEVER;
 	database->nprepared = database->ntidy = 0;
@@ -81,17 +85,45 @@ registry_database(Oid oid)
 	return database;
 }
 
-/* A new installation inherits nothing, and sleeps until its first call. */
+/* The transaction that created or last altered the database. */
+static TransactionId
+catalog_version(Oid database)
+{
+	HeapTuple	  tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+	TransactionId version;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for database %u", database);
+	version = HeapTupleHeaderGetRawXmin(tuple->t_data);
+	ReleaseSysCache(tuple);
+	return version;
+}
+
+/*
+ * A new installation inherits no hint and no verdict.  It may yet be rolled
+ * back, so the database stays awake; a restore puts it to sleep with its first row.
+ */
 void
 registry_set_installation(SharedDatabase *database, Oid installation)
 {
+	TransactionId version = catalog_version(database->oid);
+
 	lock_registry(LW_EXCLUSIVE);
+
+	/* A database can take the OID of a dropped one before the launcher has noticed. */
+	if (database->catalog_version != version)
+	{
+		database->catalog_version = version;
+		registry_forget_hints(database);
+		SpinLockAcquire(&database->mutex);
+		database->review = true;
+		SpinLockRelease(&database->mutex);
+	}
 	if (database->installation != installation)
 	{
 		database->installation = installation;
 		registry_forget_hints(database);
 		SpinLockAcquire(&database->mutex);
-		database->awake = false;
 		database->ntidy = 0;
 		SpinLockRelease(&database->mutex);
 		for (SharedQueue *queue = area_address(database->queues); queue != NULL;

@@ -30,11 +30,12 @@ typedef struct TidyRequest
 typedef struct SharedDatabase
 {
 	/* Guarded by the registry's lock. */
-	dsa_pointer self;
-	dsa_pointer next;
-	dsa_pointer queues;
-	Oid			oid;
-	Oid			installation; /* tells one CREATE EXTENSION from the next */
+	dsa_pointer	  self;
+	dsa_pointer	  next;
+	dsa_pointer	  queues;
+	Oid			  oid;
+	Oid			  installation;	   /* tells one CREATE EXTENSION from the next */
+	TransactionId catalog_version; /* xmin of its row in pg_database */
 
 	pg_atomic_uint32 epoch; /* part of the key of every hint */
 
