@@ -87,6 +87,7 @@ eventually_is($node, count_workers('reader', q{datname = 'renamed' AND wait_even
 is(query($node, 'SELECT count(*) FROM broker.errors', dbname => 'renamed'),
 	0, 'giving way is not an error');
 
+query($node, 'DELETE FROM obstacle', dbname => 'copy');
 occupy('renamed');
 my $oid = query($node, q{SELECT oid FROM pg_database WHERE datname = 'renamed'});
 is(error_of($node, 'DROP DATABASE renamed'), '', 'DROP DATABASE, with workers there');
@@ -99,10 +100,7 @@ is( query(
 
 # A database that takes the OID of a dropped one has other messages under the same names.
 query($node, "CREATE DATABASE reborn TEMPLATE copy OID $oid");
-is( query(
-		$node, q{
-		DELETE FROM obstacle;
-		SELECT broker_enqueue('jobs', 'reborn') > 0}, dbname => 'reborn'),
+is(query($node, q{SELECT broker_enqueue('jobs', 'reborn') > 0}, dbname => 'reborn'),
 	't', 'a database with a reused OID accepts work');
 eventually_is(
 	$node, q{SELECT body FROM handled WHERE body IN ('reborn', 'stuck') ORDER BY 1},
@@ -198,6 +196,10 @@ eventually_is($node, 'SELECT body FROM handled', 'new', 'the new installation ac
 is(query($node, $identity, dbname => 'model'), 'f|f', 'and has an identity of its own');
 $bystander->quit;
 
-stop_quietly($node, qr/short of background worker slots/, qr/"patient" is not a queue|queue with OID \d+ does not exist/);
+# The waiting reader is told that its queue, and then the extension, has gone.
+stop_quietly(
+	$node,
+	qr/short of background worker slots/,
+	qr/reader ERROR:  (?:queue with OID \d+ does not exist|extension "broker" is not installed)/);
 
 done_testing();

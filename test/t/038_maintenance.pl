@@ -115,8 +115,7 @@ for my $change (
 	'ALTER TABLE message DROP CONSTRAINT message_pkey',
 	'ALTER TABLE queue ADD extra text',
 	'ALTER TABLE endpoint ALTER first_held TYPE text',
-	'ALTER SCHEMA broker_internal RENAME TO other',
-	'ALTER TYPE broker.message ADD ATTRIBUTE extra int',
+	'ALTER TYPE broker.message ADD ATTRIBUTE extra text',
 	'DROP INDEX message_line; CREATE INDEX message_line ON message (position)',
 	'DROP INDEX message_line; CREATE INDEX message_line ON message USING brin (line, position)',
 	'DROP INDEX message_line; CREATE INDEX message_line ON message (line) INCLUDE (position)',
@@ -133,6 +132,10 @@ for my $change (
 		qr/ERROR:  (?:55000|0A000|3F000|42804): .*broker/,
 		"an error follows $change");
 }
+like(
+	error_of($node, q{BEGIN; ALTER SCHEMA broker_internal RENAME TO other; SELECT broker_enqueue('quiet')}),
+	qr/ERROR:  3F000: schema "broker_internal"/,
+	'and a renamed schema');
 is(query($node, q{SELECT message_text FROM broker_receive('quiet')}), 'survivor', 'undoing the change is enough');
 
 query(
