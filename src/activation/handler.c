@@ -143,7 +143,7 @@ handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle)
 						  .snapshot = GetActiveSnapshot()};
 	ListCell *cell;
 
-	message_check_type(batch.desc);
+	message_check_type(batch.desc, 0);
 	receive_now(&receiver);
 	ReleaseTupleDesc(batch.desc);
 	if (!receiver.found)

@@ -45,7 +45,7 @@ static bool	 held_review_wanted;
 
 /* A task that raised an error is passed over for a while, to let the others run. */
 static int64	   current_endpoint;
-static int64	   failing_endpoint;
+static List		  *failing_dialogs; /* their numbers, cut to int */
 static TimestampTz failing_until;
 
 static void
@@ -155,7 +155,7 @@ run_task(Task *task)
 {
 	bool done;
 
-	if (task->endpoint == failing_endpoint && GetCurrentTimestamp() < failing_until)
+	if (list_member_int(failing_dialogs, (int) (task->endpoint / 2)))
 		return false;
 	current_endpoint = task->endpoint;
 	if (task->kind == TASK_HELD)
@@ -300,40 +300,64 @@ run_job(void *arg)
 	worker_commit();
 }
 
-static void
-try_job(void (*job)(void))
+typedef struct Job
+{
+	void (*run)(void);
+	TimestampTz not_before; /* after an error */
+} Job;
+
+/* Returns false if the job has not been done. */
+static bool
+try_job(Job *job)
 {
 	ErrorData *error;
 
 	worker_check_requests();
-	if (worker_try(run_job, &job, &error))
-		return;
-	review_again = true;
-	again_after(SLOW_RETRY);
+	if (job->not_before <= GetCurrentTimestamp())
+	{
+		if (worker_try(run_job, &job->run, &error))
+			return true;
+
+		/* The rollback has called for another pass at once, which must not fail again. */
+		job->not_before =
+			GetCurrentTimestamp() + (current_endpoint ? BUSY_RETRY : SLOW_RETRY);
+		review_again = true;
+	}
 	if (current_endpoint != 0)
 	{
-		failing_endpoint = current_endpoint;
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		failing_dialogs = lappend_int(failing_dialogs, (int) (current_endpoint / 2));
+		MemoryContextSwitchTo(caller);
 		failing_until = GetCurrentTimestamp() + 10 * SLOW_RETRY;
 		current_endpoint = 0;
 	}
+	next_due = Min(next_due, job->not_before);
+	return false;
 }
 
 static void
 run_pass(bool with_review)
 {
+	static Job review_job = {review};
+	static Job jobs[] = {{run_due_tasks},	{release_delayed_messages},
+						 {settle_failures}, {settle_queues},
+						 {tidy_lines},		{review_held_messages}};
+
 	MyWorker->activity = WORKER_BUSY;
 	pgstat_report_activity(STATE_RUNNING, "broker housekeeping");
 	next_due = NEVER;
 	review_again = false;
+	if (GetCurrentTimestamp() >= failing_until)
+	{
+		list_free(failing_dialogs);
+		failing_dialogs = NIL;
+	}
 
-	if (with_review)
-		try_job(review);
-	try_job(run_due_tasks);
-	try_job(release_delayed_messages);
-	try_job(settle_failures);
-	try_job(settle_queues);
-	try_job(tidy_lines);
-	try_job(review_held_messages);
+	if (with_review && !try_job(&review_job))
+		review_again = true;
+	for (int i = 0; i < lengthof(jobs); i++)
+		(void) try_job(&jobs[i]);
 	workers_call_housekeeper(database, next_due, review_again);
 }
 

@@ -203,7 +203,7 @@ start_browsing(FunctionCallInfo fcinfo)
 	call = SRF_FIRSTCALL_INIT();
 	caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
 	(void) get_call_result_type(fcinfo, NULL, &call->tuple_desc);
-	message_check_type(call->tuple_desc);
+	message_check_type(call->tuple_desc, 0);
 	call->user_fctx = browser = palloc(sizeof(Browser));
 	browser->queue = queue->base.id;
 	browser->owner = CurrentResourceOwner;
@@ -302,7 +302,7 @@ broker_dead_letters(PG_FUNCTION_ARGS)
 
 	definitions_begin();
 	InitMaterializedSRF(fcinfo, 0);
-	message_check_type(result->setDesc);
+	message_check_type(result->setDesc, EXTRA_COLUMNS);
 	foreach(cell, failures_unsettled(MyDatabaseId, tables_installation()))
 	{
 		const Failure *failure = lfirst(cell);

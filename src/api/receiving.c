@@ -62,7 +62,7 @@ broker_receive(PG_FUNCTION_ARGS)
 				 errhint("Give one of them.")));
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	message_check_type(((ReturnSetInfo *) fcinfo->resultinfo)->setDesc);
+	message_check_type(((ReturnSetInfo *) fcinfo->resultinfo)->setDesc, 0);
 	receive_waiting(&receiver, relation, wait);
 	return (Datum) 0;
 }

@@ -100,7 +100,7 @@ queue_require(Oid relation)
 	name = get_rel_name(relation);
 	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 					name ? errmsg("\"%s\" is not a queue", name) :
-						   errmsg("queue with OID %u does not exist", relation),
+						   errmsg("the queue does not exist, or has been dropped"),
 					errhint("Create a queue with broker_create_queue().")));
 }
 

@@ -35,9 +35,9 @@ enum
 /* A body larger than this is returned as its TOAST pointer, and not twice over. */
 #define LARGE_BODY (256 * 1024)
 
-/* Checks that a row type starts with the columns that message_row() fills in. */
+/* Checks that a row type has message_row()'s columns, and then that many more. */
 void
-message_check_type(TupleDesc desc)
+message_check_type(TupleDesc desc, int extra_columns)
 {
 	static const Oid types[MESSAGE_COLUMNS] = {INT2OID, INT2OID,  INT8OID,
 											   UUIDOID, UUIDOID,  INT8OID,
@@ -46,8 +46,7 @@ message_check_type(TupleDesc desc)
 											   TEXTOID, BYTEAOID, TIMESTAMPTZOID,
 											   TEXTOID, UUIDOID,  TEXTOID,
 											   TEXTOID, INT4OID};
-	bool			 right =
-		desc->natts >= MESSAGE_COLUMNS && desc->natts <= MESSAGE_COLUMNS + EXTRA_COLUMNS;
+	bool			 right = desc->natts == MESSAGE_COLUMNS + extra_columns;
 
 	for (int i = 0; right && i < MESSAGE_COLUMNS; i++)
 		right = TupleDescAttr(desc, i)->atttypid == types[i];

@@ -15,7 +15,7 @@
 #define COLUMN_MESSAGE_TYPE_ID 11
 #define COLUMN_MESSAGE_BODY 13
 #define MESSAGE_COLUMNS 20
-#define EXTRA_COLUMNS 4
+#define EXTRA_COLUMNS 3 /* of broker.dead_letters */
 
 /* A value of type broker.message, with room for more columns. */
 typedef struct MessageRow
@@ -109,7 +109,7 @@ extern void receive_waiting(Receiver *receiver, Oid relation, int64 wait);
 extern void wait_for_work(Oid relation, int64 wait, void (*end_transaction)(void));
 
 /* message_row.c */
-extern void message_check_type(TupleDesc desc);
+extern void message_check_type(TupleDesc desc, int extra_columns);
 extern void message_row(const Queue *queue, const Message *message,
 						const Endpoint *endpoint, int32 attempt, MessageRow *row);
 

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
+#include "utils/resowner.h"
 
 #include "shmem/hints.h"
 #include "shmem/outcome.h"
@@ -36,6 +37,8 @@ static TimestampTz	 earliest_due = NEVER;
 static TimestampTz	 earliest_restored = NEVER;
 static bool			 review;
 static bool			 foreign_write;
+static bool			 was_awake; /* before the foreign write */
+static bool			 committed;
 static TransactionId preparing;
 
 /* The newest subtransaction to have removed a row. */
@@ -129,6 +132,16 @@ outcome_review(void)
 	review = true;
 }
 
+static void
+put_to_sleep(void)
+{
+	registry_forget_hints(my_database);
+	SpinLockAcquire(&my_database->mutex);
+	was_awake |= my_database->awake;
+	my_database->awake = false;
+	SpinLockRelease(&my_database->mutex);
+}
+
 /*
  * Rows are being written by SQL, as in a restore, and nobody announces them.
  * The database forgets its hints and sleeps until its next broker call.
@@ -137,10 +150,7 @@ void
 outcome_foreign_write(void)
 {
 	pending = foreign_write = true;
-	registry_forget_hints(my_database);
-	SpinLockAcquire(&my_database->mutex);
-	my_database->awake = false;
-	SpinLockRelease(&my_database->mutex);
+	put_to_sleep();
 }
 
 static void
@@ -175,6 +185,15 @@ signal_rollback(bool rows_return)
 }
 
 static void
+forget_transaction(void)
+{
+	pending = review = foreign_write = was_awake = committed = false;
+	ntouches = 0;
+	earliest_due = earliest_restored = NEVER;
+	last_remover = InvalidSubTransactionId;
+}
+
+static void
 at_transaction_end(XactEvent event, void *arg)
 {
 	if (!pending)
@@ -183,7 +202,7 @@ at_transaction_end(XactEvent event, void *arg)
 	switch (event)
 	{
 		case XACT_EVENT_COMMIT:
-			signal_commit();
+			committed = true;
 			break;
 		case XACT_EVENT_ABORT:
 			signal_rollback(last_remover != InvalidSubTransactionId);
@@ -199,12 +218,24 @@ at_transaction_end(XactEvent event, void *arg)
 			return;
 	}
 	if (foreign_write)
-		outcome_foreign_write();
+		put_to_sleep();
+	if (event == XACT_EVENT_ABORT && was_awake)
+		workers_resume_database(my_database);
+	if (!committed)
+		forget_transaction();
+}
 
-	pending = review = foreign_write = false;
-	ntouches = 0;
-	earliest_due = earliest_restored = NEVER;
-	last_remover = InvalidSubTransactionId;
+/*
+ * The commit callback runs before invalidations are sent and locks released.
+ * Whoever it woke could still act on the old definitions, so signal from here.
+ */
+static void
+after_commit(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
+{
+	if (!committed || phase != RESOURCE_RELEASE_AFTER_LOCKS)
+		return;
+	signal_commit();
+	forget_transaction();
 }
 
 static void
@@ -228,4 +259,5 @@ outcome_init(void)
 {
 	RegisterXactCallback(at_transaction_end, NULL);
 	RegisterSubXactCallback(at_subtransaction_end, NULL);
+	RegisterResourceReleaseCallback(after_commit, NULL);
 }

@@ -143,18 +143,23 @@ call(SharedDatabase *database)
 		workers_wake_launcher();
 }
 
-/* Lets the database's workers run.  Every call by a user comes through here. */
+/* Lets the database's workers run. */
+void
+workers_resume_database(SharedDatabase *database)
+{
+	SpinLockAcquire(&database->mutex);
+	database->awake = database->review = true;
+	database->due = 0;
+	SpinLockRelease(&database->mutex);
+	call(database);
+}
+
+/* Every call by a user comes through here. */
 void
 workers_wake_database(SharedDatabase *database)
 {
 	if (unlikely(!database->awake) && !IsBinaryUpgrade)
-	{
-		SpinLockAcquire(&database->mutex);
-		database->awake = database->review = true;
-		database->due = 0;
-		SpinLockRelease(&database->mutex);
-		call(database);
-	}
+		workers_resume_database(database);
 	start_launcher();
 }
 

@@ -262,7 +262,11 @@ check_index(IndexId id, Relation heap)
 	Relation index = index_open(find_relation(index_shapes[id].name), AccessShareLock);
 	Form_pg_index form = index->rd_index;
 	bool		  right = form->indrelid == RelationGetRelid(heap) && form->indisvalid &&
-				 index->rd_rel->relam == BTREE_AM_OID;
+				 index->rd_rel->relam == BTREE_AM_OID &&
+				 form->indnkeyatts == form->indnatts;
+
+	for (int i = 0; right && i < form->indnatts; i++)
+		right = index->rd_indoption[i] == 0;
 
 	for (int i = 0; right && i < Max(form->indnatts, lengthof(index_shapes[id].columns));
 		 i++)

@@ -79,6 +79,11 @@ task_find(int64 endpoint, TaskKind kind, Snapshot snapshot, Task *task)
 bool
 task_delete(Task *task, bool wait)
 {
+	Row row;
+
+	/* Doing a task may have closed its endpoint, and so cancelled it. */
+	if (scan_remembered(TABLE_TASK, &task->tid, &row) == NULL)
+		return false;
 	outcome_removal(NULL);
 	if (task->due != TASK_UNSCHEDULED)
 		outcome_due_on_rollback(task->due);
