@@ -12,6 +12,15 @@ my $new_bindir = $ENV{BROKER_NEW_BINDIR};
 my $old = new_node('old', settings => { max_worker_processes => 0 });
 
 leave_work($old);
+
+# PostgreSQL 15.20 gives every column of every table an option that 18.6 rejects, so no
+# database with a table can be upgraded from the one to the other as it is.
+query(
+	$old, q{
+	UPDATE pg_attribute SET attoptions = NULL
+	WHERE cardinality(attoptions) = 1 AND attoptions[1] LIKE 'pg_attver=%'}
+) if index(slurp_file("$new_bindir/pg_dump"), 'pg_attver') < 0;
+
 query($old, 'CREATE DATABASE clone TEMPLATE postgres', dbname => 'template1');
 my $state = broker_state($old);
 stop_quietly($old, qr/short of background worker slots/);
@@ -50,6 +59,9 @@ command_ok(
 		'--socketdir' => $new->host
 	],
 	'pg_upgrade');
+
+# It removes its logs when it succeeds.
+note("$_:\n", slurp_file($_)) for glob "$data/pg_upgrade_output.d/*/log/*.log";
 chdir '/' or die "could not change directory: $!";
 
 sub pg_ctl
