@@ -160,6 +160,7 @@ endpoint_read(int64 id, Snapshot snapshot, Endpoint *endpoint)
 			id_of_handle(DatumGetUUIDP(row.values[ENDPOINT_HANDLE])) == id)
 		{
 			decode(tuple, &row, endpoint);
+			remember(endpoint);
 			return true;
 		}
 	}

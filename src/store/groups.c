@@ -49,6 +49,13 @@ static struct
 	ItemPointerData tid;
 } remembered[REMEMBERED];
 
+/* The number of the last claim seen, by key. */
+static struct
+{
+	int64 line;
+	int64 number;
+} last_claims[REMEMBERED];
+
 static uint32
 hash_group(const pg_uuid_t *id)
 {
@@ -220,6 +227,9 @@ group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group)
 {
 	RowScan		scan;
 	ItemPointer entry;
+	uint32		slot = (uint64) line % REMEMBERED;
+	int64		lowest = last_claims[slot].line == line ? last_claims[slot].number : 0;
+	int			key;
 
 	start_looking(id, hash_group(id), group);
 	group->key_line = line;
@@ -227,7 +237,15 @@ group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group)
 
 	scan_begin(&scan, INDEX_CLAIM, SnapshotAny);
 	scan_equal(&scan, Int64GetDatum(line));
+
+	/* A lower bound spares the scan a page of dead claims, unless vacuum has been by. */
+	key = scan_key(&scan, 1, BTGreaterEqualStrategyNumber, Int64GetDatum(lowest));
 	entry = scan_next_entry(&scan, BackwardScanDirection);
+	if (entry == NULL && lowest > 0)
+	{
+		scan_change_key(&scan, key, Int64GetDatum(0));
+		entry = scan_next_entry(&scan, BackwardScanDirection);
+	}
 	if (entry != NULL)
 	{
 		ItemPointerData tid = *entry;
@@ -249,6 +267,8 @@ group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group)
 			note_holder(group, xid);
 	}
 	scan_end(&scan);
+	last_claims[slot].line = line;
+	last_claims[slot].number = Max(group->next_claim - 1, 0);
 }
 
 static void

@@ -18,6 +18,8 @@
 #include "compat.h"
 #include "store/scan.h"
 
+#define MAX_HOPS 16
+
 /* The comparison functions of each key type, by B-tree strategy. */
 static const struct
 {
@@ -173,9 +175,34 @@ block_exists(Relation heap, BlockNumber block)
 		   block < RelationGetNumberOfBlocks(heap);
 }
 
+/* The current version at that place, or a few updates further on in the same page. */
+static HeapTuple
+copy_current(Relation heap, Buffer buffer, ItemPointerData tid)
+{
+	Page page = BufferGetPage(buffer);
+
+	for (int hops = 0; hops <= MAX_HOPS; hops++)
+	{
+		OffsetNumber  offset = ItemPointerGetOffsetNumber(&tid);
+		HeapTupleData tuple = {.t_self = tid, .t_tableOid = RelationGetRelid(heap)};
+
+		if (offset > PageGetMaxOffsetNumber(page) ||
+			!ItemIdIsNormal(PageGetItemId(page, offset)))
+			break;
+		tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
+		tuple.t_data = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset));
+		if (HeapTupleSatisfiesVisibility(&tuple, SnapshotSelf, buffer))
+			return heap_copytuple(&tuple);
+		if (!HeapTupleIsHotUpdated(&tuple))
+			break;
+		tid = tuple.t_data->t_ctid;
+	}
+	return NULL;
+}
+
 /*
- * A copy of the tuple at a remembered place, if that is the current version of
- * a row.  The caller must check that it is the right row.
+ * A copy of the current version of a row, if it is found from a remembered
+ * place.  The caller must check that it is the right row.
  */
 HeapTuple
 scan_remembered(TableId table, ItemPointer tid, Row *row)
@@ -188,24 +215,11 @@ scan_remembered(TableId table, ItemPointer tid, Row *row)
 	heap = tables_open(table, AccessShareLock);
 	if (block_exists(heap, ItemPointerGetBlockNumber(tid)))
 	{
-		Buffer		 buffer = ReadBuffer(heap, ItemPointerGetBlockNumber(tid));
-		Page		 page = BufferGetPage(buffer);
-		OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
+		Buffer buffer = ReadBuffer(heap, ItemPointerGetBlockNumber(tid));
 
 		heap_page_prune_opt(heap, buffer);
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		if (offset <= PageGetMaxOffsetNumber(page) &&
-			ItemIdIsNormal(PageGetItemId(page, offset)))
-		{
-			ItemId		  item = PageGetItemId(page, offset);
-			HeapTupleData tuple = {.t_len = ItemIdGetLength(item),
-								   .t_self = *tid,
-								   .t_tableOid = RelationGetRelid(heap),
-								   .t_data = (HeapTupleHeader) PageGetItem(page, item)};
-
-			if (HeapTupleSatisfiesVisibility(&tuple, SnapshotSelf, buffer))
-				copy = heap_copytuple(&tuple);
-		}
+		copy = copy_current(heap, buffer, *tid);
 		UnlockReleaseBuffer(buffer);
 	}
 	if (copy != NULL)
