@@ -1,8 +1,8 @@
 # What can happen in the middle of a receive.
 #
-# A lock on a private table stops the reader at the point of interest: the endpoints (or
-# the claims, for a key) are read after a message has been found, and the groups are opened
-# for writing after one has been seen to be free.
+# A lock on a private relation stops the reader at the point of interest.  It reads the
+# endpoints (or the claims, for a key) once it has found a message.  It opens the index of
+# lines once it has seen that the group is free, and before it locks the group.
 
 setup
 {
@@ -41,8 +41,7 @@ step h_end { SELECT broker_end_conversation(target('a')); }
 step h_move { SELECT broker_move_conversation(target('a'), group_of(target('b'))); }
 step pause_at_endpoint { LOCK broker_internal.endpoint; }
 step pause_at_claim { LOCK broker_internal.claim; }
-step pause_before_group_lock { LOCK broker_internal.conversation_group IN SHARE MODE; }
-step pause_before_key_lock { LOCK broker_internal.claim IN SHARE MODE; }
+step pause_before_lock { ALTER INDEX broker_internal.message_line SET TABLESPACE pg_default; }
 step h_commit { COMMIT; }
 step h_rollback { ROLLBACK; }
 
@@ -70,6 +69,13 @@ session other
 step o_send { SELECT broker_send(initiator('b'), 'b1'); }
 step o_enqueue { SELECT FROM broker_enqueue('jobs', 'k3', key => 'k'); }
 step o_receive { SELECT message_text FROM broker_receive('target_queue', NULL); }
+step o_begin { BEGIN; }
+step o_lock_key
+{
+	SELECT message_text FROM broker_receive('jobs', 0,
+		conversation_group_id => (SELECT conversation_group_id FROM jobs LIMIT 1));
+}
+step o_commit { COMMIT; }
 step o_receive_job { SELECT message_text FROM broker_receive('jobs', NULL); }
 
 # The reader has skipped message 1 and found message 2 when the holder rolls back.
@@ -77,15 +83,18 @@ permutation send_a h_begin h_receive pause_at_endpoint receive h_rollback commit
 permutation enqueue h_begin h_receive_job pause_at_claim receive_job h_rollback commit
 
 # Between the reader's look and its lock, another takes a message, or drains or ends the dialog.
-permutation send_a h_begin pause_before_group_lock receive h_receive h_commit commit
-permutation send_a send_b h_begin pause_before_group_lock receive h_drain h_commit commit
-permutation send_a send_b h_begin pause_before_group_lock receive h_end h_commit commit
-permutation enqueue h_begin pause_before_key_lock receive_job h_receive_job h_commit commit
+permutation send_a h_begin pause_before_lock receive h_receive h_commit commit
+permutation send_a send_b h_begin pause_before_lock receive h_drain h_commit commit
+permutation send_a send_b h_begin pause_before_lock receive h_end h_commit commit
+permutation enqueue h_begin pause_before_lock receive_job h_receive_job h_commit commit
 
 # Or it moves the dialog.  The reader must then hold the new group, which leaves the other nothing.
-permutation send_a send_b h_begin pause_before_group_lock receive h_move h_commit o_receive commit o_receive
+permutation send_a send_b h_begin pause_before_lock receive h_move h_commit o_receive commit o_receive
 
-# The same for a reader that waits for the group.
+# Or a third locks the key, and the reader must leave it alone.
+permutation enqueue h_begin pause_before_lock receive_job o_begin o_lock_key h_commit o_commit receive_job commit
+
+# The group is also read again by a reader that has waited for it.
 permutation send_a h_begin h_receive receive_a h_rollback commit
 permutation send_a h_begin h_drain receive_a h_commit commit
 permutation send_a h_begin h_end receive_ended h_commit commit
