@@ -14,6 +14,7 @@
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "executor/tuptable.h"
+#include "storage/bufmgr.h"
 #include "utils/builtins.h"
 
 #include "compat.h"
@@ -138,6 +139,21 @@ row_insert_tuples(Relation heap, HeapTuple *tuples, int count)
 	CommandCounterIncrement();
 }
 
+/* heap_update() asserts that it may wait, so a caller that may not locks the row first. */
+static bool
+try_lock_row(Relation heap, ItemPointer tid)
+{
+	HeapTupleData  tuple = {.t_self = *tid};
+	TM_FailureData failure;
+	Buffer		   buffer;
+	TM_Result	   result =
+		heap_lock_tuple(heap, &tuple, GetCurrentCommandId(true), LockTupleExclusive,
+						LockWaitSkip, false, &buffer, &failure);
+
+	ReleaseBuffer(buffer);
+	return result == TM_Ok;
+}
+
 /* Returns false if somebody else has changed the row, or without wait is doing so. */
 bool
 row_try_update(TableId table, Row *row, bool wait)
@@ -147,8 +163,9 @@ row_try_update(TableId table, Row *row, bool wait)
 	TM_FailureData	 failure;
 	LockTupleMode	 mode;
 	TU_UpdateIndexes indexes;
-	bool			 done = heap_update(heap, &row->tid, tuple, GetCurrentCommandId(true),
-										InvalidSnapshot, wait, &failure, &mode, &indexes) == TM_Ok;
+	bool			 done = (wait || try_lock_row(heap, &row->tid)) &&
+				heap_update(heap, &row->tid, tuple, GetCurrentCommandId(true),
+							InvalidSnapshot, true, &failure, &mode, &indexes) == TM_Ok;
 
 	if (done)
 	{
