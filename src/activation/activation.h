@@ -37,6 +37,7 @@ extern void		   slots_take_over(void);
 extern void		   slots_reap(void);
 extern void		   slots_begin_round(void);
 extern Launch	   slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role);
+extern bool		   slots_capped(void);
 extern bool		   slots_in_database(const SharedDatabase *database);
 extern void		   slots_evict(const SharedDatabase *database);
 extern void		   slot_release(Worker *worker, Departure departure);

@@ -278,7 +278,8 @@ launch_reader(const Request *request)
 		if (queue->wanted_since != 0)
 			queue->delay = DELAY_NO_WORKER;
 		LWLockRelease(&queue->lock);
-		workers_warn_of_shortage();
+		if (!slots_capped())
+			workers_warn_of_shortage();
 	}
 }
 

@@ -248,6 +248,31 @@ occupy(Worker *worker, SharedDatabase *database, SharedQueue *queue, Oid role)
 	LWLockRelease(&queue->lock);
 }
 
+/* The caller holds the workers' lock. */
+static int
+count_readers(const Workers *workers)
+{
+	int readers = 0;
+
+	for (int i = 0; i < max_worker_processes; i++)
+		readers += workers->all[i].in_use && DsaPointerIsValid(workers->all[i].queue);
+	return readers;
+}
+
+/* Are as many readers running as the administrator wants?  That is no shortage. */
+bool
+slots_capped(void)
+{
+	Workers *workers = workers_shared();
+	bool	 capped;
+
+	LWLockAcquire(&workers->lock, LW_SHARED);
+	capped = broker_max_reader_workers >= 0 &&
+			 count_readers(workers) >= broker_max_reader_workers;
+	LWLockRelease(&workers->lock);
+	return capped;
+}
+
 /* Starts a reader for the queue or, given NULL, the database's housekeeper. */
 Launch
 slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role)
@@ -255,7 +280,6 @@ slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role)
 	Workers *workers = workers_shared();
 	int		 limit = Max(1, max_worker_processes - RESERVED_SLOTS);
 	Launch	 result = LAUNCH_STARTED;
-	int		 readers = 0;
 	int		 slot = -1;
 
 	if (broker_max_reader_workers >= 0)
@@ -264,11 +288,10 @@ slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role)
 	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < max_worker_processes; i++)
 	{
-		readers += workers->all[i].in_use && DsaPointerIsValid(workers->all[i].queue);
 		if (!workers->all[i].in_use && handles[i] == NULL)
 			slot = i;
 	}
-	if (queue != NULL && readers >= limit)
+	if (queue != NULL && count_readers(workers) >= limit)
 		result = make_room(workers, queue, true);
 	else if (slot < 0 || !register_worker(slot, &workers->all[slot], database, queue))
 		result = make_room(workers, queue, false);

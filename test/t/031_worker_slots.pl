@@ -9,7 +9,7 @@ use BrokerTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = new_node('main', preload => 1);
+my $node = new_node('main', preload => 1, settings => { 'broker.max_reader_workers' => 0 });
 my @databases = map { "db_$_" } 1 .. 12;
 
 is(query($node, 'SHOW max_worker_processes'), 8, 'the setting has its default');
@@ -17,6 +17,16 @@ create_services($node);
 create_jobs($node);
 query($node, "CREATE DATABASE $_ TEMPLATE postgres STRATEGY file_copy", dbname => 'template1')
   for @databases;
+
+query($node, q{SELECT broker_enqueue('jobs', 'capped')});
+eventually_is(
+	$node, q{
+	SELECT wait_reason IS NOT NULL FROM broker.dm_broker_queue_monitors
+	WHERE queue_id = 'jobs'::regclass AND state = 'NOTIFIED'},
+	't', 'broker.max_reader_workers holds readers back');
+query($node, 'ALTER SYSTEM SET broker.max_reader_workers = -1; SELECT pg_reload_conf()');
+eventually_is($node, 'SELECT body FROM handled', 'capped', 'until it is raised');
+unlike(slurp_file($node->logfile), qr/WARNING/, 'a limit that was asked for is not a shortage');
 
 # The readers of "greedy" cannot finish a message while advisory lock 1 is held.
 query(
