@@ -200,6 +200,6 @@ $bystander->quit;
 stop_quietly(
 	$node,
 	qr/short of background worker slots/,
-	qr/reader ERROR:  (?:queue with OID \d+ does not exist|extension "broker" is not installed)/);
+	qr/reader ERROR:  (?:the queue does not exist|extension "broker" is not installed)/);
 
 done_testing();
