@@ -730,14 +730,15 @@ FROM broker_internal.services WHERE may_list;
 CREATE VIEW broker.service_queue_usages AS
 SELECT service_id, service_queue_id FROM broker.services;
 
+-- The subqueries of this view and the next keep them from being updatable.
 CREATE VIEW broker.conversation_priorities AS
 SELECT id AS priority_id, name, contract_id AS service_contract_id, local_service_id,
        remote_service AS remote_service_name, level AS priority
-FROM broker_internal.priority;
+FROM (TABLE broker_internal.priority) p;
 
 CREATE VIEW broker.conversation_groups WITH (security_barrier) AS
 SELECT id AS conversation_group_id, service_id, false AS is_system
-FROM broker_internal.conversation_group
+FROM (TABLE broker_internal.conversation_group) g
 WHERE service_id IN (SELECT id FROM broker_internal.services WHERE may_watch);
 
 -- The lowest bit of an endpoint's id, which ends the handle's sixth byte, is 0 for an initiator.

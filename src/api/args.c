@@ -54,6 +54,41 @@ arg_name(FunctionCallInfo fcinfo, int n)
 	return names ? names[n] : "argument";
 }
 
+/* SQL Server's error numbers for an argument that is null, or out of range. */
+static const struct
+{
+	const char *name;
+	int			if_null;
+	int			if_out_of_range;
+} error_numbers[] = {
+	{"body", 8433, 0},
+	{"bodies", 8433, 0},
+	{"contract", 8417, 0},
+	{"conversation_group_id", 8420, 0},
+	{"conversation_handle", 8418, 0},
+	{"conversation_handles", 8418, 0},
+	{"from_service", 8421, 0},
+	{"lifetime", 0, 8411},
+	{"timeout", 0, 8165},
+	{"to_group", 8420, 0},
+	{"to_service", 8421, 0},
+};
+
+/* For ereport(): adds the argument's error number, if it has one. */
+static int
+errdetail_argument(const char *name, bool is_null)
+{
+	for (size_t i = 0; i < lengthof(error_numbers); i++)
+	{
+		int number =
+			is_null ? error_numbers[i].if_null : error_numbers[i].if_out_of_range;
+
+		if (number != 0 && strcmp(name, error_numbers[i].name) == 0)
+			return errdetail_number(number);
+	}
+	return 0;
+}
+
 Datum
 arg(FunctionCallInfo fcinfo, int n)
 {
@@ -61,6 +96,7 @@ arg(FunctionCallInfo fcinfo, int n)
 		ereport(ERROR,
 				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				 errmsg("%s must not be null", arg_name(fcinfo, n)),
+				 errdetail_argument(arg_name(fcinfo, n), true),
 				 errhint("Pass a value, or leave out an argument that has a default.")));
 	return PG_GETARG_DATUM(n);
 }
@@ -114,6 +150,7 @@ elements_of(FunctionCallInfo fcinfo, int n, ArrayType *array, Datum **elements)
 	if (array_contains_nulls(array))
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 						errmsg("%s must not contain nulls", arg_name(fcinfo, n)),
+						errdetail_argument(arg_name(fcinfo, n), true),
 						errhint("Remove them with array_remove().")));
 	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
 	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, elements, NULL,
@@ -162,6 +199,7 @@ arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("%s is out of range", arg_name(fcinfo, n)),
+				 errdetail_argument(arg_name(fcinfo, n), false),
 				 allow_zero ? errhint("Use an interval from zero to 68 years.") :
 							  errhint("Use an interval above zero and up to 68 years.")));
 	return (int64) duration;

@@ -17,17 +17,29 @@
 #include "dialog/receive.h"
 #include "store/error_log.h"
 
+/* Would uuid_in() accept the string?  Before PostgreSQL 16 it cannot be asked. */
+static bool
+is_uuid(const char *string)
+{
+	bool braces = string[0] == '{';
+
+	string += braces;
+	for (int digits = 1; digits <= 2 * UUID_LEN; digits++)
+	{
+		if (!isxdigit((unsigned char) *string++))
+			return false;
+		if (*string == '-' && digits % 4 == 0 && digits < 2 * UUID_LEN)
+			string++;
+	}
+	return strcmp(string, braces ? "}" : "") == 0;
+}
+
 static pg_uuid_t
 parse_broker_instance(const char *instance)
 {
-	const char *digit = instance + (instance[0] == '{');
-	int			digits = 0;
-
 	if (pg_strcasecmp(instance, "current database") == 0)
 		return identity_get()->guid;
-	for (; isxdigit((unsigned char) *digit) || *digit == '-'; digit++)
-		digits += *digit != '-';
-	if (digits != 2 * UUID_LEN)
+	if (!is_uuid(instance))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid broker_instance"),

@@ -28,11 +28,11 @@ is_call_of(const RangeTblEntry *entry, Oid function)
 
 /* Finds references of any depth to the two filter columns of one range table entry. */
 static void
-check_where(Query *query, Index index)
+check_condition(Node *condition, Index index)
 {
 	ListCell *cell;
 
-	foreach(cell, pull_vars_of_level(query->jointree->quals, 0))
+	foreach(cell, pull_vars_of_level(condition, 0))
 	{
 		Var *var = lfirst(cell);
 		bool handle;
@@ -50,6 +50,34 @@ check_where(Query *query, Index index)
 						 "discard them."),
 					 errhint("Pass the filter as an argument: broker_receive(queue, %s => ...).",
 							 handle ? "conversation_handle" : "conversation_group_id")));
+	}
+}
+
+/*
+ * By now the planner has made semijoins and antijoins of IN and EXISTS, and has
+ * merged simple subqueries, so the WHERE clause is spread over the join tree.
+ * The ON clause of a join that the user wrote is left alone.
+ */
+static void
+check_where(Node *tree, Index index)
+{
+	if (IsA(tree, FromExpr))
+	{
+		FromExpr *from = (FromExpr *) tree;
+		ListCell *cell;
+
+		check_condition(from->quals, index);
+		foreach(cell, from->fromlist)
+			check_where(lfirst(cell), index);
+	}
+	else if (IsA(tree, JoinExpr))
+	{
+		JoinExpr *join = (JoinExpr *) tree;
+
+		if (join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI)
+			check_condition(join->quals, index);
+		check_where(join->larg, index);
+		check_where(join->rarg, index);
 	}
 }
 
@@ -103,7 +131,7 @@ broker_receive_support(PG_FUNCTION_ARGS)
 		if (!is_call_of(lfirst(cell), request->fcall->funcid))
 			continue;
 		in_from = true;
-		check_where(query, foreach_current_index(cell) + 1);
+		check_where((Node *) query->jointree, foreach_current_index(cell) + 1);
 	}
 	if (in_from && may_wait(request->fcall) && reads_a_table(query))
 		ereport(WARNING,

@@ -323,9 +323,9 @@ queue_alter(Oid relation, const QueueOptions *options)
 {
 	Queue queue = *queue_open_as_owner(relation, ShareUpdateExclusiveLock);
 
+	apply_options(&queue, options);
 	if (options->status != NULL)
 		queue_switch(&queue, *options->status);
-	apply_options(&queue, options);
 	definition_save(&queue.base);
 }
 
