@@ -1,0 +1,56 @@
+\getenv srcdir PG_ABS_SRCDIR
+\i :srcdir/sql/support/setup.sql
+
+CREATE FUNCTION xsd(body text, attributes text DEFAULT '') RETURNS text LANGUAGE sql
+AS $$ SELECT format('<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema" %s>%s</xs:schema>', attributes, body) $$;
+
+-- One string holds several documents, which import one another by namespace alone.
+SELECT broker_create_xml_schema_collection('shop',
+    '<?xml version="1.0" encoding="utf-16"?>' ||
+    xsd('<xs:import namespace="urn:b" schemaLocation="missing.xsd"/>
+         <xs:simpleType name="count"><xs:restriction base="xs:int"/></xs:simpleType>
+         <xs:element name="a"><xs:complexType><xs:sequence><xs:element ref="b:b"/></xs:sequence></xs:complexType></xs:element>',
+        'targetNamespace="urn:a" xmlns:b="urn:b"') ||
+    xsd('<xs:import namespace="urn:a"/><xs:element name="b" type="a:count"/>', 'targetNamespace="urn:b" xmlns:a="urn:a"') ||
+    xsd('<xs:element name="s" type="xs:string"/>'));
+CALL accept('order', 'valid_xml', 'shop');
+SELECT t.validation, t.validation_desc, c.name
+FROM broker.service_message_types t JOIN broker.xml_schema_collections c USING (xml_collection_id);
+
+SELECT verdict('order', utf8(body)), body FROM unnest(ARRAY[
+    '<a xmlns="urn:a"><b xmlns="urn:b">1<![CDATA[2]]>&#51;</b></a>', '<b xmlns="urn:b">1</b>', '<s/> <s>x</s>', '',
+    '<a xmlns="urn:a"><b xmlns="urn:b">x</b></a>', '<a xmlns="urn:a"/>', '<a/>', '<s><s/></s>', '<s/>x', '<s>',
+    '<!DOCTYPE s><s/>', '<n>1</n>']) body;
+SELECT verdict('order', utf16('<s>é</s>'));
+
+-- Added components count at once, and not after a rollback.
+BEGIN;
+SELECT broker_alter_xml_schema_collection('shop', xsd('<xs:element name="n" type="xs:int"/>'));
+SELECT verdict('order', '<n>1</n>'), verdict('order', '<n>x</n>'), verdict('order', '<s/>');
+ROLLBACK;
+SELECT verdict('order', '<n>1</n>');
+SELECT broker_alter_xml_schema_collection('shop', xsd('<xs:element name="m" type="xs:int"/>'));
+SELECT verdict('order', '<n>1</n>'), verdict('order', '<m>1</m>');
+SELECT left(try($$broker_alter_xml_schema_collection('shop', xsd('<xs:element name="s"/>'))$$), 5);
+
+-- Schemas that cannot be compiled.  The wording is libxml2's, so only the SQLSTATE is shown.
+SELECT label, left(try(format('broker_create_xml_schema_collection(%L, %L)', label, source)), 5) FROM (VALUES
+    ('empty', ''), ('no schema', '<schema/>'), ('trailing text', xsd('') || 'x'), ('ill formed', xsd('<xs:element')),
+    ('document type', '<!DOCTYPE x>' || xsd('')), ('unknown type', xsd('<xs:element name="e" type="nope"/>')),
+    ('redefine', xsd('<xs:redefine schemaLocation="missing.xsd"/>')),
+    ('outside import', xsd('<xs:import namespace="urn:z" schemaLocation="missing.xsd"/><xs:element name="e" type="z:t"/>', 'xmlns:z="urn:z"'))
+) v (label, source);
+
+SELECT try($$broker_create_xml_schema_collection('shop', xsd(''))$$);
+SELECT broker_create_xml_schema_collection('shop', xsd(''), if_not_exists => true);
+SELECT try($$broker_create_message_type('t', 'well_formed_xml', 'shop')$$);
+SELECT try($$broker_alter_message_type('order', schema_collection => 'missing')$$);
+
+-- A collection is kept while a type uses it.
+SELECT try($$broker_drop_xml_schema_collection('shop')$$);
+SELECT broker_alter_message_type('order', 'well_formed_xml');
+SELECT broker_drop_xml_schema_collection('shop');
+SELECT verdict('order', '<n>1</n>');
+SELECT broker_drop_xml_schema_collection('shop', if_exists => true);
+
+\i :teardown
