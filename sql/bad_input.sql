@@ -64,7 +64,7 @@ SELECT try(command, hint => true) FROM unnest(ARRAY[
     $$broker_send(i('a'), '', ' default ')$$, $$broker_drop_priority('SPARE')$$, $$broker_drop_service('clients')$$]) command;
 
 -- Things that are not queues.
-SELECT DISTINCT left(try(format(command, queue)), 5) FROM unnest(ARRAY['dialogs', 'broker.services', '1']) queue, unnest(ARRAY[
+SELECT DISTINCT left(try(format(command, queue)), 5) FROM unnest(ARRAY['dialogs', 'broker.services', '0', '1']) queue, unnest(ARRAY[
     'broker_receive(%L)', 'broker_get_conversation_group(%L)', 'broker_alter_queue(%L)', $$broker_create_service('s', %L)$$,
     $$broker_alter_service('spare', %L)$$]) command;
 

@@ -121,6 +121,10 @@ Datum
 broker_alter_service(PG_FUNCTION_ARGS)
 {
 	api_enter();
+
+	/* Below, InvalidOid means that the queue stays. */
+	if (!PG_ARGISNULL(1))
+		(void) queue_require(PG_GETARG_OID(1));
 	service_alter(arg_string(fcinfo, 0), PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1),
 				  arg_optional_strings(fcinfo, 2), arg_optional_strings(fcinfo, 3));
 	PG_RETURN_VOID();
