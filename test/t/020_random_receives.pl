@@ -450,6 +450,10 @@ my $passed = eval { take_step() while ++$step <= $steps; drain(); 1 };
 
 ok($passed, 'every receive agrees with a plain scan') or diag "at step $step: $@";
 is_deeply(\%received, \%sent, 'every committed message is received once') if $passed;
+note join "\n",
+  $admin->query(
+	q{SELECT xmin, xmax, queue_id, lane, place, line, position, encode(body, 'escape')
+	  FROM broker_internal.message ORDER BY queue_id, lane, place}) if !$passed;
 diag "repeat with BROKER_TEST_SEED=$seed BROKER_TEST_STEPS=$steps"
   if !Test::More->builder->is_passing;
 note keys(%sent) . ' messages; met ' . join ' and ', sort keys %seen_cases;
