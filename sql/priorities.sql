@@ -61,4 +61,17 @@ SELECT broker_create_priority('out', 9, local_service => 'client');
 SELECT broker_send(broker_begin_dialog('client', 'missing'));
 SELECT priority FROM broker.transmission_queue;
 
+-- Where priorities are honored, the held messages of the highest level leave first.
+SELECT broker_honor_priority(true), broker_drop_priority('out');
+SELECT broker_send(broker_begin_dialog('client', 'late'), 'level 5');
+SELECT broker_create_priority('out', 9, local_service => 'client');
+SELECT broker_send(broker_begin_dialog('client', 'late'), 'level 9');
+CALL await($$NOT EXISTS (SELECT FROM broker_internal.task WHERE due < '3000-01-01')
+             AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'broker housekeeper'
+                             AND datname = current_database() AND state <> 'idle')$$);
+SELECT broker_create_service('late', broker_create_queue('late'), '{DEFAULT}');
+CALL await($$(SELECT count(*) FROM late) = 2$$);
+SELECT peek('late');
+SELECT broker_honor_priority(false);
+
 \i :teardown

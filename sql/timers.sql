@@ -47,6 +47,11 @@ SELECT try(format($$broker_begin_dialog('client', 'server', lifetime => %L)$$, l
 FROM unnest('{0, -1s, 100 years}'::interval[]) lifetime;
 CALL forget();
 
+-- A side that has ended gives up its held messages when the lifetime ends, and says so.
+SELECT broker_send(h), broker_end_conversation(h) FROM broker_begin_dialog('client', 'missing', lifetime => '1s') h;
+CALL await($$NOT EXISTS (SELECT FROM broker.conversation_endpoints)$$);
+SELECT code, description FROM broker.errors;
+
 -- When the lifetime ends, each side that is still open gets an Error.
 BEGIN;
 CALL dialog('silent', broker_begin_dialog('client', 'server', lifetime => '1s'));

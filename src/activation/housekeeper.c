@@ -41,6 +41,7 @@ static bool		   installed;
 
 /* The last endpoint whose held messages have been reviewed, or -1 once all have. */
 static int64 held_cursor = -1;
+static int	 held_level; /* the priority being reviewed, or 0 for all at once */
 static bool	 held_review_wanted;
 
 /* A task that raised an error is passed over for a while, to let the others run. */
@@ -157,6 +158,8 @@ run_task(Task *task)
 
 	if (list_member_int(failing_dialogs, (int) (task->endpoint / 2)))
 		return false;
+	/* The task may be newer than the definitions that this transaction began with. */
+	definitions_begin();
 	current_endpoint = task->endpoint;
 	if (task->kind == TASK_HELD)
 		done = dialog_deliver_held(task->endpoint);
@@ -204,34 +207,50 @@ release_delayed_messages(void)
 		(void) settle_due_messages(lfirst(cell), BATCH, &next_due);
 }
 
+/* Is it this endpoint's turn, in a review that goes by priority? */
+static bool
+is_at_held_level(int64 id)
+{
+	Endpoint endpoint;
+
+	return held_level == 0 || !endpoint_read(id, NULL, &endpoint) ||
+		   endpoint.priority == held_level;
+}
+
 /* After a change of definitions, sees whether held messages can go now. */
 static void
 review_held_messages(void)
 {
 	int64 endpoints[BATCH / 10];
-	int	  count;
+	int	  seen = 0;
 
 	/* A review runs to its end before the next starts, so that none is starved. */
-	if (held_cursor < 0 && !held_review_wanted)
-		return;
-	if (held_cursor < 0)
+	if (held_cursor < 0 && held_review_wanted)
 	{
 		held_cursor = 0;
+		held_level = identity_get()->honor_priority ? PRIORITY_HIGHEST : 0;
 		held_review_wanted = false;
 	}
-
-	count = tasks_unscheduled(held_cursor, endpoints, lengthof(endpoints));
-	for (int i = 0; i < count; i++)
+	while (held_cursor >= 0 && seen < lengthof(endpoints))
 	{
-		Task task = {.endpoint = endpoints[i], .kind = TASK_HELD};
+		int count = tasks_unscheduled(held_cursor, endpoints, lengthof(endpoints));
 
-		if (!run_task(&task))
+		for (int i = 0; i < count; i++)
 		{
-			review_again = true;
-			again_after(BUSY_RETRY * 4);
+			Task task = {.endpoint = endpoints[i], .kind = TASK_HELD};
+
+			if (is_at_held_level(task.endpoint) && !run_task(&task))
+			{
+				review_again = true;
+				again_after(BUSY_RETRY * 4);
+			}
 		}
+		seen += count;
+		if (count == lengthof(endpoints))
+			held_cursor = endpoints[count - 1];
+		else
+			held_cursor = --held_level >= PRIORITY_LOWEST ? 0 : -1;
 	}
-	held_cursor = count == lengthof(endpoints) ? endpoints[count - 1] : -1;
 	if (held_cursor >= 0 || held_review_wanted)
 		again_after(0);
 }

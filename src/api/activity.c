@@ -92,8 +92,9 @@ wait_reason(const SharedQueue *queue)
 	if (queue->delay == DELAY_FAILED)
 		return "the activation routine failed or did not receive; see broker.errors";
 	if (queue->delay == DELAY_NO_WORKER && queue->wanted_since != 0)
-		return "no background worker slot is free; see max_worker_processes";
-	if (queue->wanted_since != 0 && workers_shared()->launcher == NULL)
+		return "no background worker slot is free; see max_worker_processes and "
+			   "broker.max_reader_workers";
+	if (!workers_shared()->launcher_requested && tables_database()->awake)
 		return "the launcher is not running; see max_worker_processes";
 	return NULL;
 }

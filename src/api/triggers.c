@@ -61,5 +61,7 @@ Datum
 broker_forget_hints(PG_FUNCTION_ARGS)
 {
 	registry_forget_hints(tables_database());
+	CacheInvalidateRelcacheByRelid(tables_oid(TABLE_QUEUE));
+	outcome_review();
 	PG_RETURN_VOID();
 }

@@ -64,8 +64,8 @@ definition_near_miss(DefinitionKind kind, const char *name)
 	return NULL;
 }
 
-void *
-definition_require(DefinitionKind kind, const char *name)
+static void *
+require(DefinitionKind kind, const char *name, int number)
 {
 	void	   *definition = definition_by_name(kind, name);
 	const char *near;
@@ -76,11 +76,25 @@ definition_require(DefinitionKind kind, const char *name)
 	ereport(ERROR,
 			(errcode(ERRCODE_UNDEFINED_OBJECT),
 			 errmsg("%s \"%s\" does not exist", kinds[kind].noun, name),
-			 errdetail_number(15151),
+			 errdetail_number(number),
 			 near ?
 				 errhint("Perhaps you meant \"%s\".  Names are compared byte for byte.",
 						 near) :
 				 errhint("The view broker.%s lists those that do.", kinds[kind].view)));
+}
+
+/* For DDL. */
+void *
+definition_require(DefinitionKind kind, const char *name)
+{
+	return require(kind, name, 15151);
+}
+
+/* For beginning and sending. */
+void *
+definition_use(DefinitionKind kind, const char *name)
+{
+	return require(kind, name, 208);
 }
 
 char *

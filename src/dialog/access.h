@@ -13,6 +13,8 @@ extern const char *definition_noun(DefinitionKind kind);
 extern const char *definition_near_miss(DefinitionKind kind, const char *name);
 extern void		  *definition_require(DefinitionKind kind, const char *name);
 
+extern void *definition_use(DefinitionKind kind, const char *name);
+
 extern char	 *queue_label(const Queue *queue);
 extern Queue *queue_require(Oid relation);
 extern bool	  queue_allows(const Queue *queue, Oid role, AclMode right);

@@ -97,14 +97,14 @@ dialog_begin(const NewDialog *request)
 
 	do
 	{
-		service = definition_require(KIND_SERVICE, request->from_service);
+		service = definition_use(KIND_SERVICE, request->from_service);
 		queue = queue_by_id(service->queue);
 		if (queue == NULL)
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
 					 errmsg("service \"%s\" is being dropped", service->base.name)));
 		queue_check_right(queue, GetUserId(), ACL_DELETE);
-		contract = definition_require(KIND_CONTRACT, request->contract);
+		contract = definition_use(KIND_CONTRACT, request->contract);
 		(void) queue_lock(queue, RowExclusiveLock, true);
 
 		/* Whoever drops the contract must find this dialog. */

@@ -38,7 +38,7 @@ int64
 one_way_enqueue(Oid relation, Oid role, const OneWay *options, bytea **bodies, int count)
 {
 	const Queue		  *queue = queue_open(relation, role, ACL_INSERT, RowExclusiveLock);
-	const MessageType *type = definition_require(KIND_MESSAGE_TYPE, options->type);
+	const MessageType *type = definition_use(KIND_MESSAGE_TYPE, options->type);
 	Message			   model = {.lane = LANE_DELAYED,
 								.type = type->base.id,
 								.priority = options->priority,

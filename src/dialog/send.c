@@ -79,7 +79,7 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 
 	dialog_lock_to_send(handle, count, &dialog);
 	state_check(&dialog.self, dialog_state(&dialog), ACTION_SEND);
-	type = definition_require(KIND_MESSAGE_TYPE, type_name);
+	type = definition_use(KIND_MESSAGE_TYPE, type_name);
 	check_contract(&dialog, type);
 
 	sequence = dialog.self.send_sequence;

@@ -21,6 +21,8 @@
 /* How many held messages one send, or one turn of the housekeeper, delivers. */
 #define FLUSH_LIMIT 1000
 
+#define HEAD_START MILLISECONDS(10)
+
 typedef enum Obstacle
 {
 	OBSTACLE_NONE,
@@ -106,6 +108,14 @@ dialog_transmission_status(const Dialog *dialog)
 			return "The far side has ended the dialog, so the message will not be sent (9779).";
 	}
 	pg_unreachable();
+}
+
+/* When a side's turn to deliver is due.  Where priorities count, they give a head start. */
+static TimestampTz
+next_turn(const Endpoint *self)
+{
+	return GetCurrentTimestamp() -
+		   (identity_get()->honor_priority ? self->priority * HEAD_START : 0);
 }
 
 /* The refusal is logged too, as the sender may end without ever receiving. */
@@ -197,7 +207,7 @@ dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count)
 
 	/* The obstacle may be gone by the time this commits, so look again then. */
 	if (self->first_held == NOT_HOLDING && !self->failed)
-		task_set(self->id, TASK_HELD, GetCurrentTimestamp());
+		task_set(self->id, TASK_HELD, next_turn(self));
 	held_add(self, sequence + delivered, type, bodies + delivered, count - delivered);
 }
 
@@ -269,6 +279,6 @@ dialog_deliver_held(int64 id)
 		task_cancel(id, TASK_HELD);
 	else
 		task_set(id, TASK_HELD,
-				 obstacle == OBSTACLE_NONE ? GetCurrentTimestamp() : TASK_UNSCHEDULED);
+				 obstacle == OBSTACLE_NONE ? next_turn(self) : TASK_UNSCHEDULED);
 	return true;
 }
