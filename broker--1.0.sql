@@ -2,10 +2,13 @@
 
 \echo Use "CREATE EXTENSION broker" to load this file. \quit
 
+-- Nothing that a user has put in the target schema may be run by this script.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- The functions may themselves be installed in a schema named broker.
 DO $$
 BEGIN
-    IF pg_catalog.current_schema() OPERATOR(pg_catalog.<>) 'broker' THEN
+    IF '@extschema@' <> 'broker' THEN
         CREATE SCHEMA broker;
     END IF;
 END
@@ -20,7 +23,7 @@ CREATE SCHEMA broker_internal;
 
 CREATE SEQUENCE broker_internal.definition_id AS integer START 65536;
 CREATE SEQUENCE broker_internal.dialog_id MAXVALUE 140737488355327;
-CREATE SEQUENCE broker_internal.arrival INCREMENT 1024;
+CREATE SEQUENCE broker_internal.arrival;
 CREATE SEQUENCE broker_internal.error_id;
 
 CREATE TABLE broker_internal.installation (
@@ -186,11 +189,11 @@ CREATE TABLE broker_internal.error_log (
     description text NOT NULL
 ) USING heap;
 
-INSERT INTO broker_internal.installation VALUES (pg_catalog.gen_random_uuid());
+INSERT INTO broker_internal.installation VALUES (gen_random_uuid());
 INSERT INTO broker_internal.identity
-SELECT token, pg_catalog.gen_random_uuid(), d.oid::bigint, true, false
-FROM broker_internal.installation, pg_catalog.pg_database d
-WHERE d.datname = pg_catalog.current_database();
+SELECT token, gen_random_uuid(), d.oid::bigint, true, false
+FROM broker_internal.installation, pg_database d
+WHERE d.datname = current_database();
 
 INSERT INTO broker_internal.message_type VALUES
     (1, 'http://schemas.microsoft.com/SQL/ServiceBroker/Error', 'X'),
@@ -210,25 +213,25 @@ DECLARE
     r record;
 BEGIN
     FOR r IN
-        SELECT oid::pg_catalog.regclass AS relation, relname, relkind FROM pg_catalog.pg_class
-        WHERE relnamespace = 'broker_internal'::pg_catalog.regnamespace AND relkind IN ('r', 'S')
+        SELECT oid::regclass AS relation, relname, relkind FROM pg_class
+        WHERE relnamespace = 'broker_internal'::regnamespace AND relkind IN ('r', 'S')
     LOOP
         IF r.relkind = 'r' THEN
-            EXECUTE pg_catalog.format(
+            EXECUTE format(
                 'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %1$s '
                 'EXECUTE FUNCTION broker_internal.guard_table(); '
                 'ALTER TABLE %1$s ENABLE ALWAYS TRIGGER guard', r.relation);
         END IF;
 
         IF r.relname IN ('conversation_group', 'claim', 'endpoint', 'message', 'transmission', 'task') THEN
-            EXECUTE pg_catalog.format(
+            EXECUTE format(
                 'ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.02, '
                 'autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_limit = 2000, '
                 'vacuum_index_cleanup = on)', r.relation);
         END IF;
 
         IF r.relname NOT IN ('installation', 'claim') THEN
-            PERFORM pg_catalog.pg_extension_config_dump(r.relation, CASE
+            PERFORM pg_extension_config_dump(r.relation, CASE
                 WHEN r.relname IN ('message_type', 'contract') THEN 'WHERE id >= 65536'
                 WHEN r.relname = 'identity' THEN
                     'WHERE token NOT IN (SELECT token FROM broker_internal.installation) '
@@ -275,44 +278,44 @@ LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_queue_messages';
 
 -- Definitions
 
-CREATE FUNCTION broker_create_xml_schema_collection(name text, xsd text, if_not_exists boolean DEFAULT false)
+CREATE FUNCTION @extschema@.broker_create_xml_schema_collection(name text, xsd text, if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_alter_xml_schema_collection(name text, add_xsd text) RETURNS void
+CREATE FUNCTION @extschema@.broker_alter_xml_schema_collection(name text, add_xsd text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_drop_xml_schema_collection(name text, if_exists boolean DEFAULT false)
+CREATE FUNCTION @extschema@.broker_drop_xml_schema_collection(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_create_message_type(
+CREATE FUNCTION @extschema@.broker_create_message_type(
     name text, validation text DEFAULT 'none', schema_collection text DEFAULT NULL,
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_alter_message_type(
+CREATE FUNCTION @extschema@.broker_alter_message_type(
     name text, validation text DEFAULT NULL, schema_collection text DEFAULT NULL,
     reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_drop_message_type(name text, if_exists boolean DEFAULT false)
+CREATE FUNCTION @extschema@.broker_drop_message_type(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_create_contract(
+CREATE FUNCTION @extschema@.broker_create_contract(
     name text, sent_by_initiator text[] DEFAULT '{}', sent_by_target text[] DEFAULT '{}',
     sent_by_any text[] DEFAULT '{}', if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_drop_contract(name text, if_exists boolean DEFAULT false)
+CREATE FUNCTION @extschema@.broker_drop_contract(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_create_queue(
+CREATE FUNCTION @extschema@.broker_create_queue(
     name text,
     status boolean DEFAULT true,
     retention boolean DEFAULT false,
@@ -328,7 +331,7 @@ CREATE FUNCTION broker_create_queue(
 RETURNS regclass
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_alter_queue(
+CREATE FUNCTION @extschema@.broker_alter_queue(
     queue regclass,
     status boolean DEFAULT NULL,
     retention boolean DEFAULT NULL,
@@ -344,62 +347,62 @@ CREATE FUNCTION broker_alter_queue(
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_drop_queue(name text, if_exists boolean DEFAULT false)
+CREATE FUNCTION @extschema@.broker_drop_queue(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_create_service(
+CREATE FUNCTION @extschema@.broker_create_service(
     name text, queue regclass, contracts text[] DEFAULT '{}', if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_alter_service(
+CREATE FUNCTION @extschema@.broker_alter_service(
     name text, queue regclass DEFAULT NULL,
     add_contracts text[] DEFAULT NULL, drop_contracts text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_drop_service(name text, if_exists boolean DEFAULT false)
+CREATE FUNCTION @extschema@.broker_drop_service(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_create_priority(
+CREATE FUNCTION @extschema@.broker_create_priority(
     name text, level integer DEFAULT 5, contract text DEFAULT NULL,
     local_service text DEFAULT NULL, remote_service text DEFAULT NULL,
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_alter_priority(
+CREATE FUNCTION @extschema@.broker_alter_priority(
     name text, level integer DEFAULT NULL, contract text DEFAULT NULL,
     local_service text DEFAULT NULL, remote_service text DEFAULT NULL,
     reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_drop_priority(name text, if_exists boolean DEFAULT false)
+CREATE FUNCTION @extschema@.broker_drop_priority(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_enable() RETURNS void
+CREATE FUNCTION @extschema@.broker_enable() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_disable() RETURNS void
+CREATE FUNCTION @extschema@.broker_disable() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_new_identity() RETURNS void
+CREATE FUNCTION @extschema@.broker_new_identity() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_error_conversations() RETURNS void
+CREATE FUNCTION @extschema@.broker_error_conversations() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_honor_priority(honor boolean) RETURNS void
+CREATE FUNCTION @extschema@.broker_honor_priority(honor boolean) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
 
 -- Conversations
 
-CREATE FUNCTION broker_begin_dialog(
+CREATE FUNCTION @extschema@.broker_begin_dialog(
     from_service text, to_service text, contract text DEFAULT 'DEFAULT',
     lifetime interval DEFAULT NULL,
     related_conversation uuid DEFAULT NULL, related_conversation_group uuid DEFAULT NULL,
@@ -407,83 +410,83 @@ CREATE FUNCTION broker_begin_dialog(
 RETURNS uuid
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_send(
+CREATE FUNCTION @extschema@.broker_send(
     conversation_handle uuid, body text DEFAULT '', message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_text';
 
-CREATE FUNCTION broker_send(
+CREATE FUNCTION @extschema@.broker_send(
     conversation_handle uuid, body xml, message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_text';
 
-CREATE FUNCTION broker_send(
+CREATE FUNCTION @extschema@.broker_send(
     conversation_handle uuid, body json, message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_text';
 
-CREATE FUNCTION broker_send(
+CREATE FUNCTION @extschema@.broker_send(
     conversation_handle uuid, body jsonb, message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_jsonb';
 
-CREATE FUNCTION broker_send(
+CREATE FUNCTION @extschema@.broker_send(
     conversation_handle uuid, body bytea, message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_bytea';
 
-CREATE FUNCTION broker_send_batch(
+CREATE FUNCTION @extschema@.broker_send_batch(
     conversation_handle uuid, bodies text[], message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_send_batch(
+CREATE FUNCTION @extschema@.broker_send_batch(
     conversation_handle uuid, bodies xml[], message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_send_batch(
+CREATE FUNCTION @extschema@.broker_send_batch(
     conversation_handle uuid, bodies json[], message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_send_batch(
+CREATE FUNCTION @extschema@.broker_send_batch(
     conversation_handle uuid, bodies jsonb[], message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_send_batch(
+CREATE FUNCTION @extschema@.broker_send_batch(
     conversation_handle uuid, bodies bytea[], message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- An untyped argument resolves to this one, which reads an array literal.
-CREATE FUNCTION broker_send_batch(
+CREATE FUNCTION @extschema@.broker_send_batch(
     conversation_handle uuid, bodies text, message_type text DEFAULT 'DEFAULT')
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_send_batch_literal';
 
-CREATE FUNCTION broker_multicast(
+CREATE FUNCTION @extschema@.broker_multicast(
     conversation_handles uuid[], body text DEFAULT '', message_type text DEFAULT 'DEFAULT')
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_text';
 
-CREATE FUNCTION broker_multicast(
+CREATE FUNCTION @extschema@.broker_multicast(
     conversation_handles uuid[], body xml, message_type text DEFAULT 'DEFAULT')
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_text';
 
-CREATE FUNCTION broker_multicast(
+CREATE FUNCTION @extschema@.broker_multicast(
     conversation_handles uuid[], body json, message_type text DEFAULT 'DEFAULT')
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_text';
 
-CREATE FUNCTION broker_multicast(
+CREATE FUNCTION @extschema@.broker_multicast(
     conversation_handles uuid[], body jsonb, message_type text DEFAULT 'DEFAULT')
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_jsonb';
 
-CREATE FUNCTION broker_multicast(
+CREATE FUNCTION @extschema@.broker_multicast(
     conversation_handles uuid[], body bytea, message_type text DEFAULT 'DEFAULT')
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_bytea';
@@ -491,7 +494,7 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_bytea';
 CREATE FUNCTION broker_internal.receive_support(internal) RETURNS internal
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_receive_support';
 
-CREATE FUNCTION broker_receive(
+CREATE FUNCTION @extschema@.broker_receive(
     queue regclass, top bigint DEFAULT 1, wait interval DEFAULT '0',
     conversation_handle uuid DEFAULT '00000000-0000-0000-0000-000000000000',
     conversation_group_id uuid DEFAULT '00000000-0000-0000-0000-000000000000',
@@ -499,44 +502,44 @@ CREATE FUNCTION broker_receive(
 RETURNS SETOF broker.message
 LANGUAGE c ROWS 10 SUPPORT broker_internal.receive_support AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_get_conversation_group(queue regclass, wait interval DEFAULT '0')
+CREATE FUNCTION @extschema@.broker_get_conversation_group(queue regclass, wait interval DEFAULT '0')
 RETURNS uuid
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE PROCEDURE broker_wait(queue regclass, wait interval DEFAULT NULL)
+CREATE PROCEDURE @extschema@.broker_wait(queue regclass, wait interval DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_end_conversation(
+CREATE FUNCTION @extschema@.broker_end_conversation(
     conversation_handle uuid, error integer DEFAULT NULL, description text DEFAULT NULL,
     cleanup boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_move_conversation(conversation_handle uuid, to_group uuid)
+CREATE FUNCTION @extschema@.broker_move_conversation(conversation_handle uuid, to_group uuid)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_begin_conversation_timer(conversation_handle uuid, timeout interval)
+CREATE FUNCTION @extschema@.broker_begin_conversation_timer(conversation_handle uuid, timeout interval)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_get_transmission_status(conversation_handle uuid) RETURNS text
+CREATE FUNCTION @extschema@.broker_get_transmission_status(conversation_handle uuid) RETURNS text
 LANGUAGE c STABLE AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_error_details(message_body bytea, OUT code integer, OUT description text)
+CREATE FUNCTION @extschema@.broker_error_details(message_body bytea, OUT code integer, OUT description text)
 LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME';
 
 
 -- Handlers and failures
 
-CREATE FUNCTION broker_end_dialogs(message broker.message) RETURNS void
+CREATE FUNCTION @extschema@.broker_end_dialogs(message broker.message) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_retry(queue regclass, queuing_order bigint DEFAULT NULL)
+CREATE FUNCTION @extschema@.broker_retry(queue regclass, queuing_order bigint DEFAULT NULL)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_discard(
+CREATE FUNCTION @extschema@.broker_discard(
     queue regclass, queuing_order bigint,
     error integer DEFAULT NULL, description text DEFAULT NULL)
 RETURNS void
@@ -545,77 +548,77 @@ LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- One-way messages
 
-CREATE FUNCTION broker_enqueue(
+CREATE FUNCTION @extschema@.broker_enqueue(
     queue regclass, body text DEFAULT '', message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_text';
 
-CREATE FUNCTION broker_enqueue(
+CREATE FUNCTION @extschema@.broker_enqueue(
     queue regclass, body xml, message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_text';
 
-CREATE FUNCTION broker_enqueue(
+CREATE FUNCTION @extschema@.broker_enqueue(
     queue regclass, body json, message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_text';
 
-CREATE FUNCTION broker_enqueue(
+CREATE FUNCTION @extschema@.broker_enqueue(
     queue regclass, body jsonb, message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_jsonb';
 
-CREATE FUNCTION broker_enqueue(
+CREATE FUNCTION @extschema@.broker_enqueue(
     queue regclass, body bytea, message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_bytea';
 
-CREATE FUNCTION broker_enqueue_batch(
+CREATE FUNCTION @extschema@.broker_enqueue_batch(
     queue regclass, bodies text[], message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_enqueue_batch(
+CREATE FUNCTION @extschema@.broker_enqueue_batch(
     queue regclass, bodies xml[], message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_enqueue_batch(
+CREATE FUNCTION @extschema@.broker_enqueue_batch(
     queue regclass, bodies json[], message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_enqueue_batch(
+CREATE FUNCTION @extschema@.broker_enqueue_batch(
     queue regclass, bodies jsonb[], message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_enqueue_batch(
+CREATE FUNCTION @extschema@.broker_enqueue_batch(
     queue regclass, bodies bytea[], message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- An untyped argument resolves to this one, which reads an array literal.
-CREATE FUNCTION broker_enqueue_batch(
+CREATE FUNCTION @extschema@.broker_enqueue_batch(
     queue regclass, bodies text, message_type text DEFAULT 'DEFAULT',
     key text DEFAULT NULL, delay interval DEFAULT '0', priority integer DEFAULT 5)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_batch_literal';
 
-CREATE FUNCTION broker_purge(queue regclass) RETURNS bigint
+CREATE FUNCTION @extschema@.broker_purge(queue regclass) RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION broker_queue_changes() RETURNS trigger
+CREATE FUNCTION @extschema@.broker_queue_changes() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME';
 
 
@@ -664,10 +667,10 @@ SELECT s.*, q.relation, q.owner, q.may_list, q.may_watch, q.may_read
 FROM broker_internal.service s JOIN broker_internal.queues q ON q.id = s.queue_id;
 
 CREATE VIEW broker_internal.database_owner AS
-SELECT datdba FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database();
+SELECT datdba FROM pg_database WHERE datname = current_database();
 
 CREATE VIEW broker.databases AS
-SELECT pg_catalog.current_database() AS name, enabled AS is_broker_enabled,
+SELECT current_database() AS name, enabled AS is_broker_enabled,
        guid AS service_broker_guid, honor_priority AS is_broker_priority_honored,
        moved AS has_moved
 FROM broker_internal.identity_facts();
@@ -692,15 +695,15 @@ SELECT c.id AS service_contract_id, t.id AS message_type_id,
        t.id = ANY (c.sent_by_initiator) AS is_sent_by_initiator,
        t.id = ANY (c.sent_by_target) AS is_sent_by_target
 FROM broker_internal.contract c,
-     LATERAL (SELECT pg_catalog.unnest(c.sent_by_initiator)
-              UNION SELECT pg_catalog.unnest(c.sent_by_target)) t (id);
+     LATERAL (SELECT unnest(c.sent_by_initiator)
+              UNION SELECT unnest(c.sent_by_target)) t (id);
 
 CREATE VIEW broker.service_queues WITH (security_barrier) AS
 SELECT q.name, q.relation::oid AS object_id, q.owner AS principal_id, c.relnamespace AS schema_id,
        'SQ'::text AS type, 'SERVICE_QUEUE'::text AS type_desc,
        q.created AS create_date, q.modified AS modify_date, false AS is_ms_shipped,
        q.max_readers::smallint,
-       pg_catalog.quote_ident(q.routine_schema) || '.' || pg_catalog.quote_ident(q.routine_name)
+       quote_ident(q.routine_schema) || '.' || quote_ident(q.routine_name)
            AS activation_procedure,
        r.oid AS execute_as_principal_id,
        q.activation AS is_activation_enabled,
@@ -715,8 +718,8 @@ SELECT q.name, q.relation::oid AS object_id, q.owner AS principal_id, c.relnames
        q.max_attempts, q.retry_delay::float8 * interval '1 microsecond' AS retry_delay,
        q.handle_system_messages
 FROM broker_internal.queues q
-LEFT JOIN pg_catalog.pg_class c ON c.oid = q.relation::oid
-LEFT JOIN pg_catalog.pg_roles r ON r.rolname::text = q.execute_as COLLATE "C"
+LEFT JOIN pg_class c ON c.oid = q.relation::oid
+LEFT JOIN pg_roles r ON r.rolname::text = q.execute_as COLLATE "C"
 WHERE q.may_list;
 
 CREATE VIEW broker.services WITH (security_barrier) AS
@@ -724,7 +727,7 @@ SELECT name, id AS service_id, owner AS principal_id, relation::oid AS service_q
 FROM broker_internal.services WHERE may_list;
 
 CREATE VIEW broker.service_contract_usages WITH (security_barrier) AS
-SELECT id AS service_id, pg_catalog.unnest(contracts) AS service_contract_id
+SELECT id AS service_id, unnest(contracts) AS service_contract_id
 FROM broker_internal.services WHERE may_list;
 
 CREATE VIEW broker.service_queue_usages AS
@@ -745,7 +748,7 @@ WHERE service_id IN (SELECT id FROM broker_internal.services WHERE may_watch);
 CREATE VIEW broker.conversation_endpoints WITH (security_barrier) AS
 WITH s AS MATERIALIZED (SELECT id, owner FROM broker_internal.services WHERE may_watch)
 SELECT e.handle AS conversation_handle, e.conversation_id,
-       pg_catalog.get_byte(pg_catalog.uuid_send(e.handle), 5) % 2 = 0 AS is_initiator,
+       get_byte(uuid_send(e.handle), 5) % 2 = 0 AS is_initiator,
        e.contract_id AS service_contract_id, e.group_id AS conversation_group_id, e.service_id,
        e.lifetime,
        (broker_internal.endpoint_facts(e.handle)).state,
@@ -769,7 +772,7 @@ SELECT t.handle AS conversation_handle, e.far_service AS to_service_name,
        t.sequence AS message_sequence_number, m.name AS message_type_name,
        t.message_type_id = 1 AS is_conversation_error, t.message_type_id = 2 AS is_end_of_dialog,
        CASE WHEN s.may_read THEN t.body END AS message_body,
-       broker_get_transmission_status(t.handle) AS transmission_status, e.priority
+       @extschema@.broker_get_transmission_status(t.handle) AS transmission_status, e.priority
 FROM broker_internal.transmission t
 JOIN broker_internal.endpoint e ON e.handle = t.handle
 JOIN s ON s.id = e.service_id
@@ -801,11 +804,11 @@ DECLARE
     grantee text;
 BEGIN
     FOR grantee IN
-        SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::pg_catalog.regrole::text END
-        FROM pg_catalog.pg_default_acl d, pg_catalog.aclexplode(d.defaclacl) a
-        WHERE a.grantee <> d.defaclrole AND pg_catalog.pg_get_userbyid(d.defaclrole) = CURRENT_USER
+        SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+        FROM pg_default_acl d, aclexplode(d.defaclacl) a
+        WHERE a.grantee <> d.defaclrole AND pg_get_userbyid(d.defaclrole) = CURRENT_USER
     LOOP
-        EXECUTE pg_catalog.format(
+        EXECUTE format(
             'REVOKE ALL ON SCHEMA broker_internal FROM %1$s; '
             'REVOKE ALL ON ALL TABLES IN SCHEMA broker_internal FROM %1$s; '
             'REVOKE ALL ON ALL SEQUENCES IN SCHEMA broker_internal FROM %1$s', grantee);
@@ -820,11 +823,13 @@ CREATE FUNCTION broker_internal.follow_ddl() RETURNS event_trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_follow_ddl';
 
 CREATE EVENT TRIGGER broker_before_ddl ON ddl_command_start
-WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE', 'DROP EXTENSION')
+WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE',
+             'ALTER EXTENSION', 'DROP EXTENSION')
 EXECUTE FUNCTION broker_internal.follow_ddl();
 
 CREATE EVENT TRIGGER broker_after_ddl ON ddl_command_end
-WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE', 'ALTER SCHEMA')
+WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE',
+             'ALTER EXTENSION', 'ALTER SCHEMA', 'CREATE TRIGGER')
 EXECUTE FUNCTION broker_internal.follow_ddl();
 
 CREATE EVENT TRIGGER broker_after_drop ON sql_drop

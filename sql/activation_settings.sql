@@ -51,3 +51,22 @@ SELECT * FROM settings;
 
 SET client_min_messages = warning;
 DROP SCHEMA "App" CASCADE;
+
+-- The routine follows a rename of its schema, and a queue follows an extension that moves.
+CREATE SCHEMA before;
+CREATE PROCEDURE before.p() LANGUAGE sql AS '';
+SELECT broker_create_queue('before.q', activation_procedure => 'before.p');
+ALTER SCHEMA before RENAME TO after;
+SELECT queue, activation_procedure FROM broker.service_queues WHERE name = 'q';
+CREATE SCHEMA elsewhere;
+CREATE EXTENSION tcn SCHEMA after;
+ALTER EXTENSION tcn ADD VIEW after.q;
+ALTER EXTENSION tcn SET SCHEMA elsewhere;
+SELECT queue FROM broker.service_queues WHERE name = 'q';
+
+-- A routine that could not be called by its name is refused.
+CREATE PROCEDURE after.p(a integer DEFAULT 1) LANGUAGE sql AS '';
+SELECT broker_alter_queue('elsewhere.q', activation_procedure => 'after.p()');
+DROP EXTENSION tcn;
+SET client_min_messages = warning;
+DROP SCHEMA after, elsewhere CASCADE;

@@ -62,4 +62,11 @@ SELECT public.broker_send(public.broker_begin_dialog('client', 'server'), 'quali
 SELECT message_text FROM public.broker_receive('test.server', 9, max_groups => 9);
 SET search_path = test, public;
 
+-- The broker leaves lastval() alone.
+CREATE SEQUENCE own START 7000000;
+SELECT nextval('own');
+SELECT count(broker_send(broker_begin_dialog('client', 'server'))) FROM generate_series(1, 1100);
+SELECT broker_create_queue('another');
+SELECT lastval();
+
 \i :teardown

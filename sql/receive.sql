@@ -96,4 +96,18 @@ SELECT count(*) FROM broker_receive('server', wait => NULL);
 CALL broker_wait('server');
 SET statement_timeout = '40s';
 
+-- A cursor must not outlive a rollback of its receive.
+SELECT broker_enqueue_batch(broker_create_queue('cursor_queue'), '{1,2}') > 0;
+BEGIN;
+DECLARE c CURSOR FOR SELECT message_text FROM broker_receive('cursor_queue', 2);
+SAVEPOINT s;
+FETCH c;
+ROLLBACK;
+BEGIN;
+DECLARE c CURSOR FOR SELECT message_text FROM broker_receive('cursor_queue', 2);
+FETCH c;
+SAVEPOINT s;
+FETCH c;
+COMMIT;
+
 \i :teardown

@@ -252,6 +252,13 @@ BEGIN
     ASSERT accepted = (current_setting('server_version_num')::int >= 170000);
 END $$;
 
+-- The change trigger lends the rights of the table's owner, so only that owner may create it.
+CREATE TABLE shop.open_to_all (a text);
+GRANT ALL ON shop.open_to_all TO regress_nobody;
+SET ROLE regress_nobody;
+CREATE TRIGGER forge AFTER INSERT ON shop.open_to_all FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('jobs');
+RESET ROLE;
+
 -- principal_id
 SELECT name, principal_id::regrole FROM broker.services WHERE name = 'back'
 UNION ALL SELECT name, principal_id::regrole FROM broker.service_contracts WHERE name IN ('spare', 'DEFAULT')

@@ -15,6 +15,8 @@
 #include "postmaster/bgworker.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
+#include "storage/procarray.h"
+#include "storage/sinvaladt.h"
 #include "tcop/pquery.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
@@ -43,8 +45,10 @@ typedef bool TU_UpdateIndexes;
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define proc_of_transaction(vxid) ProcNumberGetProc((vxid).procNumber)
 #define WORKERS_NEED_LOGIN false
 #else
+#define proc_of_transaction(vxid) BackendIdGetProc((vxid).backendId)
 #define WORKERS_NEED_LOGIN true
 #define BGWORKER_BYPASS_ROLELOGINCHECK 0
 #define TransamVariables ShmemVariableCache

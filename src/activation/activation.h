@@ -43,9 +43,12 @@ extern void		   slots_evict(const SharedDatabase *database);
 extern void		   slot_release(Worker *worker, Departure departure);
 extern TimestampTz note_reader_failure(SharedQueue *queue, const char *unlogged_error);
 
+/* exclusive_use.c */
+extern bool database_is_wanted_alone(Oid database);
+
 /* worker.c */
 extern void worker_start(Datum arg);
-extern void worker_leave(Departure departure);
+extern void worker_leave(Departure how);
 extern void worker_check_requests(void);
 extern bool worker_try(void (*work)(void *), void *arg, ErrorData **error);
 extern void worker_begin_transaction(void);

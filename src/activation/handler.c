@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "funcapi.h"
 #include "pgstat.h"
+#include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -143,6 +144,8 @@ handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle)
 						  .snapshot = GetActiveSnapshot()};
 	ListCell *cell;
 
+	/* The handler would fail too, and its message be blamed. */
+	PreventCommandIfReadOnly("a broker handler");
 	message_check_type(batch.desc, 0);
 	receive_now(&receiver);
 	ReleaseTupleDesc(batch.desc);

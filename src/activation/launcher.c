@@ -119,19 +119,6 @@ schedule_visits(void)
 	workers_shared()->databases_visited = true;
 }
 
-/* DROP DATABASE, a rename and a template copy take a lock, then wait for connections. */
-static bool
-is_wanted_alone(Oid database)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database, 0);
-	if (LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-		return true;
-	LockRelease(&tag, RowExclusiveLock, false);
-	return false;
-}
-
 static void
 look_again_by(Round *round, TimestampTz time)
 {
@@ -229,7 +216,7 @@ consider_database(Round *round, SharedDatabase *database)
 	}
 
 	look_again_by(round, round->now + POLL_INTERVAL);
-	if (is_wanted_alone(database->oid))
+	if (database_is_wanted_alone(database->oid))
 		slots_evict(database);
 	else if (list_member_oid(round->open, database->oid))
 	{

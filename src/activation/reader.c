@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "commands/prepare.h"
 #include "commands/sequence.h"
 #include "pgstat.h"
@@ -55,6 +56,10 @@ open_own_queue(void)
 {
 	const Queue *queue;
 
+	/* DROP EXTENSION locks the extension first, so doing the same avoids a deadlock. */
+	if (tables_installed())
+		LockDatabaseObject(ExtensionRelationId, tables_installation(), 0,
+						   AccessShareLock);
 	if (!tables_installed() || !tables_database()->awake)
 		return NULL;
 	definitions_begin();
@@ -138,6 +143,15 @@ execute_statement(void)
 	CommitTransactionCommand();
 }
 
+/* Not even a handler may pass its role or settings on to the next message. */
+static void
+reset_settings(void)
+{
+	if (OidIsValid(GetCurrentRoleId()) || GetSessionUserId() != MyWorker->role)
+		SetPGVariable("session_authorization", NIL, false);
+	ResetAllOptions();
+}
+
 static void
 take_turn(void *arg)
 {
@@ -146,6 +160,8 @@ take_turn(void *arg)
 
 	current_handle = (pg_uuid_t){{0}};
 	worker_begin_transaction();
+	if (session_used)
+		reset_settings();
 	queue = open_own_queue();
 	turn = queue ? TURN_NO_WORK : TURN_UNWANTED;
 	if (queue != NULL)
@@ -186,8 +202,7 @@ reset_session(void *arg)
 {
 	worker_begin_transaction();
 	PortalHashTableDeleteAll();
-	SetPGVariable("session_authorization", NIL, false);
-	ResetAllOptions();
+	reset_settings();
 	DropAllPreparedStatements();
 	LockReleaseAll(USER_LOCKMETHOD, true);
 	ResetTempTableNamespace();
@@ -199,6 +214,7 @@ static void
 log_error(void *description)
 {
 	worker_begin_transaction();
+	XactReadOnly = false;
 	if (tables_installed())
 		error_log_add(shared->id, uuid_is_nil(&current_handle) ? NULL : &current_handle,
 					  0, description);

@@ -128,6 +128,18 @@ find_by_name(const char *name)
 	return InvalidOid;
 }
 
+/* A routine without arguments is called by name, which defaults can make ambiguous. */
+static bool
+has_rival(const Queue *queue)
+{
+	FuncCandidateList found =
+		FuncnameGetCandidates(list_make2(makeString(queue->routine_schema),
+										 makeString(queue->routine_name)),
+							  0, NIL, true, true, false, true);
+
+	return found != NULL && (found->next != NULL || !OidIsValid(found->oid));
+}
+
 /* Sets the routine of a copy of a queue.  The name may have an argument list. */
 void
 routine_choose(Queue *queue, const char *name)
@@ -152,6 +164,9 @@ routine_choose(Queue *queue, const char *name)
 
 	queue->routine_schema = get_namespace_name(get_func_namespace(routine));
 	queue->routine_name = get_func_name(routine);
+	if (get_func_nargs(routine) == 0 && has_rival(queue))
+		report_unsuitable(name,
+						  "Another routine of that name can also be called without arguments.");
 	for (int i = 0; i < lengthof(kinds); i++)
 	{
 		queue->routine_kind = kinds[i];

@@ -32,8 +32,14 @@ static MemoryContext inspection_context;
 static void
 inspect_report(void *arg)
 {
-	MemoryContext caller = MemoryContextSwitchTo(inspection_context);
-	ErrorData	 *error = CopyErrorData();
+	MemoryContext caller;
+	ErrorData	 *error;
+
+	/* The copy allocates, which is forbidden in the one case and has failed in the other. */
+	if (CritSectionCount > 0 || in_error_recursion_trouble())
+		return;
+	caller = MemoryContextSwitchTo(inspection_context);
+	error = CopyErrorData();
 
 	if (error->elevel >= ERROR && MyWorker != NULL)
 		poison_note_error(error,

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "funcapi.h"
+#include "tcop/pquery.h"
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
@@ -26,6 +27,27 @@ arg_filter(FunctionCallInfo fcinfo, int n)
 	const pg_uuid_t *filter = arg_uuid(fcinfo, n);
 
 	return uuid_is_nil(filter) ? NULL : filter;
+}
+
+/*
+ * A cursor keeps its rows when a subtransaction that began after it rolls back.
+ * If that one had done the receive, they would be delivered again.
+ */
+static void
+check_cursor(const ReturnSetInfo *result)
+{
+	if (ActivePortal != NULL && ActivePortal->queryDesc != NULL &&
+		ActivePortal->queryDesc->estate == result->econtext->ecxt_estate &&
+		ActivePortal->createSubid != GetCurrentSubTransactionId())
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_CURSOR_STATE),
+			 errmsg(
+				 "cannot receive through a cursor that was opened outside this subtransaction"),
+			 errdetail(
+				 "A rollback would put the messages back and leave them in the cursor too."),
+			 errhint(
+				 "Fetch outside the savepoint or EXCEPTION block, or open the cursor inside it.")));
 }
 
 API_FUNCTION(broker_receive);
@@ -63,6 +85,7 @@ broker_receive(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	message_check_type(((ReturnSetInfo *) fcinfo->resultinfo)->setDesc, 0);
+	check_cursor((ReturnSetInfo *) fcinfo->resultinfo);
 	receive_waiting(&receiver, relation, wait);
 	return (Datum) 0;
 }

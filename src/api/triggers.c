@@ -48,6 +48,8 @@ broker_follow_ddl(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	if (strcmp(data->event, "ddl_command_start") == 0)
 		queues_before_command(data->parsetree);
+	else if (data->tag == CMDTAG_CREATE_TRIGGER)
+		change_triggers_check_new();
 	else if (strcmp(data->event, "ddl_command_end") == 0)
 		queues_after_command(data->parsetree);
 	else

@@ -59,8 +59,7 @@ extern const Queue *queue_open_as_owner(Oid relation, LOCKMODE mode);
 /* services.c */
 extern void service_create(const char *name, Oid queue, List *contracts,
 						   bool if_not_exists);
-extern void service_alter(const char *name, Oid queue, List *add_contracts,
-						  List *drop_contracts);
+extern void service_alter(const char *name, Oid relation, List *added, List *dropped);
 extern void service_drop(const char *name, bool if_exists);
 extern void service_remove(const Service *service);
 
@@ -93,6 +92,9 @@ extern void dialogs_terminate(const Service *service);
 extern void dialogs_remove_all(void);
 extern void dialogs_follow_service(const Service *service, const Queue *from,
 								   const Queue *to);
+
+/* change_triggers.c */
+extern void change_triggers_check_new(void);
 
 /* queue_events.c */
 extern void queues_before_command(Node *command);

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
 #include "executor/spi.h"
@@ -68,7 +69,11 @@ target_of(Node *command)
 static const Queue *
 queue_named(RangeVar *range)
 {
-	Oid relation = RangeVarGetRelid(range, NoLock, true);
+	/* Whether the user may look in the schema is for the command to say. */
+	Oid relation = range->schemaname ?
+					   get_relname_relid(range->relname,
+										 get_namespace_oid(range->schemaname, true)) :
+					   RelnameGetRelid(range->relname);
 
 	if (get_rel_relkind(relation) != RELKIND_VIEW)
 		return NULL;
@@ -84,6 +89,22 @@ queue_named(RangeVar *range)
 	return OidIsValid(relation) ? queue_by_relation(relation) : NULL;
 }
 
+/* An extension that moves takes along the queues that its script made. */
+static void
+watch_members(Node *command)
+{
+	ListCell *cell;
+
+	definitions_begin();
+	foreach(cell, definitions_all(KIND_QUEUE))
+	{
+		const Queue *queue = lfirst(cell);
+
+		if (OidIsValid(getExtensionOfObject(RelationRelationId, queue->relation)))
+			watch(command, queue);
+	}
+}
+
 void
 queues_before_command(Node *command)
 {
@@ -92,6 +113,9 @@ queues_before_command(Node *command)
 
 	if (queue != NULL)
 		watch(command, queue);
+	if (IsA(command, AlterObjectSchemaStmt) &&
+		((AlterObjectSchemaStmt *) command)->objectType == OBJECT_EXTENSION)
+		watch_members(command);
 
 	/* If it is this extension, none of our triggers will fire afterwards. */
 	if (IsA(command, DropStmt) &&
@@ -141,6 +165,8 @@ follow_schema(const char *old_name, const char *new_name)
 
 		if (strcmp(queue->schema, old_name) == 0)
 			register_name(queue, new_name, queue->base.name);
+		if (queue->routine_schema != NULL && strcmp(queue->routine_schema, old_name) == 0)
+			queue_move_routine(queue->base.id, new_name);
 	}
 }
 
@@ -159,10 +185,9 @@ queues_after_command(Node *command)
 
 		if (entry->command == command)
 		{
-			watches = list_delete_cell(watches, cell);
+			watches = foreach_delete_current(watches, cell);
 			definitions_begin();
 			follow_view(entry);
-			break;
 		}
 	}
 }

@@ -10,6 +10,7 @@
 #include "compat.h"
 #include "dialog/dialog.h"
 #include "shmem/outcome.h"
+#include "store/counters.h"
 
 static void
 report_foreign_group(const GroupLock *group, const Service *service, int number)
@@ -112,7 +113,7 @@ dialog_begin(const NewDialog *request)
 			definition_lock(KIND_CONTRACT, request->contract, AccessShareLock);
 	} while (definitions_refresh());
 
-	endpoint.id = 2 * tables_nextval(SEQUENCE_DIALOG);
+	endpoint.id = 2 * counter_draw(SEQUENCE_DIALOG, 1);
 	endpoint.conversation_id = uuid_random();
 	endpoint.group = choose_group(request, service, endpoint.id);
 	endpoint.start_time = GetCurrentTimestamp();

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "utils/timestamp.h"
 
 #include "body/error.h"
@@ -69,6 +70,10 @@ dialog_close(Dialog *dialog, Phase phase)
 	tasks_cancel_all(self->id);
 	purge_messages(dialog->queue, self->id);
 	group_add_members(&dialog->group, -1);
+
+	/* A hidden row must not be in the way of a group that lives on. */
+	if (dialog->group.members > 0)
+		self->group = (pg_uuid_t){{0}};
 
 	if (dialog->has_peer && !phase_is_closed(dialog->peer.phase))
 		store_phase(dialog, phase);

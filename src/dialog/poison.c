@@ -434,11 +434,13 @@ queue_switch(Queue *queue, bool on)
 	{
 		queue->generation = queue_new_generation();
 		queue->disabled_reason = NULL;
-		queue->poison_message = 0;
 	}
 	else
 		queue->disabled_reason =
 			unconstify(char *, queue_disabled_reason(queue, &queue->poison_message));
+
+	/* Dealing with a poison message must not undo the owner's decision. */
+	queue->poison_message = 0;
 	queue->enabled = on;
 	outcome_wake_all(queue->shared);
 }

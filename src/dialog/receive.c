@@ -21,6 +21,9 @@
 /* How many messages with a key a run of those without will step over. */
 #define KEYLESS_LOOKAHEAD 256
 
+/* After this many messages, a look for work to share assumes that there is some. */
+#define SHARING_BUDGET 16
+
 static int
 compare_priorities(const ListCell *a, const ListCell *b)
 {
@@ -54,6 +57,16 @@ read_members(Receiver *receiver, Line *line, int64 except)
 	return outcome;
 }
 
+static LineOutcome
+look(const Receiver *receiver, int64 id, Line *line)
+{
+	LineOutcome outcome = line_look(receiver->queue, id, line);
+
+	return outcome == LINE_FREE && receiver->skip_own_groups && line->group.mine ?
+			   LINE_LOCKED :
+			   outcome;
+}
+
 static bool
 is_locked(int64 id, void *arg)
 {
@@ -62,7 +75,7 @@ is_locked(int64 id, void *arg)
 
 	if (id == NO_LINE)
 		return receiver->mode == RECEIVE_GROUP;
-	if (line_look(receiver->queue, id, &line) != LINE_LOCKED)
+	if (look(receiver, id, &line) != LINE_LOCKED)
 		return false;
 	receiver->passed_locked = true;
 	return true;
@@ -78,9 +91,7 @@ try_line(Receiver *receiver, Walk *walk, int64 id)
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
-		outcome = line_look(receiver->queue, id, &line);
-		if (outcome == LINE_FREE && receiver->skip_own_groups && line.group.mine)
-			outcome = LINE_LOCKED;
+		outcome = look(receiver, id, &line);
 		if (outcome == LINE_FREE)
 			outcome = line_read(receiver, &line);
 	} while (outcome == LINE_CHANGED);
@@ -96,7 +107,8 @@ try_line(Receiver *receiver, Walk *walk, int64 id)
 		return true;
 	}
 	receiver->passed_locked |= outcome == LINE_LOCKED;
-	if (outcome == LINE_ORPHANED || (outcome == LINE_BLOCKED && walk_is_crowded(walk)))
+	if (outcome == LINE_ORPHANED ||
+		(outcome == LINE_BLOCKED && !receiver->full && walk_is_crowded(walk)))
 		workers_request_tidying(tables_database(), receiver->queue->base.id, id);
 	return false;
 }
@@ -133,7 +145,9 @@ read_lane(Receiver *receiver, int16 lane, int *lookahead)
 	walk_pass_lines(&walk, is_locked, receiver);
 	while (!done && !receiver->full && message_walk_next(&walk, &message))
 	{
-		if (message.line == NO_LINE && receiver->mode != RECEIVE_GROUP)
+		if (receiver->budget > 0 && --receiver->budget == 0)
+			done = receiver->found = true;
+		else if (message.line == NO_LINE && receiver->mode != RECEIVE_GROUP)
 		{
 			if (try_keyless(receiver, &walk, &message))
 			{
@@ -277,6 +291,7 @@ probe(const Queue *queue, bool for_handler, bool skip_own_groups)
 	do
 	{
 		start(&receiver);
+		receiver.budget = skip_own_groups ? SHARING_BUDGET : 0;
 		(void) read_next_group(&receiver);
 	} while (!receiver.found && receiver.passed_locked &&
 			 wakeup_expect_release(queue->shared));

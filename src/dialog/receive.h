@@ -63,6 +63,7 @@ typedef struct Receiver
 
 	/* Private. */
 	bool		  skip_own_groups;
+	int			  budget; /* if positive, how many more messages a probe may look at */
 	MemoryContext scratch;
 	int64	  run_first; /* the places of the last messages taken, while consecutive */
 	int64	  run_last;

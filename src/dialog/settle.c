@@ -90,6 +90,18 @@ set_followers_aside(const Queue *queue, int64 line)
 	scan_end(&scan);
 }
 
+static bool
+has_messages_aside(const Queue *queue)
+{
+	RowScan scan;
+	bool	found;
+
+	lane_scan_begin(&scan, queue->base.id, LANE_BEHIND, NULL);
+	found = scan_next(&scan, BackwardScanDirection);
+	scan_end(&scan);
+	return found;
+}
+
 static GroupSet
 groups_of_line(const Queue *queue, int64 line)
 {
@@ -116,7 +128,7 @@ line_release(const Queue *queue, Message *head, bool keep_head)
 					  message_delete(queue, head, true)))
 		return false;
 	outcome_arrival(queue->shared, groups_of_line(queue, head->line), 1);
-	if (line == NO_LINE)
+	if (line == NO_LINE || !has_messages_aside(queue))
 		return true;
 
 	line_walk_begin(&walk, queue, line, NULL);

@@ -287,7 +287,7 @@ hint_announce(const TrackKey *key, int64 first, int64 last)
 /*
  * A SPAN_DELETED names a top-level transaction, so that any number of its
  * subtransactions share one span.  The span holds only while this count stands
- * still: it moves when a subtransaction that deleted something rolls back.
+ * still: it moves when a subtransaction rolls back and cannot announce what it deleted.
  */
 uint32
 hint_undo_count(TransactionId top)

@@ -13,7 +13,6 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-#include "shmem/hints.h"
 #include "shmem/outcome.h"
 #include "shmem/workers.h"
 
@@ -43,6 +42,21 @@ static TransactionId preparing;
 
 /* The newest subtransaction to have removed a row. */
 static SubTransactionId last_remover;
+
+/* Entries that the rollback of a subtransaction would bring back to life. */
+typedef struct Removal
+{
+	SubTransactionId subid;
+	TrackKey		 track;
+	int64			 first;
+	int64			 last;
+} Removal;
+
+static Removal removals[64];
+static int	   nremovals;
+
+/* The newest subtransaction to have removed a row that is not listed there. */
+static SubTransactionId last_unlisted;
 
 void
 outcome_set_database(SharedDatabase *database)
@@ -91,14 +105,43 @@ outcome_lock(SharedQueue *queue)
 	(void) touch(queue);
 }
 
-/* A message of the queue is about to be deleted or, given NULL, a task. */
-void
-outcome_removal(SharedQueue *queue)
+static bool
+list_removal(SubTransactionId subid, const TrackKey *track, int64 position)
 {
+	for (int i = nremovals - 1; i >= 0 && removals[i].subid == subid; i--)
+	{
+		Removal *removal = &removals[i];
+
+		if (removal->track.id == track->id && removal->track.is_line == track->is_line &&
+			removal->track.queue == track->queue)
+		{
+			removal->first = Min(removal->first, position);
+			removal->last = Max(removal->last, position);
+			return true;
+		}
+	}
+	if (nremovals == lengthof(removals))
+		return false;
+	removals[nremovals++] = (Removal){subid, *track, position, position};
+	return true;
+}
+
+/*
+ * A message of the queue or, given NULL, a task is about to be deleted from a
+ * track.  The track is NULL if the caller does not know it.
+ */
+void
+outcome_removal(SharedQueue *queue, const TrackKey *track, int64 position)
+{
+	SubTransactionId subid = GetCurrentSubTransactionId();
+
 	if (queue != NULL)
 		touch(queue)->removed = true;
 	pending = true;
-	last_remover = Max(last_remover, GetCurrentSubTransactionId());
+	last_remover = Max(last_remover, subid);
+	if (subid != TopSubTransactionId &&
+		(track == NULL || !list_removal(subid, track, position)))
+		last_unlisted = Max(last_unlisted, subid);
 }
 
 /* Every waiter must look again: the queue or its services have changed. */
@@ -188,9 +231,9 @@ static void
 forget_transaction(void)
 {
 	pending = review = foreign_write = was_awake = committed = false;
-	ntouches = 0;
+	ntouches = nremovals = 0;
 	earliest_due = earliest_restored = NEVER;
-	last_remover = InvalidSubTransactionId;
+	last_remover = last_unlisted = InvalidSubTransactionId;
 }
 
 static void
@@ -244,13 +287,26 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransaction
 {
 	bool rows_return = last_remover >= subid;
 
+	if (event == SUBXACT_EVENT_COMMIT_SUB && parent == TopSubTransactionId)
+		nremovals = 0;
 	if (!pending || event != SUBXACT_EVENT_ABORT_SUB)
 		return;
-	if (rows_return)
+
+	/* Announcing what has come back spares the spans of all the other deletes. */
+	for (; nremovals > 0 && removals[nremovals - 1].subid >= subid; nremovals--)
+	{
+		Removal *removal = &removals[nremovals - 1];
+
+		removal->track.epoch = pg_atomic_read_u32(&my_database->epoch);
+		hint_announce(&removal->track, removal->first, removal->last);
+	}
+	if (last_unlisted >= subid)
 	{
 		hint_count_undo(GetTopTransactionIdIfAny());
-		last_remover = parent;
+		last_unlisted = parent;
 	}
+	if (rows_return)
+		last_remover = parent;
 	signal_rollback(rows_return);
 }
 

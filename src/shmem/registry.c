@@ -161,16 +161,16 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 		pg_atomic_init_u32(&queue->stopped, 0);
 		pg_atomic_init_u32(&queue->contended, 0);
 		area_init_lock(&queue->lock);
+		queue->first_waiter = -1;
 	}
 	queue->uuid = *uuid;
 	queue->id = id;
 	pg_atomic_write_u64(&queue->lanes, 0);
 	pg_atomic_write_u32(&queue->stopped, 0);
 
+	/* A waiter for the entry's last queue may have joined too late to keep it. */
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-	memset(&queue->first_waiter, 0,
-		   sizeof(SharedQueue) - offsetof(SharedQueue, first_waiter));
-	queue->first_waiter = -1;
+	memset(&queue->culprit, 0, sizeof(SharedQueue) - offsetof(SharedQueue, culprit));
 	LWLockRelease(&queue->lock);
 
 	queue->next = database->queues;

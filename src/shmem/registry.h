@@ -27,6 +27,14 @@ typedef struct TidyRequest
 	int64 line;
 } TidyRequest;
 
+/* The unused part of a range of a sequence; see store/counters.c. */
+typedef struct NumberBlock
+{
+	uint32 epoch;
+	int64  next;
+	int64  end;
+} NumberBlock;
+
 typedef struct SharedDatabase
 {
 	/* Guarded by the registry's lock. */
@@ -45,9 +53,7 @@ typedef struct SharedDatabase
 	bool		  wake_on_sight; /* the server has started: wake if the broker is there */
 	bool		  review;		 /* definitions or unknown rows have changed */
 	TimestampTz	  due;			 /* when the housekeeper is next needed */
-	uint32		  arrival_epoch; /* see store/arrivals.c */
-	int64		  next_arrival;
-	int64		  arrival_end;
+	NumberBlock	  blocks[4];
 	int			  nprepared;
 	TransactionId prepared[MAX_WATCHED_PREPARED];
 	int			  ntidy;

@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "shmem/outcome.h"
+#include "store/counters.h"
 #include "store/definitions.h"
 #include "store/scan.h"
 
@@ -348,7 +349,7 @@ definition_save(Definition *definition)
 
 	if (definition->id == 0)
 	{
-		definition->id = (int32) tables_nextval(SEQUENCE_DEFINITION);
+		definition->id = (int32) counter_draw(SEQUENCE_DEFINITION, 1);
 		encode(definition, &row);
 		row_insert(table, &row);
 	}
@@ -376,19 +377,31 @@ definition_delete(const Definition *definition)
 		outcome_review();
 }
 
-/* Changes the schema or the name under which a queue is registered. */
-void
-queue_rename(int32 id, const char *schema, const char *name)
+/* Changes text columns of a queue's row, whoever else is changing the others. */
+static void
+change_names(int32 id, int column, const char *const *names, int count)
 {
 	Row row;
 
 	do
 	{
 		fetch_existing(KIND_QUEUE, id, &row);
-		if (schema != NULL)
-			row_set_string(&row, QUEUE_SCHEMA, schema);
-		if (name != NULL)
-			row_set_string(&row, QUEUE_NAME, name);
+		for (int i = 0; i < count; i++)
+			row_set_string(&row, column + i, names[i]);
 	} while (!row_try_update(TABLE_QUEUE, &row, true));
 	definitions_changed();
+}
+
+/* Changes the schema and the name under which a queue is registered. */
+void
+queue_rename(int32 id, const char *schema, const char *name)
+{
+	change_names(id, QUEUE_SCHEMA, (const char *[]){schema, name}, 2);
+}
+
+/* Follows a rename of the schema that the queue's routine is in. */
+void
+queue_move_routine(int32 id, const char *schema)
+{
+	change_names(id, QUEUE_ROUTINE_SCHEMA, &schema, 1);
 }

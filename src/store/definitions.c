@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "shmem/outcome.h"
+#include "store/counters.h"
 #include "store/definitions.h"
 
 /* The kind under which a queue is filed by the OID of its view. */
@@ -149,7 +150,7 @@ definitions_changed(void)
 uint32
 queue_new_generation(void)
 {
-	return (uint32) tables_nextval(SEQUENCE_DEFINITION);
+	return (uint32) counter_draw(SEQUENCE_DEFINITION, 1);
 }
 
 /* Memory that lasts as long as the cached definitions do. */

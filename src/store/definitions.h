@@ -166,6 +166,7 @@ extern int32	   queue_id_of_uuid(const pg_uuid_t *uuid, bool uncommitted);
 extern void		   definition_lock(DefinitionKind kind, const char *name, LOCKMODE mode);
 extern void		   definition_save(Definition *definition);
 extern void		   definition_delete(const Definition *definition);
+extern void		   queue_move_routine(int32 id, const char *schema);
 extern void		   queue_rename(int32 id, const char *schema, const char *name);
 
 /* identity.c */

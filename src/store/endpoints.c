@@ -60,14 +60,16 @@ endpoint_last_group(int64 id)
 												  NULL;
 }
 
+/* A row lock taken by SQL counts too, so that nobody waits for one inside a gate. */
 static TransactionId
 changer_of(HeapTupleHeader header)
 {
 	TransactionId xid;
 
-	if ((header->t_infomask & HEAP_XMAX_INVALID) ||
-		HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask))
+	if (header->t_infomask & HEAP_XMAX_INVALID)
 		return InvalidTransactionId;
+	if (HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask))
+		return row_holder(header, NULL);
 	xid = HeapTupleHeaderGetUpdateXid(header);
 	return TransactionIdIsInProgress(xid) || TransactionIdDidCommit(xid) ?
 			   xid :

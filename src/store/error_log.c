@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "store/counters.h"
 #include "store/error_log.h"
 #include "store/scan.h"
 
@@ -31,7 +32,7 @@ trim(int64 newest)
 void
 error_log_add(int32 queue, const pg_uuid_t *handle, int32 code, const char *description)
 {
-	int64 id = tables_nextval(SEQUENCE_ERROR);
+	int64 id = counter_draw(SEQUENCE_ERROR, 1);
 	int	  length = pg_mbcharcliplen(description, (int) strlen(description),
 									BROKER_MAX_DESCRIPTION_CHARS);
 	Row	  row = {.values = {Int64GetDatum(id), TimestampTzGetDatum(GetCurrentTimestamp()),

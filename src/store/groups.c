@@ -21,7 +21,6 @@
 
 #include "access/htup_details.h"
 #include "access/itup.h"
-#include "access/multixact.h"
 #include "access/relscan.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -91,29 +90,12 @@ note_holder(GroupLock *group, TransactionId xid)
 static bool
 read_lock(HeapTupleHeader header, GroupLock *group)
 {
-	uint16		  infomask = header->t_infomask;
-	TransactionId xmax = HeapTupleHeaderGetRawXmax(header);
-
-	if (!HeapTupleHeaderXminCommitted(header) &&
-		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header)))
-		group->mine = true;
-	if (group->mine || (infomask & HEAP_XMAX_INVALID) || HEAP_LOCKED_UPGRADED(infomask))
-		return true;
-
-	if (infomask & HEAP_XMAX_IS_MULTI)
-	{
-		MultiXactMember *members;
-		int				 count = GetMultiXactIdMembers(xmax, &members, false,
-													   HEAP_XMAX_IS_LOCKED_ONLY(infomask));
-
-		for (int i = 0; i < count; i++)
-			note_holder(group, members[i].xid);
-	}
-	else
-		note_holder(group, xmax);
-
+	group->mine = !HeapTupleHeaderXminCommitted(header) &&
+				  TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header));
+	group->holder = row_holder(header, &group->mine);
 	return group->mine || TransactionIdIsValid(group->holder) ||
-		   HEAP_XMAX_IS_LOCKED_ONLY(infomask) ||
+		   (header->t_infomask & HEAP_XMAX_INVALID) ||
+		   HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) ||
 		   !TransactionIdDidCommit(HeapTupleHeaderGetUpdateXid(header));
 }
 
@@ -281,20 +263,6 @@ insert_claim(const GroupLock *group)
 	(void) row_delete(TABLE_CLAIM, &row.tid, false);
 }
 
-static bool
-lock_row(Relation heap, const GroupLock *group)
-{
-	HeapTupleData  tuple = {.t_self = group->tid};
-	TM_FailureData failure;
-	Buffer		   buffer;
-	TM_Result	   result =
-		heap_lock_tuple(heap, &tuple, GetCurrentCommandId(true), LockTupleExclusive,
-						LockWaitSkip, false, &buffer, &failure);
-
-	ReleaseBuffer(buffer);
-	return result == TM_Ok;
-}
-
 /* Does beforehand all that might wait, and enters the group's gate. */
 static bool
 enter(GroupLock *group, TableId table, Relation *heap)
@@ -330,7 +298,7 @@ group_try_lock(GroupLock *group)
 		return false;
 	if (group->key_line != NO_LINE)
 		insert_claim(group);
-	group->mine = group->key_line != NO_LINE || lock_row(heap, group);
+	group->mine = group->key_line != NO_LINE || row_try_lock(heap, &group->tid);
 	leave(group, heap);
 	return group->mine;
 }

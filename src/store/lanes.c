@@ -50,6 +50,22 @@ lanes_announce(const Queue *queue, const Message *first, const Message *last)
 	}
 }
 
+/* Call before a message is deleted, so that a rollback can report it again. */
+void
+lanes_expect_return(const Queue *queue, const Message *message)
+{
+	TrackKey key = track(queue, message->lane, false);
+
+	outcome_removal(queue->shared, &key, message->place);
+	if (message->line != NO_LINE)
+	{
+		key = track(queue, message->line, true);
+		outcome_removal(queue->shared, &key, message->position);
+	}
+	if (message->lane == LANE_DELAYED)
+		outcome_due_on_rollback(message->place);
+}
+
 /*
  * The ready and delayed lanes that may hold anything.  Senders set their
  * bit, and no bit is ever cleared.  The upper half of the shared word names the

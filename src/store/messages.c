@@ -16,6 +16,7 @@
 
 #include "compat.h"
 #include "shmem/outcome.h"
+#include "store/counters.h"
 #include "store/messages.h"
 
 enum
@@ -146,7 +147,7 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 		Size	  bytes = 0;
 		int		  filled = 0;
 		int		  room = Min(count - done, CHUNK_MESSAGES);
-		int64	  arrival = arrivals_draw(room);
+		int64	  arrival = counter_draw(SEQUENCE_ARRIVAL, room);
 
 		CHECK_FOR_INTERRUPTS();
 		message.enqueued_at = GetCurrentTimestamp();
@@ -193,7 +194,7 @@ message_insert_copy(const Message *message)
 bool
 message_consume(Walk *walk, const Queue *queue, const Message *message)
 {
-	outcome_removal(queue->shared);
+	lanes_expect_return(queue, message);
 	if (!row_delete_in(walk->scan.heap, unconstify(ItemPointerData *, &message->tid),
 					   false, true))
 		return false;
@@ -201,19 +202,11 @@ message_consume(Walk *walk, const Queue *queue, const Message *message)
 	return true;
 }
 
-static void
-expect_return(const Queue *queue, const Message *message)
-{
-	outcome_removal(queue->shared);
-	if (message->lane == LANE_DELAYED)
-		outcome_due_on_rollback(message->place);
-}
-
 /* Deletes a message for any other reason. */
 bool
 message_delete(const Queue *queue, Message *message, bool wait)
 {
-	expect_return(queue, message);
+	lanes_expect_return(queue, message);
 	return row_delete(TABLE_MESSAGE, &message->tid, wait);
 }
 
@@ -223,7 +216,7 @@ message_rewrite(const Queue *queue, Message *message, bool wait)
 {
 	Row row;
 
-	outcome_removal(queue->shared);
+	outcome_removal(queue->shared, NULL, 0);
 	message->queue = queue->base.id;
 	encode(message, &row);
 	if (!row_try_update(TABLE_MESSAGE, &row, wait))
@@ -237,9 +230,9 @@ message_rewrite(const Queue *queue, Message *message, bool wait)
 bool
 message_make_ready(const Queue *queue, Message *message, bool wait)
 {
-	expect_return(queue, message);
+	lanes_expect_return(queue, message);
 	message->lane = ready_lane(message->priority);
-	message->place = arrivals_draw(1);
+	message->place = counter_draw(SEQUENCE_ARRIVAL, 1);
 
 	/* A delayed message joins its key's line only now. */
 	if (message->line == NO_LINE && message->key != NULL)

@@ -65,9 +65,6 @@ typedef struct Message
 	TransactionId	undone; /* see row_undone_receive() */
 } Message;
 
-/* arrivals.c */
-extern int64 arrivals_draw(int count);
-
 /* messages.c */
 extern void	 message_decode(RowScan *scan, Message *message);
 extern int64 messages_insert(const Queue *queue, const Message *model, bytea **bodies,
@@ -80,6 +77,7 @@ extern bool	 message_make_ready(const Queue *queue, Message *message, bool wait)
 
 /* lanes.c */
 extern void lanes_announce(const Queue *queue, const Message *first, const Message *last);
+extern void lanes_expect_return(const Queue *queue, const Message *message);
 extern uint32 lanes_in_use(const Queue *queue);
 extern void	  lane_walk_begin(Walk *walk, const Queue *queue, int16 lane,
 							  Snapshot snapshot);

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/multixact.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
@@ -139,9 +140,36 @@ row_insert_tuples(Relation heap, HeapTuple *tuples, int count)
 	CommandCounterIncrement();
 }
 
-/* heap_update() asserts that it may wait, so a caller that may not locks the row first. */
-static bool
-try_lock_row(Relation heap, ItemPointer tid)
+/*
+ * Another running transaction that has locked, updated or deleted the row.
+ * Sets *mine, if given, when this one has.
+ */
+TransactionId
+row_holder(HeapTupleHeader header, bool *mine)
+{
+	uint16			 infomask = header->t_infomask;
+	MultiXactMember	 only = {.xid = HeapTupleHeaderGetRawXmax(header)};
+	MultiXactMember *members = &only;
+	TransactionId	 holder = InvalidTransactionId;
+	int				 count = 1;
+
+	if ((infomask & HEAP_XMAX_INVALID) || HEAP_LOCKED_UPGRADED(infomask))
+		return InvalidTransactionId;
+	if (infomask & HEAP_XMAX_IS_MULTI)
+		count = GetMultiXactIdMembers(only.xid, &members, false,
+									  HEAP_XMAX_IS_LOCKED_ONLY(infomask));
+	for (int i = 0; i < count; i++)
+	{
+		if (!TransactionIdIsCurrentTransactionId(members[i].xid))
+			holder = TransactionIdIsInProgress(members[i].xid) ? members[i].xid : holder;
+		else if (mine != NULL)
+			*mine = true;
+	}
+	return holder;
+}
+
+bool
+row_try_lock(Relation heap, ItemPointer tid)
 {
 	HeapTupleData  tuple = {.t_self = *tid};
 	TM_FailureData failure;
@@ -154,7 +182,10 @@ try_lock_row(Relation heap, ItemPointer tid)
 	return result == TM_Ok;
 }
 
-/* Returns false if somebody else has changed the row, or without wait is doing so. */
+/*
+ * Returns false if somebody else has changed the row, or without wait is doing
+ * so.  heap_update() asserts that it may wait, hence the lock beforehand.
+ */
 bool
 row_try_update(TableId table, Row *row, bool wait)
 {
@@ -163,7 +194,7 @@ row_try_update(TableId table, Row *row, bool wait)
 	TM_FailureData	 failure;
 	LockTupleMode	 mode;
 	TU_UpdateIndexes indexes;
-	bool			 done = (wait || try_lock_row(heap, &row->tid)) &&
+	bool			 done = (wait || row_try_lock(heap, &row->tid)) &&
 				heap_update(heap, &row->tid, tuple, GetCurrentCommandId(true),
 							InvalidSnapshot, true, &failure, &mode, &indexes) == TM_Ok;
 

@@ -36,11 +36,13 @@ extern void	 row_set_string(Row *row, int column, const char *value);
 extern char *row_get_string(const Row *row, int column);
 extern void	 row_read(Row *row, Relation heap, HeapTuple tuple);
 
-extern void row_insert(TableId table, Row *row);
-extern void row_insert_tuples(Relation heap, HeapTuple *tuples, int count);
-extern void row_update(TableId table, Row *row);
-extern bool row_try_update(TableId table, Row *row, bool wait);
-extern bool row_delete(TableId table, ItemPointer tid, bool wait);
+extern void			 row_insert(TableId table, Row *row);
+extern void			 row_insert_tuples(Relation heap, HeapTuple *tuples, int count);
+extern void			 row_update(TableId table, Row *row);
+extern TransactionId row_holder(HeapTupleHeader header, bool *mine);
+extern bool			 row_try_lock(Relation heap, ItemPointer tid);
+extern bool			 row_try_update(TableId table, Row *row, bool wait);
+extern bool			 row_delete(TableId table, ItemPointer tid, bool wait);
 extern bool row_delete_in(Relation heap, ItemPointer tid, bool wait, bool is_receive);
 extern TransactionId row_undone_receive(HeapTuple tuple);
 

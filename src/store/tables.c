@@ -14,7 +14,6 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
-#include "commands/sequence.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -335,9 +334,9 @@ tables_open_index(IndexId index, Relation *heap)
 	return index_open(index_oids[index], AccessShareLock);
 }
 
-int64
-tables_nextval(SequenceId sequence)
+Oid
+tables_sequence(SequenceId sequence)
 {
 	resolve();
-	return nextval_internal(sequence_oids[sequence], false);
+	return sequence_oids[sequence];
 }

@@ -82,6 +82,6 @@ extern Oid			   tables_oid(TableId table);
 extern Oid			   tables_message_type(void);
 extern Relation		   tables_open(TableId table, LOCKMODE mode);
 extern Relation		   tables_open_index(IndexId index, Relation *heap);
-extern int64		   tables_nextval(SequenceId sequence);
+extern Oid			   tables_sequence(SequenceId sequence);
 
 #endif

@@ -79,12 +79,14 @@ task_find(int64 endpoint, TaskKind kind, Snapshot snapshot, Task *task)
 bool
 task_delete(Task *task, bool wait)
 {
-	Row row;
+	Row		 row;
+	TrackKey key;
 
 	/* Doing a task may have closed its endpoint, and so cancelled it. */
 	if (scan_remembered(TABLE_TASK, &task->tid, &row) == NULL)
 		return false;
-	outcome_removal(NULL);
+	key = track();
+	outcome_removal(NULL, &key, Min(task->due, TASK_UNSCHEDULED - 1));
 	if (task->due != TASK_UNSCHEDULED)
 		outcome_due_on_rollback(task->due);
 	return row_delete(TABLE_TASK, &task->tid, wait);

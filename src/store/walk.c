@@ -44,6 +44,25 @@
 #define LAST_WINDOW 128
 #define WINDOW_GROWTH 32
 
+/* The endpoints of one queue often have ids of one parity. */
+#define passed_slot(line) ((uint64) (line) / 2 % PASSED_LINES)
+
+/*
+ * For each lane, the last run of entries that held nothing for a snapshot.  The
+ * snapshot will never see more, so the run can be skipped while it lasts.
+ */
+typedef struct UnseenRun
+{
+	TrackKey	  key;
+	TransactionId xmin;
+	TransactionId xmax;
+	uint32		  xcnt;
+	int64		  first;
+	int64		  last;
+} UnseenRun;
+
+static UnseenRun unseen_runs[16];
+
 typedef enum EntryState
 {
 	ENTRY_DEAD,
@@ -110,6 +129,47 @@ is_dead(const Span *span)
 	return committed && span->undo_count == hint_undo_count(xid);
 }
 
+/*
+ * Frees a span: one that has been visited or else, by folding two kept spans
+ * into an open one, the pair that will be cheapest to visit.
+ */
+static bool
+make_room(Walk *walk)
+{
+	Span best = {0};
+	int	 one = -1;
+	int	 other = -1;
+
+	for (int i = 0; i < walk->hint.nspans; i++)
+	{
+		if (walk->hint.spans[i].last < walk->progress)
+		{
+			walk->hint.spans[i] = walk->hint.spans[--walk->hint.nspans];
+			return true;
+		}
+	}
+	for (int i = 0; i < walk->nkept; i++)
+	{
+		for (int j = i + 1; j < walk->nkept; j++)
+		{
+			int64 first = Min(walk->kept[i].first, walk->kept[j].first);
+			int64 last = Max(walk->kept[i].last, walk->kept[j].last);
+
+			if (one < 0 || (uint64) last - first < (uint64) best.last - best.first)
+			{
+				best = (Span){.first = first, .last = last, .kind = SPAN_OPEN};
+				one = i;
+				other = j;
+			}
+		}
+	}
+	if (one < 0)
+		return false;
+	walk->kept[one] = best;
+	walk->kept[other] = walk->kept[--walk->nkept];
+	return true;
+}
+
 /* Adds a range to the kept spans, if there is room. */
 static bool
 keep_span(Walk *walk, const Span *span)
@@ -127,7 +187,7 @@ keep_span(Walk *walk, const Span *span)
 			return true;
 		}
 	}
-	if (walk->nkept + walk->hint.nspans >= walk->hint.capacity)
+	if (walk->nkept + walk->hint.nspans >= walk->hint.capacity && !make_room(walk))
 		return false;
 	walk->kept[walk->nkept++] = *span;
 	return true;
@@ -201,6 +261,15 @@ walk_stop_at(Walk *walk, int64 limit)
 	walk->limit = limit;
 }
 
+static void
+note_passed(Walk *walk, int64 line)
+{
+	if (!walk->has_passed)
+		memset(walk->passed, 0, sizeof(walk->passed));
+	walk->has_passed = true;
+	walk->passed[passed_slot(line)] = line;
+}
+
 /* Before the first row: skips the spans of lines that still cannot be read. */
 void
 walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg)
@@ -209,7 +278,10 @@ walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg)
 	{
 		if (walk->hint.spans[i].kind == SPAN_LINE &&
 			is_unreadable(walk->hint.spans[i].owner, arg))
+		{
+			note_passed(walk, walk->hint.spans[i].owner);
 			skip_span(walk, i);
+		}
 	}
 }
 
@@ -270,6 +342,7 @@ next_entry(Walk *walk)
 			if (walk->high == walk->limit || !next_wanted(walk, walk->high + 1, &wanted))
 				return NULL;
 			walk->window *= WINDOW_GROWTH;
+			walk->in_unseen_run &= wanted == walk->high + 1;
 			descend(walk, wanted);
 			continue;
 		}
@@ -280,6 +353,7 @@ next_entry(Walk *walk)
 			return NULL;
 		if (wanted == walk->position)
 			return tid;
+		walk->in_unseen_run = false;
 		if (++steps > STEPS_WORTH_A_DESCENT)
 			descend(walk, wanted);
 	}
@@ -365,6 +439,26 @@ describe(Walk *walk, SpanKind kind, TransactionId xid)
 	return *cause;
 }
 
+/* At an unseen entry of a lane: skips the run if it is known, or else records it. */
+static void
+follow_unseen_run(Walk *walk)
+{
+	UnseenRun *run = &unseen_runs[(uint64) walk->key.id % lengthof(unseen_runs)];
+	Snapshot   snapshot = walk->snapshot;
+
+	if (walk->in_unseen_run)
+		run->last = walk->position;
+	else if (run->key.epoch == walk->key.epoch && run->key.queue == walk->key.queue &&
+			 run->key.id == walk->key.id && run->xmin == snapshot->xmin &&
+			 run->xmax == snapshot->xmax && run->xcnt == snapshot->xcnt &&
+			 run->first <= walk->position && walk->position <= run->last)
+		descend(walk, run->last + 1);
+	else
+		*run = (UnseenRun){walk->key,	   snapshot->xmin, snapshot->xmax,
+						   snapshot->xcnt, walk->position, walk->position};
+	walk->in_unseen_run = true;
+}
+
 /* Moves scan.row to the next live row. */
 bool
 walk_next(Walk *walk)
@@ -388,14 +482,18 @@ walk_next(Walk *walk)
 				leave_behind(walk, describe(walk, SPAN_INSERTED, xid));
 				break;
 			case ENTRY_DELETING:
+				walk->in_unseen_run = false;
 				walk->dead++;
 				leave_behind(walk, describe(walk, SPAN_DELETED, xid));
 				break;
 			case ENTRY_UNSEEN:
 				walk->passed_unseen = walk->stuck = true;
 				walk->last_unseen = walk->position;
+				if (!walk->key.is_line)
+					follow_unseen_run(walk);
 				break;
 			case ENTRY_LIVE:
+				walk->in_unseen_run = false;
 				walk->undecided = true;
 				row_read(&walk->scan.row, walk->scan.heap, &walk->scan.tuple);
 				return true;
@@ -409,6 +507,7 @@ walk_next(Walk *walk)
 void
 walk_pass_line(Walk *walk, int64 line)
 {
+	note_passed(walk, line);
 	for (int i = walk->hint.nspans - 1; i >= 0; i--)
 	{
 		if (walk->hint.spans[i].kind == SPAN_LINE && walk->hint.spans[i].owner == line)
@@ -417,15 +516,11 @@ walk_pass_line(Walk *walk, int64 line)
 	leave_behind(walk, (Span){.kind = SPAN_LINE, .owner = line});
 }
 
+/* It may have forgotten. */
 bool
 walk_has_passed_line(const Walk *walk, int64 line)
 {
-	for (int i = walk->nkept - 1; i >= 0; i--)
-	{
-		if (walk->kept[i].kind == SPAN_LINE && walk->kept[i].owner == line)
-			return true;
-	}
-	return false;
+	return walk->has_passed && walk->passed[passed_slot(line)] == line;
 }
 
 /*

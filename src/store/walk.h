@@ -8,6 +8,8 @@
 #include "shmem/hints.h"
 #include "store/scan.h"
 
+#define PASSED_LINES 128
+
 typedef struct Walk
 {
 	RowScan scan; /* scan.row is the current row */
@@ -29,11 +31,14 @@ typedef struct Walk
 	int64		  limit;
 	bool		  tracked;
 	bool		  finished;
+	bool		  has_passed; /* "passed" has been cleared */
+	bool		  in_unseen_run;
 	bool		  undecided; /* the current row has been neither kept nor passed */
 	bool		  stuck;	 /* progress moves no further */
 	int64		  progress;	 /* below it, each row is dead or in a kept span */
 	int			  dead;
 	Hint		  hint; /* its spans are those still to be visited */
+	int64		  passed[PASSED_LINES];
 	int			  nkept;
 	Span		  kept[HINT_MAX_SPANS];
 	TransactionId last_xid;	  /* the last one to be described ... */

@@ -341,7 +341,7 @@ is( query(
 	'default privileges do not open the private schema');
 like(
 	($node->psql('postgres', 'SET ROLE regress_anybody; DELETE FROM broker.conversation_priorities'))[2],
-	qr/permission denied/,
+	qr/cannot delete from view/,
 	'nor let it be written through a view');
 
 done_testing();

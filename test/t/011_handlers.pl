@@ -277,4 +277,18 @@ for my $database (qw(postgres restored))
 	}
 }
 
+# A read-only database is no fault of the messages.
+query($node, 'CREATE DATABASE frozen');
+query(
+	$node, q{
+	CREATE EXTENSION broker;
+	CREATE PROCEDURE ignore(m broker.message) LANGUAGE sql AS '';
+	ALTER DATABASE frozen SET default_transaction_read_only = on;
+	SELECT broker_enqueue(broker_create_queue('thawing', activation_procedure => 'ignore'));
+}, dbname => 'frozen');
+poll_until($node, q{SELECT count(*) > 5 FROM broker.errors WHERE description ~ '25006'},
+	't', dbname => 'frozen');
+is(query($node, 'SELECT attempt FROM thawing', dbname => 'frozen'),
+	'1', 'a handler receives nothing in a read-only database');
+
 done_testing();

@@ -1,0 +1,51 @@
+# The housekeeper carries on around work that raises errors.
+use strict;
+use warnings;
+
+use BrokerTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = new_node('housekeeping');
+create_services($node);
+
+# Held messages whose delivery will fail, since their schemas no longer compile.
+query(
+	$node, q{
+	SELECT broker_create_xml_schema_collection('forms',
+		'<schema xmlns="http://www.w3.org/2001/XMLSchema"><element name="a"/></schema>');
+	SELECT broker_create_message_type('form', 'valid_xml', 'forms');
+	SELECT broker_create_contract('filing', '{form}');
+	SELECT broker_send(broker_begin_dialog('initiator', 'office', 'filing'), '<a/>', 'form')
+	FROM generate_series(1, 3);
+	CREATE TABLE saved AS SELECT sources FROM broker_internal.schema_collection;
+	UPDATE broker_internal.schema_collection SET sources = '{broken}';
+	SELECT broker_send(broker_begin_dialog('initiator', 'office'), 'plain');
+	SELECT broker_create_service('office', broker_create_queue('office'), '{filing,DEFAULT}');
+	SELECT broker_begin_conversation_timer(broker_begin_dialog('initiator', 'target'), '1 s');
+});
+eventually_is($node, 'SELECT message_text FROM office',
+	'plain', 'another dialog is delivered past three that fail');
+eventually_is($node, 'SELECT count(*) FROM initiator_queue', '1', 'and a timer fires');
+is(query($node, 'SELECT count(*) FROM broker.transmission_queue'), '3', 'nothing is lost');
+
+my $errors = () = slurp_file($node->logfile) =~ /broker housekeeper ERROR/g;
+cmp_ok($errors, '>=', 3, 'each failure is logged');
+cmp_ok($errors, '<', 100, 'but is not repeated at full speed');
+
+query($node, 'UPDATE broker_internal.schema_collection SET sources = (TABLE saved)');
+$node->restart;
+query($node, 'SELECT broker_enable()');
+eventually_is($node, 'SELECT count(*) FROM office', '4', 'they flow once the fault is gone');
+
+query(
+	$node, q{
+	SELECT broker_begin_conversation_timer(broker_begin_dialog('initiator', 'target'), '1 s');
+	BEGIN;
+	DELETE FROM broker_internal.error_log;
+	ROLLBACK;
+});
+eventually_is($node, 'SELECT count(*) FROM initiator_queue',
+	'2', 'a write to a private table that is rolled back pauses nothing');
+
+done_testing();
