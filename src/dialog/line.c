@@ -128,6 +128,7 @@ walk_line(Receiver *receiver, Line *line, bool *defer_errors)
 	Walk			walk;
 
 	line_walk_begin(&walk, receiver->queue, line->id, receiver->snapshot);
+	walk_expect(&walk, receiver->top - receiver->count);
 	while (!receiver->full && message_walk_next(&walk, &message))
 	{
 		/*

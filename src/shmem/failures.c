@@ -58,16 +58,23 @@ failures_attach(void)
 		failures = area_part(AREA_FAILURES, sizeof(Failures), initialize);
 }
 
+/* Places often share their low bits, as batches start on a block of numbers. */
+static uint32
+hash_key(const FailureKey *key)
+{
+	return murmurhash32(key->database * 0x9E3779B1 + (uint32) key->place);
+}
+
 static int
 set_number(const FailureKey *key)
 {
-	return (int) ((murmurhash32(key->database) + (uint64) key->place) % SETS);
+	return (int) (hash_key(key) % SETS);
 }
 
 static uint32
 filter_bit(const FailureKey *key)
 {
-	return (uint32) 1 << ((uint64) key->place / SETS % 32);
+	return (uint32) 1 << (hash_key(key) / SETS % 32);
 }
 
 /* The caller has locked the set, and changed its keys. */

@@ -40,9 +40,9 @@
  * A B-tree scan tests every entry of a leaf up to its upper bound, so a walk
  * into a backlog starts with a near bound and widens it.
  */
-#define FIRST_WINDOW 4
+#define FIRST_WINDOW 2
 #define LAST_WINDOW 128
-#define WINDOW_GROWTH 32
+#define WINDOW_GROWTH 16
 
 /* The endpoints of one queue often have ids of one parity. */
 #define passed_slot(line) ((uint64) (line) / 2 % PASSED_LINES)
@@ -259,6 +259,13 @@ void
 walk_stop_at(Walk *walk, int64 limit)
 {
 	walk->limit = limit;
+}
+
+/* Before the first row: the caller will probably want that many. */
+void
+walk_expect(Walk *walk, int64 rows)
+{
+	walk->window = Min(Max(rows, FIRST_WINDOW), LAST_WINDOW);
 }
 
 static void

@@ -51,6 +51,7 @@ typedef bool (*LineTest)(int64 line, void *arg);
 extern void walk_begin(Walk *walk, IndexId index, const TrackKey *key,
 					   const Datum *prefix, int nprefix, Snapshot snapshot);
 extern void walk_stop_at(Walk *walk, int64 limit);
+extern void walk_expect(Walk *walk, int64 rows);
 extern void walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg);
 extern bool walk_next(Walk *walk);
 extern void walk_pass_line(Walk *walk, int64 line);
