@@ -76,7 +76,7 @@ check_opening(const Dialog *dialog, Refusal *refusal)
 							   near ? psprintf("  Perhaps \"%s\" was meant.", near) :
 									  "")};
 	}
-	else if (!queue_allows(dialog->far_queue, dialog->queue->owner, ACL_INSERT))
+	else if (!queue_allows(dialog->far_queue, dialog_principal(dialog), ACL_INSERT))
 		*refusal =
 			(Refusal){-8494,
 					  psprintf("The owner of queue %s may not send to the service \"%s\": that needs "

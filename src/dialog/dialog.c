@@ -22,6 +22,13 @@ queue_of_service(int32 service)
 	return definition ? queue_by_id(definition->queue) : NULL;
 }
 
+/* The role whose rights carry a side's messages; invalid if there is none. */
+Oid
+dialog_principal(const Dialog *dialog)
+{
+	return dialog->queue->owner;
+}
+
 void
 report_no_conversation(const pg_uuid_t *handle)
 {

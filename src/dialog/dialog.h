@@ -57,6 +57,7 @@ typedef struct NewDialog
 
 /* dialog.c */
 extern const Queue *queue_of_service(int32 service);
+extern Oid dialog_principal(const Dialog *dialog);
 extern void			report_no_conversation(const pg_uuid_t *handle);
 extern void			dialog_read_far_side(Dialog *dialog, Snapshot snapshot);
 extern void			dialog_lock(const pg_uuid_t *handle, Dialog *dialog);
