@@ -1,7 +1,8 @@
 PG_CONFIG ?= pg_config
 
 # These goals fetch what they need and never touch the system's PostgreSQL.
-DEVELOPER_GOALS = demo psql test test-versions bench bench-quick lint format
+DEVELOPER_GOALS = demo demo-cluster psql test test-versions torture fuzz sanitize valgrind \
+	coverage bench bench-quick lint format
 
 # They must work before PGXS is installed, so only the other goals read it.
 ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
@@ -30,7 +31,8 @@ TAP_TESTS := $(if $(PROVE_TESTS),1)
 # The library shares libxml2's global state with the server, so both must use the
 # same copy. These flags follow the server's own, which therefore win.
 XML2_CONFIG ?= $(or $(wildcard $(bindir)/xml2-config),xml2-config)
-SHLIB_LINK = $(shell $(XML2_CONFIG) --libs)
+SHLIB_LINK = $(shell $(XML2_CONFIG) --libs) -lcrypto
+SHLIB_LINK_INTERNAL = $(libpq)
 
 # Nothing here gains from JIT inlining, so spare users the need for clang.
 override with_llvm = no
@@ -41,7 +43,7 @@ $(error PGXS not found: install PostgreSQL's server development files, or set PG
 endif
 include $(PGXS)
 
-override CPPFLAGS += $(shell $(XML2_CONFIG) --cflags)
+override CPPFLAGS += $(shell $(XML2_CONFIG) --cflags) -I$(libpq_srcdir)
 PG_PROVE_FLAGS += -I test/perl
 
 # PGXS's own dependency tracking confuses files of one name in different folders.
@@ -58,6 +60,9 @@ endif
 demo:
 	@scripts/sandbox scripts/cluster psql -X -f examples/orders.sql
 
+demo-cluster:
+	@scripts/sandbox examples/cluster/run
+
 psql:
 	@scripts/sandbox scripts/cluster --create-extension psql
 
@@ -66,6 +71,15 @@ test:
 
 test-versions:
 	@scripts/test-versions
+
+torture:
+	@scripts/sandbox -p libipc-run-perl test/torture/run
+
+fuzz:
+	@test/fuzz/run
+
+sanitize valgrind coverage:
+	@scripts/$@
 
 bench bench-quick:
 	@scripts/sandbox -p postgresql-%v-pgq3 test/bench/run $(if $(filter %-quick,$@),--quick)
