@@ -33,6 +33,7 @@ _PG_init(void)
 
 	tables_init();
 	definitions_init();
+	statistics_init();
 
 	/* Callbacks run last first: a failure is counted before anybody is woken to retry. */
 	outcome_init();

@@ -113,6 +113,7 @@ start_running(void)
 	}
 	listening = false;
 	session_used = true;
+	statistics_add(COUNTER_ROUTINES_INVOKED, 1);
 	MyWorker->activity = WORKER_BUSY;
 	debug_query_string = statement;
 	pgstat_report_activity(STATE_RUNNING, statement);
@@ -331,6 +332,7 @@ broker_reader_main(Datum arg)
 		if (!worker_try(take_turn, NULL, &error))
 		{
 			turn = TURN_FAILED;
+			statistics_add(COUNTER_ACTIVATION_ERRORS, 1);
 			report_error(error);
 		}
 

@@ -71,6 +71,7 @@ slot_release(Worker *worker, Departure departure)
 	{
 		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
 		queue->readers--;
+		statistics_add_in(database, COUNTER_TASKS_ABORTED, departure == DEPARTURE_FAILED);
 		if (departure != DEPARTURE_DONE && queue->wanted_since == 0)
 			queue->wanted_since = now;
 		if (departure != DEPARTURE_DONE)
@@ -242,6 +243,9 @@ occupy(Worker *worker, SharedDatabase *database, SharedQueue *queue, Oid role)
 	}
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
 	queue->readers++;
+	statistics_add_in(database, COUNTER_TASKS_STARTED, 1);
+	statistics_add_in(database, COUNTER_TASK_LIMIT_REACHED,
+					  queue->readers == queue->max_readers);
 	queue->wanted_since = 0;
 	if (queue->delay == DELAY_NO_WORKER)
 		queue->delay = DELAY_NONE;

@@ -53,6 +53,7 @@ one_way_enqueue(Oid relation, Oid role, const OneWay *options, bytea **bodies, i
 				 errdetail("A one-way message would bypass the service's contracts."),
 				 errhint("Send on a dialog, or use a queue without services.")));
 	check_bodies(type, bodies, count);
+	statistics_add(COUNTER_SENDS, 1);
 
 	if (options->delay == 0)
 	{

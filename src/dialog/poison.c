@@ -312,6 +312,7 @@ undo_receipts(SubTransactionId subid)
 		const Receipt *receipt = &receipts[--nreceipts];
 		Failure		   failure;
 
+		statistics_rolled_back(receipt->queue);
 		if (receipt->is_excused)
 			continue;
 		progress += receipt->has_limit;

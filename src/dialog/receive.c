@@ -334,6 +334,7 @@ receive_now(Receiver *receiver)
 		MemoryContextDelete(receiver->scratch);
 	if (receiver->count > 0)
 	{
+		statistics_received(shared, receiver->count);
 		poison_note_receive(queue, &receiver->first, &receiver->first_handle,
 							&receiver->first_attempt, receiver->count == 1);
 		CommandCounterIncrement();

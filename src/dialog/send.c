@@ -81,6 +81,7 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 	state_check(&dialog.self, dialog_state(&dialog), ACTION_SEND);
 	type = definition_use(KIND_MESSAGE_TYPE, type_name);
 	check_contract(&dialog, type);
+	statistics_add(COUNTER_SENDS, 1);
 
 	sequence = dialog.self.send_sequence;
 	if (count == 0)

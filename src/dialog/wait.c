@@ -158,6 +158,8 @@ wait_loop(Receiver *receiver, Oid relation, int64 wait, MemoryContext scratch)
 void
 receive_waiting(Receiver *receiver, Oid relation, int64 wait)
 {
+	if (receiver->mode == RECEIVE_MESSAGES)
+		statistics_add(COUNTER_RECEIVES, 1);
 	if (wait == 0 || receiver->top == 0)
 	{
 		receiver->snapshot = GetActiveSnapshot();

@@ -64,6 +64,7 @@ add_database(Oid oid)
 	database->due = NEVER;
 	database->nprepared = database->ntidy = 0;
 	database->not_before = 0;
+	statistics_clear(database->counters, COUNTER_COUNT);
 	registry_forget_hints(database);
 	database->next = registry->databases;
 	registry->databases = database->self;
@@ -172,6 +173,7 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
 	memset(&queue->culprit, 0, sizeof(SharedQueue) - offsetof(SharedQueue, culprit));
 	LWLockRelease(&queue->lock);
+	statistics_clear(queue->totals, TOTAL_COUNT);
 
 	queue->next = database->queues;
 	database->queues = queue->self;

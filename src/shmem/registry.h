@@ -15,6 +15,7 @@
 
 #include "broker.h"
 #include "shmem/area.h"
+#include "shmem/statistics.h"
 
 #define MAX_WATCHED_PREPARED 32
 #define MAX_TIDY_REQUESTS 256
@@ -58,6 +59,8 @@ typedef struct SharedDatabase
 	TransactionId prepared[MAX_WATCHED_PREPARED];
 	int			  ntidy;
 	TidyRequest	  tidy[MAX_TIDY_REQUESTS];
+
+	pg_atomic_uint64 counters[COUNTER_COUNT];
 
 	/* Guarded by the workers' lock. */
 	struct Latch *housekeeper;
@@ -122,6 +125,8 @@ typedef struct SharedQueue
 	TimestampTz last_empty;
 	bool		error_unlogged; /* error is not yet in broker.errors */
 	char		error[ERROR_TEXT_BYTES];
+
+	pg_atomic_uint64 totals[TOTAL_COUNT];
 } SharedQueue;
 
 extern SharedDatabase *registry_database(Oid oid);

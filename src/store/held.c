@@ -31,6 +31,7 @@ held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodies, int count
 
 	if (sender->first_held == NOT_HOLDING)
 		sender->first_held = sequence;
+	statistics_add(COUNTER_TRANSMISSION_ENQUEUED, count);
 	for (int i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -65,6 +66,7 @@ void
 held_delete_current(RowScan *scan)
 {
 	(void) row_delete(TABLE_TRANSMISSION, &scan->row.tid, true);
+	statistics_add(COUNTER_TRANSMISSION_DEQUEUED, 1);
 }
 
 /* Returns how many of the application's messages were lost. */

@@ -172,6 +172,8 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 			first_order = first.queuing_order;
 	}
 	table_close(heap, NoLock);
+	if (model->lane != LANE_SENT)
+		statistics_enqueued(queue->shared, model->priority, count);
 	return first_order;
 }
 

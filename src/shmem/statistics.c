@@ -1,0 +1,157 @@
+/*
+ * statistics.c
+ *	  Running totals for each database and each queue.
+ *
+ * A transaction counts its work locally, and adds it to the shared totals once,
+ * when it commits.  COMMIT PREPARED runs no code of ours, so PREPARE counts as
+ * the commit.  The totals start from zero whenever the server does.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "shmem/registry.h"
+#include "shmem/statistics.h"
+
+/* What one level of subtransaction will add to one total. */
+typedef struct Pending
+{
+	pg_atomic_uint64 *total;
+	int64			  n;
+	int				  level;
+} Pending;
+
+/* In order of level. */
+static Pending *pending;
+static int		npending;
+static int		pending_allocated;
+
+static SharedDatabase *my_database;
+
+/* For the totals of a registry entry that nobody uses yet. */
+void
+statistics_clear(pg_atomic_uint64 *totals, int count)
+{
+	for (int i = 0; i < count; i++)
+		pg_atomic_init_u64(&totals[i], 0);
+}
+
+/* Adds to the level's entry for that total, if it has one. */
+static inline bool
+add_to_entry(const pg_atomic_uint64 *total, int64 n, int level)
+{
+	for (int i = npending - 1; i >= 0 && pending[i].level == level; i--)
+	{
+		if (pending[i].total == total)
+		{
+			pending[i].n += n;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+add_at_commit(pg_atomic_uint64 *total, int64 n)
+{
+	int level = GetCurrentTransactionNestLevel();
+
+	if (add_to_entry(total, n, level))
+		return;
+	if (unlikely(npending == pending_allocated))
+	{
+		int count = Max(16, pending_allocated * 2);
+
+		pending = pending ? repalloc(pending, count * sizeof(Pending)) :
+							MemoryContextAlloc(TopMemoryContext, count * sizeof(Pending));
+		pending_allocated = count;
+	}
+	pending[npending++] = (Pending){total, n, level};
+}
+
+/* Counts in this process's database.  An event needs no transaction. */
+void
+statistics_add(Counter counter, int64 n)
+{
+	if (unlikely(my_database == NULL))
+		my_database = registry_database(MyDatabaseId);
+	if (counter < FIRST_EVENT_COUNTER && IsTransactionState())
+		add_at_commit(&my_database->counters[counter], n);
+	else
+		statistics_add_in(my_database, counter, n);
+}
+
+/* Counts at once, in any database.  This cannot fail. */
+void
+statistics_add_in(SharedDatabase *database, Counter counter, int64 n)
+{
+	pg_atomic_fetch_add_u64(&database->counters[counter], n);
+}
+
+void
+statistics_enqueued(SharedQueue *queue, int16 priority, int64 count)
+{
+	/* The priority may come from a row that was written by SQL. */
+	int level = Max(PRIORITY_LOWEST, Min(priority, PRIORITY_HIGHEST));
+
+	statistics_add(COUNTER_ENQUEUED_P1 + level - PRIORITY_LOWEST, count);
+	add_at_commit(&queue->totals[TOTAL_ENQUEUED], count);
+}
+
+void
+statistics_received(SharedQueue *queue, int64 count)
+{
+	statistics_add(COUNTER_RECEIVED, count);
+	add_at_commit(&queue->totals[TOTAL_RECEIVED], count);
+}
+
+/* A receive that statistics_received() was told of is undone.  This cannot fail. */
+void
+statistics_rolled_back(SharedQueue *queue)
+{
+	statistics_add_in(my_database, COUNTER_ROLLBACKS, 1);
+	pg_atomic_fetch_add_u64(&queue->totals[TOTAL_ROLLBACKS], 1);
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
+	{
+		for (int i = 0; i < npending; i++)
+			pg_atomic_fetch_add_u64(pending[i].total, pending[i].n);
+	}
+	else if (event != XACT_EVENT_ABORT)
+		return;
+	npending = 0;
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+					  void *arg)
+{
+	int level = GetCurrentTransactionNestLevel();
+	int end = npending;
+
+	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	while (npending > 0 && pending[npending - 1].level >= level)
+		npending--;
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		return;
+
+	for (int i = npending; i < end; i++)
+	{
+		if (!add_to_entry(pending[i].total, pending[i].n, level - 1))
+			pending[npending++] = (Pending){pending[i].total, pending[i].n, level - 1};
+	}
+}
+
+void
+statistics_init(void)
+{
+	RegisterXactCallback(at_transaction_end, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
+}
