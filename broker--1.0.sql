@@ -100,6 +100,35 @@ CREATE TABLE broker_internal.priority (
     remote_service text COLLATE "C"
 ) USING heap;
 
+CREATE TABLE broker_internal.notification (
+    id integer PRIMARY KEY,
+    scope "char" NOT NULL,
+    queue_id integer NOT NULL,          -- 0 unless the scope is a queue
+    name text COLLATE "C" NOT NULL,
+    events integer[] NOT NULL,
+    groups integer[] NOT NULL,          -- the group that each event was named by, or 0
+    service text COLLATE "C" NOT NULL,
+    broker uuid,                        -- NULL for this database
+    min_severity integer,
+    creator text COLLATE "C" NOT NULL,
+    created timestamptz NOT NULL,
+    UNIQUE (scope, queue_id, name)
+) USING heap;
+
+CREATE TABLE broker_internal.event_dialog (
+    endpoint_id bigint PRIMARY KEY,
+    notification_id integer NOT NULL,
+    principal text NOT NULL
+) USING heap;
+CREATE INDEX event_dialog_notification ON broker_internal.event_dialog (notification_id, endpoint_id);
+
+CREATE TABLE broker_internal.event_backlog (
+    notification_id integer,
+    number bigint,
+    body bytea NOT NULL,
+    PRIMARY KEY (notification_id, number)
+) USING heap;
+
 CREATE TABLE broker_internal.conversation_group (
     id uuid PRIMARY KEY,
     service_id integer NOT NULL,
@@ -662,9 +691,14 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'broker_queue_monitors';
 CREATE VIEW broker_internal.queues AS
 SELECT q.*, f.* FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f;
 
+-- The service that sends event notifications, and its queue, have no rows; see store/definitions.c.
 CREATE VIEW broker_internal.services AS
 SELECT s.*, q.relation, q.owner, q.may_list, q.may_watch, q.may_read
-FROM broker_internal.service s JOIN broker_internal.queues q ON q.id = s.queue_id;
+FROM broker_internal.service s JOIN broker_internal.queues q ON q.id = s.queue_id
+UNION ALL
+SELECT 2, 'http://schemas.microsoft.com/SQL/Notifications/EventNotificationService', 2, '{}',
+       NULL, NULL, false, may_watch, may_read
+FROM broker_internal.queue_facts(2);
 
 CREATE VIEW broker_internal.database_owner AS
 SELECT datdba FROM pg_database WHERE datname = current_database();
@@ -740,7 +774,7 @@ SELECT id AS priority_id, name, contract_id AS service_contract_id, local_servic
 FROM (TABLE broker_internal.priority) p;
 
 CREATE VIEW broker.conversation_groups WITH (security_barrier) AS
-SELECT id AS conversation_group_id, service_id, false AS is_system
+SELECT id AS conversation_group_id, service_id, service_id < 65536 AS is_system
 FROM (TABLE broker_internal.conversation_group) g
 WHERE service_id IN (SELECT id FROM broker_internal.services WHERE may_watch);
 
@@ -760,7 +794,7 @@ SELECT e.handle AS conversation_handle, e.conversation_id,
        e.send_sequence,
        (broker_internal.endpoint_facts(e.handle)).end_dialog_sequence,
        (broker_internal.endpoint_facts(e.handle)).receive_sequence,
-       false AS is_system, e.priority, e.start_time
+       e.service_id < 65536 AS is_system, e.priority, e.start_time
 FROM broker_internal.endpoint e JOIN s ON s.id = e.service_id
 WHERE e.phase IN ('o', 'd');
 
@@ -780,7 +814,8 @@ LEFT JOIN broker_internal.contract c ON c.id = e.contract_id
 LEFT JOIN broker_internal.message_type m ON m.id = t.message_type_id;
 
 CREATE VIEW broker.errors WITH (security_barrier) AS
-WITH q AS MATERIALIZED (SELECT id, relation FROM broker_internal.queues WHERE may_watch)
+WITH q AS MATERIALIZED (SELECT id, relation FROM broker_internal.queues WHERE may_watch
+                        UNION ALL SELECT 2, NULL FROM broker_internal.queue_facts(2) WHERE may_watch)
 SELECT e.logged_at, q.relation AS queue, e.handle AS conversation_handle, e.code, e.description
 FROM broker_internal.error_log e JOIN q ON q.id = e.queue_id;
 
@@ -797,6 +832,84 @@ TO PUBLIC;
 CREATE VIEW broker.dm_broker_activated_tasks AS SELECT * FROM broker_internal.activated_tasks();
 CREATE VIEW broker.dm_broker_queue_monitors AS SELECT * FROM broker_internal.queue_monitors();
 GRANT SELECT ON broker.dm_broker_activated_tasks, broker.dm_broker_queue_monitors TO pg_monitor;
+
+
+-- Event notifications
+
+CREATE FUNCTION @extschema@.broker_create_event_notification(
+    name text, events text[], to_service text, scope text DEFAULT 'database', queue regclass DEFAULT NULL,
+    broker_instance text DEFAULT 'current database', min_severity integer DEFAULT NULL,
+    if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_event_notification IS
+    'Sends a message to a service for each chosen event of the database, the server or a queue';
+
+CREATE FUNCTION @extschema@.broker_drop_event_notification(
+    name text, if_exists boolean DEFAULT false, scope text DEFAULT 'database', queue regclass DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_event_notification IS
+    'Drops an event notification, and ends its dialog';
+
+CREATE FUNCTION broker_internal.event_types()
+RETURNS TABLE (type integer, type_name text, parent_type integer, scope text)
+LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 250 AS 'MODULE_PATHNAME', 'broker_event_types';
+
+CREATE VIEW broker_internal.notifications AS
+SELECT n.*, q.relation, coalesce(n.broker, i.guid)::text AS broker_instance, r.oid AS principal_id
+FROM broker_internal.notification n
+CROSS JOIN broker_internal.identity_facts() i
+CROSS JOIN broker_internal.database_owner d
+LEFT JOIN broker_internal.queues q ON q.id = n.queue_id
+LEFT JOIN pg_roles r ON r.rolname::text = n.creator COLLATE "C"
+WHERE pg_has_role('pg_monitor', 'USAGE') OR q.may_list OR (n.scope = 'd' AND pg_has_role(d.datdba, 'USAGE'));
+
+CREATE VIEW broker_internal.events AS
+SELECT n.id, n.scope, e.type, t.type_name, g.type AS group_type, g.type_name AS group_name
+FROM broker_internal.notifications n
+CROSS JOIN unnest(n.events, n.groups) e (type, group_type)
+JOIN broker_internal.event_types() t ON t.type = e.type
+LEFT JOIN broker_internal.event_types() g ON g.type = e.group_type;
+
+CREATE VIEW broker.event_notification_event_types AS SELECT * FROM broker_internal.event_types();
+COMMENT ON VIEW broker.event_notification_event_types IS 'The events and groups that can be watched';
+
+CREATE VIEW broker.event_notifications WITH (security_barrier) AS
+SELECT name, id AS object_id, (scope = 'q')::integer::smallint AS parent_class,
+       CASE scope WHEN 'q' THEN 'OBJECT_OR_COLUMN' ELSE 'DATABASE' END AS parent_class_desc,
+       coalesce(relation::oid, 0) AS parent_id, created AS create_date, created AS modify_date,
+       service AS service_name, broker_instance, principal_id, relation AS queue,
+       broker IS NULL AS is_current_database
+FROM broker_internal.notifications WHERE scope <> 's';
+COMMENT ON VIEW broker.event_notifications IS 'Event notifications on this database and its queues';
+
+CREATE VIEW broker.server_event_notifications WITH (security_barrier) AS
+SELECT name, id AS object_id, 100::smallint AS parent_class, 'SERVER'::text AS parent_class_desc,
+       0::oid AS parent_id, created AS create_date, created AS modify_date,
+       service AS service_name, broker_instance, principal_id, min_severity,
+       broker IS NULL AS is_current_database
+FROM broker_internal.notifications WHERE scope = 's';
+COMMENT ON VIEW broker.server_event_notifications IS
+    'Event notifications on the server that were created in this database';
+
+CREATE VIEW broker.events WITH (security_barrier) AS
+SELECT id AS object_id, type, type_name AS type_desc, false AS is_trigger_event,
+       group_type AS event_group_type, group_name AS event_group_type_desc
+FROM broker_internal.events WHERE scope <> 's';
+COMMENT ON VIEW broker.events IS 'The events of each row of broker.event_notifications';
+
+CREATE VIEW broker.server_events WITH (security_barrier) AS
+SELECT id AS object_id, type, type_name AS type_desc, false AS is_trigger_event,
+       group_type AS event_group_type, group_name AS event_group_type_desc
+FROM broker_internal.events WHERE scope = 's';
+COMMENT ON VIEW broker.server_events IS 'The events of each row of broker.server_event_notifications';
+
+GRANT SELECT ON
+    broker.event_notification_event_types, broker.event_notifications, broker.events,
+    broker.server_event_notifications, broker.server_events
+TO PUBLIC;
+
 
 -- The installing role's default privileges must not open the private schema.
 DO $$

@@ -51,7 +51,8 @@ monitors_review(SharedDatabase *database)
 	{
 		SharedQueue *shared = lfirst(cell);
 
-		if (queue_id_of_uuid(&shared->uuid, true) != shared->id)
+		if (shared->id != EVENT_QUEUE &&
+			queue_id_of_uuid(&shared->uuid, true) != shared->id)
 			registry_remove_queue(database, shared);
 	}
 	foreach(cell, definitions_all(KIND_QUEUE))

@@ -42,7 +42,9 @@ may_watch(const Queue *queue)
 {
 	return has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
 		   queue_allows(queue, GetUserId(), ACL_SELECT | ACL_DELETE) ||
-		   (OidIsValid(queue->owner) && has_privs_of_role(GetUserId(), queue->owner));
+		   (OidIsValid(queue->owner) && has_privs_of_role(GetUserId(), queue->owner)) ||
+		   (queue->base.id == EVENT_QUEUE &&
+			object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()));
 }
 
 API_FUNCTION(broker_queue_facts);

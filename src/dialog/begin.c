@@ -104,7 +104,8 @@ dialog_begin(const NewDialog *request)
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
 					 errmsg("service \"%s\" is being dropped", service->base.name)));
-		queue_check_right(queue, GetUserId(), ACL_DELETE);
+		if (!request->by_broker)
+			queue_check_right(queue, GetUserId(), ACL_DELETE);
 		contract = definition_use(KIND_CONTRACT, request->contract);
 		(void) queue_lock(queue, RowExclusiveLock, true);
 

@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "dialog/dialog.h"
 #include "shmem/outcome.h"
+#include "store/notifications.h"
 
 const Queue *
 queue_of_service(int32 service)
@@ -26,6 +27,8 @@ queue_of_service(int32 service)
 Oid
 dialog_principal(const Dialog *dialog)
 {
+	if (dialog->self.service == EVENT_SERVICE)
+		return event_dialog_principal(dialog->self.id);
 	return dialog->queue->owner;
 }
 

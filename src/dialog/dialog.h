@@ -53,11 +53,12 @@ typedef struct NewDialog
 	const pg_uuid_t *related_group;
 	pg_uuid_t		 far_broker;
 	bool			 encryption;
+	bool			 by_broker; /* not for the current user, who needs no right */
 } NewDialog;
 
 /* dialog.c */
 extern const Queue *queue_of_service(int32 service);
-extern Oid dialog_principal(const Dialog *dialog);
+extern Oid			dialog_principal(const Dialog *dialog);
 extern void			report_no_conversation(const pg_uuid_t *handle);
 extern void			dialog_read_far_side(Dialog *dialog, Snapshot snapshot);
 extern void			dialog_lock(const pg_uuid_t *handle, Dialog *dialog);

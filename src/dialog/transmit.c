@@ -67,7 +67,8 @@ find_obstacle(const Dialog *dialog)
 
 	if (dialog->far_queue == NULL)
 		return OBSTACLE_NO_SERVICE;
-	if (!OidIsValid(dialog->far_queue->relation))
+	if (!OidIsValid(dialog->far_queue->relation) &&
+		dialog->far_queue->base.id != EVENT_QUEUE)
 		return OBSTACLE_NO_VIEW;
 	return queue_is_on(dialog->far_queue) ? OBSTACLE_NONE : OBSTACLE_QUEUE_OFF;
 }

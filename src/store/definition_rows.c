@@ -45,6 +45,8 @@ enum
 	QUEUE_MODIFIED
 };
 
+void (*definition_hook)(const Definition *definition, DefinitionChange change);
+
 static const struct
 {
 	TableId table;
@@ -65,7 +67,7 @@ static const struct
 };
 
 /* An array of int4 or text, as a list. */
-static List *
+List *
 decode_list(Datum array)
 {
 	ArrayType	 *source = DatumGetArrayTypePCopy(array);
@@ -85,7 +87,7 @@ decode_list(Datum array)
 	return list;
 }
 
-static Datum
+Datum
 encode_list(List *list, Oid type)
 {
 	ArrayBuildState *state = initArrayResult(type, CurrentMemoryContext, false);
@@ -345,9 +347,10 @@ void
 definition_save(Definition *definition)
 {
 	TableId table = kinds[definition->kind].table;
+	bool	is_new = definition->id == 0;
 	Row		row = {0};
 
-	if (definition->id == 0)
+	if (is_new)
 	{
 		definition->id = (int32) counter_draw(SEQUENCE_DEFINITION, 1);
 		encode(definition, &row);
@@ -362,6 +365,8 @@ definition_save(Definition *definition)
 	definitions_changed();
 	if (definition->kind == KIND_QUEUE || definition->kind == KIND_SERVICE)
 		outcome_review();
+	if (definition_hook != NULL)
+		definition_hook(definition, is_new ? CHANGE_CREATE : CHANGE_ALTER);
 }
 
 void
@@ -375,6 +380,8 @@ definition_delete(const Definition *definition)
 	definitions_changed();
 	if (definition->kind == KIND_QUEUE)
 		outcome_review();
+	if (definition_hook != NULL)
+		definition_hook(definition, CHANGE_DROP);
 }
 
 /* Changes text columns of a queue's row, whoever else is changing the others. */

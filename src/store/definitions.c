@@ -84,6 +84,7 @@ static bool			 view_missing;
 static List			*complete[KIND_COUNT];
 static bool			 is_complete[KIND_COUNT];
 static Identity		*identity;
+static uint64		 version;
 
 static void
 invalidate(Datum arg, Oid relid)
@@ -122,6 +123,7 @@ definitions_refresh(void)
 	identity = NULL;
 	view_missing = false;
 	signal_relation = tables_oid(TABLE_QUEUE);
+	version++;
 	stale = false;
 	return true;
 }
@@ -158,6 +160,13 @@ MemoryContext
 definitions_context(void)
 {
 	return context;
+}
+
+/* A number that changes whenever the cache is dropped. */
+uint64
+definitions_version(void)
+{
+	return version;
 }
 
 static void
@@ -228,12 +237,41 @@ load(DefinitionKind kind, bool by_name, const Datum *keys, int nkeys)
 	return definition;
 }
 
+/* The sender of event notifications has no rows, so definitions_all() leaves it out. */
+static void *
+make_event_sender(DefinitionKind kind)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Queue		 *queue = palloc(sizeof(Queue));
+	Service		 *service = palloc(sizeof(Service));
+
+	*queue = (Queue){.base = {KIND_QUEUE, EVENT_QUEUE, "EventNotificationErrorsQueue"},
+					 .schema = "broker",
+					 .enabled = true,
+					 .generation = 1,
+					 .routine_kind = ROUTINE_NONE,
+					 .on_poison = POISON_IGNORE,
+					 .has_services = true};
+	queue->base.name_text = CStringGetTextDatum(queue->base.name);
+	*service = (Service){{KIND_SERVICE, EVENT_SERVICE, EVENT_SERVICE_NAME,
+						  CStringGetTextDatum(EVENT_SERVICE_NAME)},
+						 EVENT_QUEUE};
+	MemoryContextSwitchTo(caller);
+	queue->shared = registry_queue(tables_database(), &queue->uuid, EVENT_QUEUE);
+	remember((CacheKey){KIND_QUEUE, EVENT_QUEUE}, queue);
+	remember((CacheKey){KIND_SERVICE, EVENT_SERVICE}, service);
+	return kind == KIND_QUEUE ? &queue->base : &service->base;
+}
+
 void *
 definition_by_id(DefinitionKind kind, int32 id)
 {
 	CacheEntry *entry = cache_lookup(cache, (CacheKey){kind, id});
 	Datum		key = Int32GetDatum(id);
 
+	if (entry == NULL && ((kind == KIND_QUEUE && id == EVENT_QUEUE) ||
+						  (kind == KIND_SERVICE && id == EVENT_SERVICE)))
+		return make_event_sender(kind);
 	return entry ? entry->definition : load(kind, false, &key, 1);
 }
 
@@ -246,6 +284,8 @@ definition_by_name(DefinitionKind kind, const char *name)
 	Assert(kind != KIND_QUEUE);
 	if (entry != NULL)
 		return entry->definition;
+	if (kind == KIND_SERVICE && strcmp(name, EVENT_SERVICE_NAME) == 0)
+		return service_by_id(EVENT_SERVICE);
 	key = CStringGetTextDatum(name);
 	return load(kind, true, &key, 1);
 }

@@ -11,8 +11,16 @@
 #define FIRST_USER_ID 65536
 #define TYPE_ERROR 1
 #define TYPE_END_DIALOG 2
+#define TYPE_EVENT_NOTIFICATION 4
 #define TYPE_DIALOG_TIMER 5
 #define TYPE_DEFAULT 14
+#define CONTRACT_POST_EVENT 2
+
+/* The service that sends event notifications, and its queue, which has no view. */
+#define EVENT_SERVICE 2
+#define EVENT_SERVICE_NAME \
+	"http://schemas.microsoft.com/SQL/Notifications/EventNotificationService"
+#define EVENT_QUEUE 2
 
 #define is_system_type(id) ((id) < FIRST_USER_ID && (id) != TYPE_DEFAULT)
 
@@ -136,12 +144,23 @@ typedef struct Identity
 	bool	  moved; /* restored or cloned, and not yet told which it is */
 } Identity;
 
+typedef enum DefinitionChange
+{
+	CHANGE_CREATE,
+	CHANGE_ALTER,
+	CHANGE_DROP
+} DefinitionChange;
+
+/* Called once a definition has been saved or deleted.  It may send messages. */
+extern void (*definition_hook)(const Definition *definition, DefinitionChange change);
+
 /* definitions.c: the cache.  Look-ups return NULL if there is no such thing. */
 extern void			   definitions_init(void);
 extern void			   definitions_begin(void);
 extern bool			   definitions_refresh(void);
 extern void			   definitions_changed(void);
 extern MemoryContext   definitions_context(void);
+extern uint64		   definitions_version(void);
 extern void			  *definition_by_id(DefinitionKind kind, int32 id);
 extern void			  *definition_by_name(DefinitionKind kind, const char *name);
 extern Queue		  *queue_by_name(const char *schema, const char *name);
@@ -157,6 +176,8 @@ extern const Identity *identity_get(void);
 #define service_by_id(id) ((Service *) definition_by_id(KIND_SERVICE, id))
 
 /* definition_rows.c: the tables. */
+extern List		  *decode_list(Datum array);
+extern Datum	   encode_list(List *list, Oid type);
 extern bool		   definition_fetch(DefinitionKind kind, bool by_name, const Datum *keys,
 									int nkeys, Row *row);
 extern Definition *definition_decode(DefinitionKind kind, const Row *row);

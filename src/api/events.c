@@ -1,0 +1,73 @@
+/*
+ * events.c
+ *	  SQL functions for event notifications.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+#include "api/args.h"
+#include "events/events.h"
+
+/* The scope is argument n, and the queue the next. */
+static NotificationName
+arg_notification(FunctionCallInfo fcinfo, int n, Oid *queue)
+{
+	*queue = PG_ARGISNULL(n + 1) ? InvalidOid : PG_GETARG_OID(n + 1);
+	return (NotificationName){arg_string(fcinfo, 0), arg_string(fcinfo, n),
+							  PG_ARGISNULL(n + 1) ? NULL : queue};
+}
+
+API_FUNCTION(broker_create_event_notification);
+Datum
+broker_create_event_notification(PG_FUNCTION_ARGS)
+{
+	Oid					queue;
+	NotificationName	name = arg_notification(fcinfo, 3, &queue);
+	NotificationOptions options = {.events = arg_strings(fcinfo, 1),
+								   .service = arg_string(fcinfo, 2),
+								   .broker_instance = arg_string(fcinfo, 5),
+								   .min_severity = arg_optional_int32(fcinfo, 6)};
+
+	api_enter();
+	notification_create(&name, &options, arg_bool(fcinfo, 7));
+	PG_RETURN_VOID();
+}
+
+API_FUNCTION(broker_drop_event_notification);
+Datum
+broker_drop_event_notification(PG_FUNCTION_ARGS)
+{
+	Oid				 queue;
+	NotificationName name = arg_notification(fcinfo, 2, &queue);
+
+	api_enter();
+	notification_drop(&name, arg_bool(fcinfo, 1));
+	PG_RETURN_VOID();
+}
+
+API_FUNCTION(broker_event_types);
+Datum
+broker_event_types(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell	  *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, event_types())
+	{
+		const EventType *type = lfirst(cell);
+		Row				 row = {.values = {Int32GetDatum(type->code)}};
+
+		row_set_string(&row, 1, type->name);
+		row_set(&row, 2, Int32GetDatum(type->parent), type->parent != 0);
+		row_set_string(&row, 3,
+					   type->level == SCOPE_QUEUE  ? "queue" :
+					   type->level == SCOPE_SERVER ? "server" :
+													 "database");
+		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.nulls);
+	}
+	return (Datum) 0;
+}
