@@ -1,0 +1,169 @@
+/*
+ * check_hints.c
+ *	  Looks for rows that a walk would never find.
+ *
+ * A row that the snapshot sees was announced before the snapshot was taken.  So
+ * a hint read later must cover it, unless it has been deleted since.  The hint is
+ * read first and the row looked at again afterwards; a row that is still there
+ * was there all along, and no race can raise a false alarm.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "store/check.h"
+#include "store/messages.h"
+#include "store/tasks.h"
+
+typedef enum Flaw
+{
+	FLAW_KEY,
+	FLAW_LANE,
+	FLAW_LINE,
+	FLAW_TASK,
+	FLAW_NONE
+} Flaw;
+
+static const Finding flaws[FLAW_NONE] = {
+	[FLAW_KEY] = {"message_key", .problem = "The message is not in the line of its key."},
+	[FLAW_LANE] = {"lane_hint", .problem = "The hint of its lane hides the message."},
+	[FLAW_LINE] = {"line_hint", .problem = "The hint of its line hides the message."},
+	[FLAW_TASK] = {"task_hint", .problem = "The housekeeper's hint hides the task."},
+};
+
+typedef struct Report
+{
+	List *findings;
+	int	  counts[FLAW_NONE];
+} Report;
+
+/* The track of the tasks has neither queue nor id. */
+static bool
+is_covered(int32 queue, int64 id, bool is_line, int64 position)
+{
+	TrackKey key = {pg_atomic_read_u32(&tables_database()->epoch), queue, id, is_line};
+	Hint	 hint;
+
+	(void) hint_read(&key, &hint, false);
+	for (int i = 0; i < hint.nspans; i++)
+	{
+		if (hint.spans[i].first <= position && position <= hint.spans[i].last)
+			return true;
+	}
+	return !hint.drained && position >= hint.mark;
+}
+
+static bool
+is_current(TableId table, ItemPointerData tid)
+{
+	Row row;
+
+	return scan_remembered(table, &tid, &row) != NULL;
+}
+
+static bool
+has_room(Report *report, Flaw flaw)
+{
+	return flaw != FLAW_NONE && report->counts[flaw] < CHECK_MAX_FINDINGS;
+}
+
+static void
+add_finding(Report *report, Flaw flaw, const char *object)
+{
+	Finding *finding = palloc(sizeof(Finding));
+
+	*finding = flaws[flaw];
+	finding->object = object;
+	report->findings = lappend(report->findings, finding);
+	report->counts[flaw]++;
+}
+
+static Flaw
+judge_message(const Queue *queue, const Message *message)
+{
+	int16 lane = message->lane;
+
+	if (message->key != NULL && message->line != NO_LINE)
+	{
+		text *key = pg_detoast_datum_packed(message->key);
+
+		if (message->line !=
+			line_of_key(&queue->uuid, VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key)))
+			return FLAW_KEY;
+	}
+	if (lane >= ready_lane(PRIORITY_HIGHEST) && lane <= LANE_DELAYED &&
+		((lanes_in_use(queue) & lane_bit(lane)) == 0 ||
+		 !is_covered(message->queue, lane, false, message->place)))
+		return FLAW_LANE;
+	if (lane < LANE_RECEIVED && message->line != NO_LINE &&
+		!is_covered(message->queue, message->line, true, message->position))
+		return FLAW_LINE;
+	return FLAW_NONE;
+}
+
+static void
+check_messages(Report *report)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch =
+		AllocSetContextCreate(caller, "broker check", ALLOCSET_DEFAULT_SIZES);
+	Message message;
+	RowScan scan;
+
+	scan_begin(&scan, INDEX_MESSAGE_LANE, GetActiveSnapshot());
+	while (message_scan_next(&scan, &message))
+	{
+		const Queue *queue;
+		Flaw		 flaw;
+
+		MemoryContextSwitchTo(scratch);
+		queue = queue_by_id(message.queue);
+		flaw = queue != NULL ? judge_message(queue, &message) : FLAW_NONE;
+		if (flaw != FLAW_NONE && !is_current(TABLE_MESSAGE, message.tid))
+			flaw = FLAW_NONE;
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+		if (has_room(report, flaw))
+			add_finding(report, flaw,
+						psprintf("message %lld of queue %d",
+								 (long long) message.queuing_order, message.queue));
+	}
+	scan_end(&scan);
+	MemoryContextDelete(scratch);
+}
+
+static void
+check_tasks(Report *report)
+{
+	RowScan scan;
+
+	scan_begin(&scan, INDEX_TASK_DUE, GetActiveSnapshot());
+	(void) scan_key(&scan, 0, BTLessStrategyNumber,
+					TimestampTzGetDatum(TASK_UNSCHEDULED));
+	while (has_room(report, FLAW_TASK) && scan_next(&scan, ForwardScanDirection))
+	{
+		const int2vector *columns = &scan.index->rd_index->indkey;
+		Datum			  due = scan.row.values[columns->values[0] - 1];
+		Datum			  endpoint = scan.row.values[columns->values[1] - 1];
+
+		if (!is_covered(0, 0, false, DatumGetTimestampTz(due)) &&
+			is_current(TABLE_TASK, scan.row.tid))
+			add_finding(report, FLAW_TASK,
+						psprintf("task of endpoint %lld",
+								 (long long) DatumGetInt64(endpoint)));
+	}
+	scan_end(&scan);
+}
+
+List *
+check_hints(void)
+{
+	Report report = {0};
+
+	check_messages(&report);
+	check_tasks(&report);
+	return report.findings;
+}

@@ -1,0 +1,223 @@
+/*
+ * check_tables.c
+ *	  The invariants between the private tables.
+ *
+ * Every transaction preserves them, so they hold in any snapshot, whatever is
+ * going on.  They are stated in SQL, which shares no code with the functions that
+ * must preserve them, and lets the planner choose how to join large tables.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "executor/spi.h"
+
+#include "store/check.h"
+#include "store/tables.h"
+
+/* The names that the queries below may use.  See ids.h and messages.h for the numbers. */
+static const char *const prelude =
+	"WITH side AS NOT MATERIALIZED ("
+	" SELECT *, ('x' || left(replace(handle::text, '-', ''), 12))::bit(48)::bigint AS id,"
+	"  'conversation ' || handle AS label, phase NOT IN ('o', 'd') AS closed,"
+	"  coalesce(first_held, send_sequence) AS delivered"
+	" FROM broker_internal.endpoint),"
+	"pair AS NOT MATERIALIZED ("
+	" SELECT s.*, p AS peer, p.id IS NOT NULL AS has_peer"
+	" FROM side s LEFT JOIN side p ON p.id = s.id # 1),"
+	"message AS NOT MATERIALIZED ("
+	" SELECT *, format('message %s of queue %s', queuing_order, queue_id) AS label,"
+	"  CASE WHEN line > 0 THEN line & ~(1::bigint << 62) END AS endpoint_id"
+	" FROM broker_internal.message),"
+	"line AS NOT MATERIALIZED ("
+	" SELECT line AS id, min(position) AS first, max(position) AS last,"
+	"  count(*) AS messages, count(DISTINCT position) AS positions"
+	" FROM message WHERE line = endpoint_id AND position >= 0 GROUP BY line),"
+	"task AS NOT MATERIALIZED (TABLE broker_internal.task) ";
+
+/* Each query gives the objects that break the invariant. */
+static const struct
+{
+	const char *code;
+	const char *problem;
+	const char *query;
+} invariants[] = {
+	{"identity", "The database must have one installation token, and an identity.",
+	 "SELECT 'database' WHERE (SELECT count(*) FROM broker_internal.installation) <> 1"
+	 " OR NOT EXISTS (SELECT FROM broker_internal.identity)"},
+
+	{"type_collection", "The message type's schema collection does not exist.",
+	 "SELECT 'message type ' || name FROM broker_internal.message_type"
+	 " WHERE collection_id <> ALL (SELECT id FROM broker_internal.schema_collection)"
+	 " AND collection_id IS NOT NULL"},
+
+	{"contract_type", "The contract lists a message type that does not exist.",
+	 "SELECT 'contract ' || name FROM broker_internal.contract"
+	 " WHERE NOT sent_by_initiator || sent_by_target"
+	 "  <@ ARRAY(SELECT id FROM broker_internal.message_type)"},
+
+	{"service_queue", "The service's queue does not exist.",
+	 "SELECT 'service ' || name FROM broker_internal.service"
+	 " WHERE queue_id NOT IN (SELECT id FROM broker_internal.queue)"},
+
+	{"service_contract", "The service lists a contract that does not exist.",
+	 "SELECT 'service ' || name FROM broker_internal.service"
+	 " WHERE NOT contracts <@ ARRAY(SELECT id FROM broker_internal.contract)"},
+
+	{"priority_criteria", "The priority names a contract or service that does not exist.",
+	 "SELECT 'priority ' || p.name FROM broker_internal.priority p"
+	 " LEFT JOIN broker_internal.contract c ON c.id = p.contract_id"
+	 " LEFT JOIN broker_internal.service s ON s.id = p.local_service_id"
+	 " WHERE (c.id, s.id) IS DISTINCT FROM (p.contract_id, p.local_service_id)"},
+
+	{"group_members", "The group's count of members is wrong, or it has none.",
+	 "SELECT 'group ' || g.id FROM broker_internal.conversation_group g"
+	 " LEFT JOIN side s ON s.group_id = g.id AND NOT s.closed"
+	 " GROUP BY g.id HAVING count(s.id) <> g.members OR g.members = 0"},
+
+	{"claim", "A claim on a key has outlived its statement.",
+	 "SELECT 'line ' || line FROM broker_internal.claim"},
+
+	{"endpoint_group",
+	 "The endpoint's group does not exist, or belongs to another service.",
+	 "SELECT label FROM side s WHERE NOT closed AND NOT EXISTS ("
+	 " SELECT FROM broker_internal.conversation_group g"
+	 " WHERE g.id = s.group_id AND g.service_id = s.service_id)"},
+
+	{"endpoint_service", "The endpoint's service does not exist.",
+	 "SELECT label FROM side"
+	 " WHERE NOT closed AND service_id NOT IN (SELECT id FROM broker_internal.service)"},
+
+	{"endpoint_id", "Another endpoint has the same id.",
+	 "SELECT max(label) FROM side GROUP BY id HAVING count(*) > 1"},
+
+	{"peer_missing", "The endpoint of the other side is missing.",
+	 "SELECT label FROM pair WHERE NOT has_peer"
+	 " AND (id % 2 = 1 OR closed OR delivered > 0 AND phase = 'o')"},
+
+	{"peer_mismatch", "The two sides disagree on the dialog's id, contract or lifetime.",
+	 "SELECT label FROM pair WHERE has_peer AND id % 2 = 0"
+	 " AND (conversation_id, contract_id, lifetime) IS DISTINCT FROM"
+	 "  ((peer).conversation_id, (peer).contract_id, (peer).lifetime)"},
+
+	{"dialog_abandoned", "Both sides have ended, and nothing will remove them.",
+	 "SELECT label FROM pair p WHERE closed AND (peer).closed AND id % 2 = 0"
+	 " AND NOT EXISTS (SELECT FROM task WHERE endpoint_id / 2 = p.id / 2 AND kind = 'c')"},
+
+	{"held_endpoint",
+	 "Messages are held for an endpoint that is closed or does not exist.",
+	 "SELECT DISTINCT 'conversation ' || handle FROM broker_internal.transmission t"
+	 " WHERE NOT EXISTS (SELECT FROM side s WHERE s.handle = t.handle AND NOT closed)"},
+
+	{"held_sequence",
+	 "The held messages are not those that the endpoint has yet to deliver.",
+	 "SELECT label FROM side LEFT JOIN ("
+	 " SELECT handle, min(sequence), max(sequence), count(*)"
+	 " FROM broker_internal.transmission GROUP BY handle) t USING (handle)"
+	 " WHERE NOT closed AND (first_held IS NOT NULL OR count > 0 OR phase = 'd')"
+	 " AND ((min, max + 1, count) = (first_held, send_sequence, send_sequence - first_held))"
+	 "  IS NOT TRUE"},
+
+	{"held_task", "Nothing will deliver or discard the endpoint's held messages.",
+	 "SELECT label FROM pair p WHERE first_held IS NOT NULL"
+	 " AND (phase = 'd' OR (failed OR (peer).failed OR (peer).closed"
+	 "  OR lifetime <= clock_timestamp()) IS NOT TRUE)"
+	 " AND NOT EXISTS (SELECT FROM task WHERE endpoint_id = p.id AND kind = 'h')"},
+
+	{"lifetime_task", "Nothing will tell the endpoint when its lifetime is over.",
+	 "SELECT label FROM side s WHERE NOT closed AND lifetime > clock_timestamp()"
+	 " AND NOT EXISTS ("
+	 " SELECT FROM task WHERE endpoint_id = s.id AND kind = 'l' AND due = s.lifetime)"},
+
+	{"task_endpoint", "The task's endpoint is closed or does not exist.",
+	 "SELECT format('task %s of endpoint %s', kind, endpoint_id) FROM task"
+	 " WHERE NOT EXISTS (SELECT FROM side WHERE id = endpoint_id AND (NOT closed OR kind = 'c'))"},
+
+	{"message_queue", "The message's queue does not exist.",
+	 "SELECT label FROM message WHERE queue_id NOT IN (SELECT id FROM broker_internal.queue)"},
+
+	{"message_lane", "The message's lane does not suit its priority or its line.",
+	 "SELECT label FROM message WHERE (priority BETWEEN 1 AND 10"
+	 " AND (line IS NULL) = (position IS NULL)"
+	 " AND CASE WHEN line <> endpoint_id THEN lane IN (4, 5)"
+	 "  WHEN line IS NOT NULL THEN lane IN (-priority, 1, 2, 3)"
+	 "  WHEN key IS NOT NULL THEN lane = 1 ELSE lane IN (-priority, 1, 3) END"
+	 " AND (lane <> 3 OR place = queuing_order)) IS NOT TRUE"},
+
+	{"message_endpoint", "The message's endpoint does not exist.",
+	 "SELECT label FROM message WHERE endpoint_id IS NOT NULL"
+	 " AND NOT EXISTS (SELECT FROM side WHERE id = endpoint_id)"},
+
+	{"message_misplaced",
+	 "The message is not in its endpoint's queue, or lacks its priority.",
+	 "SELECT m.label FROM message m JOIN side s ON s.id = m.endpoint_id"
+	 " JOIN broker_internal.service v ON v.id = s.service_id"
+	 " WHERE (m.queue_id, m.priority) <> (v.queue_id, s.priority)"},
+
+	{"message_stranded",
+	 "The message waits behind one that is no longer delayed or parked.",
+	 "SELECT m.label FROM message m WHERE lane = 2 AND NOT EXISTS ("
+	 " SELECT FROM message b WHERE (b.queue_id, b.line) = (m.queue_id, m.line)"
+	 " AND b.lane IN (1, 3))"},
+
+	{"line_duplicate", "Two waiting messages have one sequence number.",
+	 "SELECT label FROM line JOIN side USING (id) WHERE messages > positions"},
+
+	{"line_gap", "A message is missing between or after those that are waiting.",
+	 "SELECT label FROM line JOIN pair USING (id) WHERE phase = 'o'"
+	 " AND (positions <= last - first OR (peer).phase = 'o' AND last + 1 < (peer).delivered)"},
+
+	{"line_ahead", "A message is waiting that the other side has not delivered.",
+	 "SELECT label FROM line JOIN pair USING (id) WHERE last >= (peer).delivered"},
+
+	/* A sequence is read after the snapshot was taken, and so can only be ahead of it. */
+	{"sequence_behind", "The sequence would give out a number that is in use.",
+	 "SELECT 'sequence ' || name FROM (VALUES"
+	 " ('arrival', (SELECT max(greatest(queuing_order, CASE WHEN lane < 0 THEN place END))"
+	 "  FROM message)),"
+	 " ('dialog_id', (SELECT max(id) / 2 FROM side)),"
+	 " ('error_id', (SELECT max(id) FROM broker_internal.error_log)),"
+	 " ('definition_id', (SELECT max(id) FROM ("
+	 "  SELECT id FROM broker_internal.schema_collection"
+	 "  UNION ALL SELECT id FROM broker_internal.message_type"
+	 "  UNION ALL SELECT id FROM broker_internal.contract"
+	 "  UNION ALL SELECT id FROM broker_internal.queue"
+	 "  UNION ALL SELECT id FROM broker_internal.service"
+	 "  UNION ALL SELECT id FROM broker_internal.priority) d WHERE id >= 65536))) s (name, used)"
+	 " WHERE used > coalesce(pg_sequence_last_value(('broker_internal.' || name)::regclass), 0)"},
+};
+
+/* The caller must be able to read the tables, and have a safe search_path. */
+List *
+check_tables(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List		 *findings = NIL;
+
+	/* Opening a table checks its shape, and keeps it from being changed. */
+	for (int table = 0; table < TABLE_COUNT; table++)
+		table_close(tables_open(table, AccessShareLock), NoLock);
+
+	SPI_connect();
+	for (int i = 0; i < lengthof(invariants); i++)
+	{
+		char		 *query = psprintf("%s%s ORDER BY 1", prelude, invariants[i].query);
+		MemoryContext spi;
+
+		if (SPI_execute(query, true, CHECK_MAX_FINDINGS) != SPI_OK_SELECT)
+			elog(ERROR, "could not check invariant \"%s\"", invariants[i].code);
+		spi = MemoryContextSwitchTo(caller);
+		for (uint64 row = 0; row < SPI_processed; row++)
+		{
+			Finding *finding = palloc(sizeof(Finding));
+
+			*finding =
+				(Finding){invariants[i].code,
+						  SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1),
+						  invariants[i].problem};
+			findings = lappend(findings, finding);
+		}
+		MemoryContextSwitchTo(spi);
+	}
+	SPI_finish();
+	return findings;
+}
