@@ -1,8 +1,8 @@
 PG_CONFIG ?= pg_config
 
-# These goals fetch what they need and never touch the system's PostgreSQL.
-DEVELOPER_GOALS = demo demo-cluster psql test test-versions torture fuzz sanitize valgrind \
-	coverage bench bench-quick lint format
+# These goals fetch what they need. Only test-packages touches the system's PostgreSQL.
+DEVELOPER_GOALS = demo demo-cluster psql test test-versions test-packages torture fuzz \
+	sanitize valgrind coverage bench bench-quick lint format deb dist
 
 # They must work before PGXS is installed, so only the other goals read it.
 ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
@@ -72,6 +72,9 @@ test:
 test-versions:
 	@scripts/test-versions
 
+test-packages:
+	@test/packages/run
+
 torture:
 	@scripts/sandbox -p libipc-run-perl test/torture/run
 
@@ -89,3 +92,6 @@ lint:
 
 format:
 	@scripts/lint --reformat
+
+deb dist:
+	@scripts/package $@
