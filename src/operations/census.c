@@ -1,0 +1,264 @@
+/*
+ * census.c
+ *	  Counts the messages and dialogs that the current user may watch.
+ *
+ * It takes one pass over the messages and one over the endpoints, with the
+ * statement's snapshot.  It reads no body, locks no row and wakes nothing.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "common/hashfn.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "operations/census.h"
+#include "store/messages.h"
+
+/* What is queued for one side of a dialog. */
+typedef struct Unread
+{
+	int64 line;
+	bool  is_pending; /* an application's message, or an ending that is not overdue */
+	bool  has_end_dialog;
+} Unread;
+
+typedef struct TrafficKey
+{
+	int32	  service;
+	int32	  contract;
+	uint64	  far_service; /* a hash of the name */
+	pg_uuid_t far_broker;
+} TrafficKey;
+
+typedef struct TrafficEntry
+{
+	TrafficKey key;
+	Traffic	   traffic;
+} TrafficEntry;
+
+typedef struct Counting
+{
+	Census		 *census;
+	MemoryContext context;
+	HTAB		 *unread;
+	HTAB		 *services;
+	HTAB		 *traffic;
+} Counting;
+
+/* May the current user see what is going on in the queue, if not its bodies? */
+bool
+may_watch_queue(const Queue *queue)
+{
+	Oid user = GetUserId();
+
+	return has_privs_of_role(user, ROLE_PG_MONITOR) ||
+		   queue_allows(queue, user, ACL_SELECT | ACL_DELETE) ||
+		   (OidIsValid(queue->owner) && has_privs_of_role(user, queue->owner));
+}
+
+static HTAB *
+create_table(const char *name, Size key_size, Size entry_size)
+{
+	HASHCTL control = {.keysize = key_size,
+					   .entrysize = entry_size,
+					   .hcxt = CurrentMemoryContext};
+
+	return hash_create(name, 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+static bool
+ends_dialog(const Message *message)
+{
+	return message->type == TYPE_END_DIALOG || message->type == TYPE_ERROR;
+}
+
+static void
+note_unread(Counting *counting, const Message *message)
+{
+	bool	found;
+	Unread *unread = hash_search(counting->unread, &message->line, HASH_ENTER, &found);
+
+	if (!found)
+		*unread = (Unread){.line = message->line};
+	unread->has_end_dialog |= message->type == TYPE_END_DIALOG;
+	unread->is_pending |= !is_system_type(message->type) ||
+						  message->enqueued_at > counting->census->overdue;
+}
+
+static void
+count_message(QueueCensus *counts, const Message *message)
+{
+	counts->delayed += message->lane == LANE_DELAYED;
+	counts->behind += message->lane == LANE_BEHIND;
+	counts->parked += message->lane == LANE_PARKED;
+	if (!lane_is_ready(message->lane))
+		return;
+
+	counts->ready++;
+	counts->oldest = Min(counts->oldest, message->enqueued_at);
+	if (ends_dialog(message))
+		return;
+	counts->work++;
+	if (message->enqueued_at < counts->oldest_work)
+	{
+		counts->oldest_work = message->enqueued_at;
+		counts->oldest_work_was_aside = message->place != message->queuing_order;
+	}
+}
+
+/* Without a Counting, it takes no note of dialogs. */
+static List *
+count_queues(Counting *counting)
+{
+	List	 *all = NIL;
+	ListCell *cell;
+
+	foreach(cell, definitions_all(KIND_QUEUE))
+	{
+		const Queue *queue = lfirst(cell);
+		QueueCensus *counts;
+		Message		 message;
+		RowScan		 scan;
+
+		if (!may_watch_queue(queue))
+			continue;
+		counts = palloc(sizeof(QueueCensus));
+		*counts = (QueueCensus){.queue = queue, .oldest = NEVER, .oldest_work = NEVER};
+		all = lappend(all, counts);
+
+		queue_scan_begin(&scan, queue->base.id, GetActiveSnapshot());
+		(void) scan_key(&scan, 1, BTLessStrategyNumber, Int16GetDatum(LANE_RECEIVED));
+		while (message_scan_next(&scan, &message))
+		{
+			count_message(counts, &message);
+			if (counting != NULL && line_is_dialog(message.line))
+				note_unread(counting, &message);
+		}
+		scan_end(&scan);
+	}
+	return all;
+}
+
+/* A list of QueueCensus. */
+List *
+census_of_queues(void)
+{
+	return count_queues(NULL);
+}
+
+static Traffic *
+traffic_of(Counting *counting, const ServiceCensus *from, const Endpoint *self)
+{
+	TrafficKey	  key = {self->service, self->contract,
+						 hash_bytes_extended((unsigned char *) VARDATA_ANY(self->far_service),
+											 (int) VARSIZE_ANY_EXHDR(self->far_service), 0),
+						 self->far_broker};
+	bool		  found;
+	TrafficEntry *entry = hash_search(counting->traffic, &key, HASH_ENTER, &found);
+
+	if (!found)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(counting->context);
+
+		entry->traffic =
+			(Traffic){from, self->contract, text_to_cstring(self->far_service)};
+		counting->census->traffic = lappend(counting->census->traffic, &entry->traffic);
+		MemoryContextSwitchTo(caller);
+	}
+	return &entry->traffic;
+}
+
+static void
+count_held(HeldCensus *held, const Endpoint *self)
+{
+	held->messages += self->send_sequence - self->first_held;
+	if (held->dialogs++ == 0)
+		held->first_dialog = self->id;
+}
+
+static void
+count_half_ended(Counting *counting, ServiceCensus *counts, int64 id, EndpointState state)
+{
+	const Unread *unread = hash_search(counting->unread, &id, HASH_FIND, NULL);
+
+	if (unread != NULL && unread->is_pending)
+		return;
+	if (state == STATE_ERROR)
+		counts->failed++;
+	else
+	{
+		counts->peer_ended++;
+		counts->unread_ends += unread != NULL && unread->has_end_dialog;
+	}
+}
+
+static bool
+count_side(const Endpoint *self, const Endpoint *peer, void *arg)
+{
+	Counting	  *counting = arg;
+	ServiceCensus *counts =
+		hash_search(counting->services, &self->service, HASH_FIND, NULL);
+	EndpointState state;
+	bool		  is_over;
+
+	if (counts == NULL)
+		return true;
+	state = endpoint_state(self, peer);
+	is_over = state == STATE_DISCONNECTED_INBOUND || state == STATE_ERROR;
+	counts->open++;
+	if (is_over && self->start_time <= counting->census->overdue)
+		count_half_ended(counting, counts, self->id, state);
+
+	if (id_is_initiator(self->id) || self->first_held != NOT_HOLDING)
+	{
+		Traffic *traffic = traffic_of(counting, counts, self);
+
+		traffic->initiated += id_is_initiator(self->id);
+		if (self->first_held != NOT_HOLDING)
+			count_held(is_over ? &traffic->doomed : &traffic->waiting, self);
+	}
+	return true;
+}
+
+static void
+list_services(Counting *counting)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions_all(KIND_SERVICE))
+	{
+		const Service *service = lfirst(cell);
+		const Queue	  *queue = queue_by_id(service->queue);
+		ServiceCensus *counts;
+
+		if (queue == NULL || !may_watch_queue(queue))
+			continue;
+		counts = hash_search(counting->services, &service->base.id, HASH_ENTER, NULL);
+		*counts = (ServiceCensus){service->base.id, service, queue};
+		counting->census->services = lappend(counting->census->services, counts);
+	}
+}
+
+/* Patience is how many microseconds anything may wait before it is overdue. */
+void
+census_take(Census *census, int64 patience)
+{
+	Counting counting = {census, CurrentMemoryContext,
+						 create_table("broker unread", sizeof(int64), sizeof(Unread)),
+						 create_table("broker services", sizeof(int32),
+									  sizeof(ServiceCensus)),
+						 create_table("broker traffic", sizeof(TrafficKey),
+									  sizeof(TrafficEntry))};
+
+	*census = (Census){.now = GetCurrentTimestamp()};
+	census->overdue = census->now - patience;
+	census->queues = count_queues(&counting);
+	list_services(&counting);
+	if (census->services != NIL)
+		sides_visit(GetActiveSnapshot(), count_side, &counting);
+	hash_destroy(counting.unread);
+}

@@ -1,0 +1,76 @@
+/*
+ * census.h
+ *	  Counts the messages and dialogs that the current user may watch.
+ */
+#ifndef BROKER_CENSUS_H
+#define BROKER_CENSUS_H
+
+#include "dialog/dialog.h"
+
+typedef struct QueueCensus
+{
+	const Queue *queue;
+	int64		 ready;
+	int64		 delayed;
+	int64		 parked;
+	int64		 behind;
+	TimestampTz	 oldest; /* of the ready messages, or NEVER */
+
+	/* The ready messages other than EndDialog and Error. */
+	int64		work;
+	TimestampTz oldest_work;
+	bool		oldest_work_was_aside; /* so it has not been ready for that long */
+} QueueCensus;
+
+typedef struct ServiceCensus
+{
+	int32		   id;
+	const Service *service;
+	const Queue	  *queue;
+	int64		   open;
+
+	/* Overdue sides with nothing left to do but end. */
+	int64 peer_ended;
+	int64 failed;
+	int64 unread_ends; /* those of peer_ended whose EndDialog is still queued */
+} ServiceCensus;
+
+typedef struct HeldCensus
+{
+	int64 messages;
+	int64 dialogs;
+	int64 first_dialog; /* the id of the oldest of those sides */
+} HeldCensus;
+
+/* The sides of one service that talk to one far service on one contract. */
+typedef struct Traffic
+{
+	const ServiceCensus *from;
+	int32				 contract;
+	char				*far_service;
+	int64				 initiated;
+	HeldCensus			 waiting;
+	HeldCensus			 doomed; /* on dialogs that can send no more */
+} Traffic;
+
+typedef struct Census
+{
+	TimestampTz now;
+	TimestampTz overdue; /* what has waited since before this is a fault */
+	List	   *queues;
+	List	   *services;
+	List	   *traffic;
+} Census;
+
+/* The peer is NULL if there is none.  Returns false to end the visit. */
+typedef bool (*SideVisitor)(const Endpoint *self, const Endpoint *peer, void *arg);
+
+/* census.c */
+extern List *census_of_queues(void);
+extern void	 census_take(Census *census, int64 patience);
+extern bool	 may_watch_queue(const Queue *queue);
+
+/* sides.c */
+extern void sides_visit(Snapshot snapshot, SideVisitor visit, void *arg);
+
+#endif

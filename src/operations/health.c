@@ -1,0 +1,90 @@
+/*
+ * health.c
+ *	  Runs the checks, and gathers their findings.
+ */
+#include "postgres.h"
+
+#include "commands/dbcommands.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "operations/health.h"
+
+void
+health_report(Health *health, Severity severity, const char *code, Subject subject,
+			  const char *problem, const char *remedy)
+{
+	Finding *finding = palloc(sizeof(Finding));
+
+	*finding = (Finding){severity, code, subject, problem, remedy};
+	health->findings = lappend(health->findings, finding);
+}
+
+/* In the largest unit that gives at least two. */
+char *
+health_duration(int64 microseconds)
+{
+	int64 length = Max(microseconds, 0);
+
+	if (length >= 2 * USECS_PER_DAY)
+		return psprintf("%lld days", (long long) (length / USECS_PER_DAY));
+	if (length >= 2 * USECS_PER_HOUR)
+		return psprintf("%lld hours", (long long) (length / USECS_PER_HOUR));
+	if (length >= 2 * USECS_PER_MINUTE)
+		return psprintf("%lld minutes", (long long) (length / USECS_PER_MINUTE));
+	return psprintf("%lld second%s", COUNTED(length / USECS_PER_SEC));
+}
+
+/* A remedy that calls one of the extension's functions.  The comment may be NULL. */
+char *
+health_call(const Health *health, const char *comment, const char *function,
+			const char *arguments)
+{
+	return psprintf("%sSELECT %s.%s(%s);", comment ? psprintf("-- %s\n", comment) : "",
+					health->schema, function, arguments);
+}
+
+Subject
+health_database(void)
+{
+	return (Subject){SUBJECT_DATABASE, get_database_name(MyDatabaseId)};
+}
+
+static int
+compare_findings(const ListCell *a, const ListCell *b)
+{
+	const Finding *first = lfirst(a);
+	const Finding *second = lfirst(b);
+	int			   order = (int) first->severity - (int) second->severity;
+
+	if (order == 0)
+		order = strcmp(first->code, second->code);
+	if (order == 0)
+		order = strcmp(first->subject.name, second->subject.name);
+	return order != 0 ? order : strcmp(first->problem, second->problem);
+}
+
+/* Fills in the census and the findings, which it puts worst first. */
+void
+health_check(Health *health)
+{
+	ListCell *cell;
+
+	/* All that reads a view comes first, as the census points to definitions. */
+	check_snapshots(health);
+	health->last_errors =
+		query_rows("SELECT DISTINCT ON (queue) queue::oid, description FROM broker.errors "
+				   "WHERE queue IS NOT NULL ORDER BY queue, logged_at DESC",
+				   NULL);
+
+	definitions_begin();
+	census_take(&health->census, health->patience);
+	check_database(health);
+	foreach(cell, health->census.queues)
+		check_queue(health, lfirst(cell));
+	foreach(cell, health->census.services)
+		check_service(health, lfirst(cell));
+	foreach(cell, health->census.traffic)
+		check_traffic(health, lfirst(cell));
+	list_sort(health->findings, compare_findings);
+}

@@ -1,0 +1,163 @@
+/*
+ * health_queues.c
+ *	  Faults of one queue.
+ *
+ * A backlog is reported only if no other finding explains it.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "activation/activation.h"
+#include "operations/health.h"
+
+char *
+queue_literal(const Queue *queue)
+{
+	return quote_literal_cstr(queue_label(queue));
+}
+
+Subject
+queue_subject(const Queue *queue)
+{
+	return (Subject){SUBJECT_QUEUE, queue_label(queue)};
+}
+
+char *
+remedy_alter_queue(const Health *health, const char *comment, const Queue *queue,
+				   const char *options)
+{
+	return health_call(health, comment, "broker_alter_queue",
+					   psprintf("%s, %s", queue_literal(queue), options));
+}
+
+/* For a queue that is off or has lost its view. */
+char *
+remedy_for_closed_queue(const Health *health, const Queue *queue)
+{
+	int64 culprit;
+
+	if (!OidIsValid(queue->relation))
+		return psprintf("CREATE SCHEMA IF NOT EXISTS %s;\n%s",
+						quote_identifier(queue->schema),
+						health_call(health, NULL, "broker_create_queue",
+									queue_literal(queue)));
+
+	(void) queue_disabled_reason(queue, &culprit);
+	if (culprit == 0 || !may_watch_queue(queue))
+		return remedy_alter_queue(health, NULL, queue, "status => true");
+	return health_call(health,
+					   "Correct the cause first, or drop the message with broker_discard().",
+					   "broker_retry",
+					   psprintf("%s, %lld", queue_literal(queue), (long long) culprit));
+}
+
+/* Returns false if the queue is open. */
+static bool
+check_closed(Health *health, const QueueCensus *counts)
+{
+	const Queue *queue = counts->queue;
+	int64		 culprit;
+	const char	*reason = queue_disabled_reason(queue, &culprit);
+	const char	*code = "queue_disabled";
+	const char	*problem = "The queue has been switched off.";
+
+	if (!OidIsValid(queue->relation))
+	{
+		code = "queue_view_missing";
+		problem = "The queue's view is missing, as after a restore without its schema.";
+	}
+	else if (queue_is_on(queue))
+		return false;
+	else if (culprit != 0 && reason != NULL)
+	{
+		code = "poison_message";
+		problem = psprintf("The queue is off, because the %s.", reason);
+	}
+	health_report(health, SEVERITY_ERROR, code, queue_subject(queue),
+				  psprintf("%s  It has %lld message%s waiting.", problem,
+						   COUNTED(counts->ready)),
+				  remedy_for_closed_queue(health, queue));
+	return true;
+}
+
+static void
+check_dead_letters(Health *health, const QueueCensus *counts)
+{
+	const Queue *queue = counts->queue;
+	const char	*error = "unknown";
+	Message		 newest;
+	RowScan		 scan;
+
+	if (counts->parked == 0)
+		return;
+	lane_scan_begin(&scan, queue->base.id, LANE_PARKED, GetActiveSnapshot());
+	if (scan_next(&scan, BackwardScanDirection))
+	{
+		message_decode(&scan, &newest);
+		if (newest.last_error != NULL)
+			error = text_to_cstring(newest.last_error);
+	}
+	scan_end(&scan);
+
+	health_report(health, SEVERITY_WARNING, "dead_letters", queue_subject(queue),
+				  psprintf("The queue has %lld dead letter%s, with %lld message%s waiting "
+						   "behind.  The newest failed with: %s",
+						   COUNTED(counts->parked), COUNTED(counts->behind), error),
+				  health_call(health,
+							  "Correct the cause first.  broker.dead_letters lists them, and "
+							  "broker_discard() drops one.",
+							  "broker_retry", queue_literal(queue)));
+}
+
+static char *
+remedy_for_backlog(const Health *health, const Queue *queue)
+{
+	int readers = queue->shared->readers;
+
+	if (!queue->activation)
+		return remedy_alter_queue(health,
+								  "Start the program that reads this queue, or:", queue,
+								  "activation_procedure => :'routine'");
+	if (readers >= queue->max_readers && readers < BROKER_MAX_READERS)
+		return remedy_alter_queue(health, "Every reader is busy.", queue,
+								  psprintf("max_readers => %d",
+										   Min(2 * readers, BROKER_MAX_READERS)));
+	return psprintf("-- A group has one reader at a time.  These sessions use the queue:\n"
+					"SELECT pid, xact_start, state, wait_event, query FROM pg_stat_activity "
+					"WHERE datname = current_database() AND pid IN "
+					"(SELECT pid FROM pg_locks WHERE relation = %s::regclass);",
+					queue_literal(queue));
+}
+
+static void
+check_backlog(Health *health, const QueueCensus *counts)
+{
+	const Queue		  *queue = counts->queue;
+	const SharedQueue *shared = queue->shared;
+
+	if (counts->oldest_work > health->census.overdue)
+		return;
+
+	/* Nothing records when a delayed message fell due.  It may have been just now. */
+	if (counts->oldest_work_was_aside &&
+		shared->readers + shared->takers + (shared->wanted_since != 0) > 0)
+		return;
+	health_report(health, SEVERITY_WARNING, "backlog", queue_subject(queue),
+				  psprintf("The queue has %lld message%s waiting, the oldest for %s.",
+						   COUNTED(counts->work),
+						   health_duration(health->census.now - counts->oldest_work)),
+				  remedy_for_backlog(health, queue));
+}
+
+void
+check_queue(Health *health, const QueueCensus *counts)
+{
+	bool explained = check_closed(health, counts);
+
+	explained |= check_activation(health, counts);
+	if (!explained)
+		check_backlog(health, counts);
+	check_dead_letters(health, counts);
+}

@@ -1,0 +1,75 @@
+/*
+ * sides.c
+ *	  Visits every open side of a dialog, together with its peer.
+ *
+ * The two sides have consecutive ids, so one pass over the index finds both,
+ * and a side's state costs no further look-up.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "operations/census.h"
+
+static bool
+visit_pair(const Endpoint *sides, int count, SideVisitor visit, void *arg)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (!phase_is_closed(sides[i].phase) &&
+			!visit(&sides[i], count == 2 ? &sides[1 - i] : NULL, arg))
+			return false;
+	}
+	return true;
+}
+
+/* Oldest first.  The visitor runs in memory that does not outlast the dialog's turn. */
+void
+sides_visit(Snapshot snapshot, SideVisitor visit, void *arg)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch[2];
+	int			  turn = 0;
+	Endpoint	  sides[2];
+	int			  count = 0;
+	bool		  more = true;
+	RowScan		  scan;
+
+	/* A row is read before the last dialog's turn is known to be over. */
+	for (int i = 0; i < lengthof(scratch); i++)
+		scratch[i] =
+			AllocSetContextCreate(caller, "broker sides", ALLOCSET_DEFAULT_SIZES);
+
+	scan_begin(&scan, INDEX_ENDPOINT, snapshot);
+	while (more && scan_next(&scan, ForwardScanDirection))
+	{
+		Endpoint next;
+
+		MemoryContextSwitchTo(scratch[1 - turn]);
+		endpoint_of_scan(&scan, &next);
+		MemoryContextSwitchTo(scratch[turn]);
+		if (count == 1 && next.id == id_of_peer(sides[0].id))
+		{
+			sides[1] = next;
+			more = visit_pair(sides, 2, visit, arg);
+			count = 0;
+		}
+		else
+		{
+			more = visit_pair(sides, count, visit, arg);
+			sides[0] = next;
+			count = 1;
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch[turn]);
+		turn = 1 - turn;
+	}
+	scan_end(&scan);
+
+	MemoryContextSwitchTo(scratch[turn]);
+	if (more)
+		(void) visit_pair(sides, count, visit, arg);
+	MemoryContextSwitchTo(caller);
+	for (int i = 0; i < lengthof(scratch); i++)
+		MemoryContextDelete(scratch[i]);
+}

@@ -1,0 +1,199 @@
+# Causes each fault of a queue or a dialog that broker_health() knows, sees it named, applies
+# the remedy as it is given, and sees it go.
+
+use strict;
+use warnings;
+
+use BrokerFixtures;
+use BrokerHealth;
+use BrokerTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = new_node('main', preload => 1);
+
+sub run { return query($node, $_[0]) }
+
+sub is_handled
+{
+	my ($body) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return eventually_is($node, "SELECT count(*) FROM handled WHERE body = '$body'",
+		1, "\"$body\" is then handled");
+}
+
+sub is_delivered
+{
+	my ($body) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	is( run(q{
+			SELECT message_text FROM broker_receive('target_queue', wait => '1 min');
+			SELECT FROM broker_cleanup_conversations(states => NULL, force => true)}),
+		$body, "\"$body\" is then delivered");
+	return;
+}
+
+is(run(q{SELECT * FROM broker_health('0')}),
+	'', 'a new database has no finding');
+create_services($node);
+create_jobs($node);
+run(q{
+	SELECT broker_enqueue('jobs', 'later', delay => '1 day');
+	SELECT broker_send(broker_begin_dialog('initiator', 'target'), 'fresh');
+	SELECT broker_end_conversation(conversation_handle) FROM broker_receive('target_queue');
+});
+is(run('SELECT * FROM broker_health()'), '', 'nor has one whose work is recent or not yet due');
+
+# Dialogs that nobody ends.
+
+is_named($node, 'warning', 'half_ended', 'initiator', '1 dialog .* 1 ended by the far side');
+is_cured($node, 'warning', 'unread_end_dialog', 'initiator', 'initiator_queue has 1 EndDialog');
+run(q{
+	SELECT broker_send(broker_begin_dialog('initiator', 'target')) FROM generate_series(1, 5);
+	SELECT broker_end_conversation(conversation_handle) FROM broker_receive('target_queue', 3, max_groups => 3);
+	SELECT broker_end_conversation(conversation_handle, 7, 'no') FROM broker_receive('target_queue');
+	SELECT FROM broker_receive('initiator_queue', 4, max_groups => 4);
+	SELECT conversation_handle AS last FROM broker_receive('target_queue') \gset
+	SELECT broker_send(:'last', 'unread'), broker_end_conversation(:'last');
+});
+is_cured($node, 'warning', 'half_ended', 'initiator',
+	'4 dialogs .* 3 ended by the far side, and 1 with an error');
+is(run(q{SELECT message_text FROM broker_receive('initiator_queue')}),
+	'unread', 'a dialog with an unread reply is no leak, and is left alone');
+run('SELECT broker_cleanup_conversations()');
+
+# Held messages.
+
+run(q{SELECT broker_disable(), broker_send(broker_begin_dialog('initiator', 'target'), 'disabled')});
+is_named($node, 'error', 'broker_disabled', 'postgres', 'is disabled');
+is_cured($node, 'error', 'held_broker_disabled', 'initiator', '1 message on 1 dialog to "target".*9791');
+is_delivered('disabled');
+run('SELECT broker_disable()');
+is_cured($node, 'error', 'broker_disabled', 'postgres', 'is disabled');
+
+run(q{SELECT broker_send(broker_begin_dialog('initiator', '[Target]'), 'misspelt')});
+is_cured($node, 'error', 'held_no_service', 'initiator', 'Perhaps "target" was meant');
+is_delivered('misspelt');
+
+run(q{SELECT broker_send(broker_begin_dialog('initiator', E'it''s\n\\\\ :queue'), 'odd')});
+is_cured($node, 'error', 'held_no_service', 'initiator', 'does not exist',
+	with => { queue => 'target_queue' });
+is_delivered('odd');
+
+run(q{
+	SELECT broker_alter_queue('target_queue', status => false);
+	SELECT broker_send(broker_begin_dialog('initiator', 'target'), 'off')});
+is_cured($node, 'error', 'held_queue_off', 'initiator', 'target_queue is disabled');
+is_delivered('off');
+
+run(q{SELECT broker_send_batch(broker_begin_dialog('initiator', 'target', lifetime => '1 s',
+		broker_instance => gen_random_uuid()::text), '{a,b}')});
+is_cured($node, 'warning', 'held_dialog_over', 'initiator', '2 messages on 1 dialog .* expired');
+
+# Queues.
+
+run(q{SELECT broker_alter_queue('jobs', status => false), broker_enqueue('jobs', 'switched off')});
+is_cured($node, 'error', 'queue_disabled', 'public.jobs', 'switched off.*1 message waiting');
+is_handled('switched off');
+
+my $mend = 'ALTER TABLE handled DROP CONSTRAINT picky';
+my $break = 'ALTER TABLE handled ADD CONSTRAINT picky CHECK (false) NOT VALID';
+
+run(qq{$break; SELECT broker_enqueue('jobs', 'poison')});
+is_cured($node, 'error', 'poison_message', 'public.jobs', 'failed 5 times: .*"picky"', first => $mend);
+is_handled('poison');
+
+run(qq{$break;
+	SELECT broker_alter_queue('jobs', on_poison => 'dead_letter');
+	SELECT broker_enqueue_batch('jobs', '{dead,behind}', key => 'k')});
+is_cured($node, 'warning', 'dead_letters', 'public.jobs',
+	'1 dead letter, with 1 message waiting behind.*"picky"', first => $mend);
+is_handled('behind');
+
+run(q{SELECT broker_enqueue(broker_create_queue('"Nobody''s"'), 'unattended')});
+is_cured($node, 'warning', 'backlog', q{public."Nobody's"}, '1 message waiting',
+	with => { routine => 'handle' });
+is_handled('unattended');
+
+run(q{
+	CREATE FUNCTION dawdle(m broker.message) RETURNS void LANGUAGE sql AS $$
+		SELECT pg_advisory_xact_lock(1) WHERE m.message_text = 'slow';
+		SELECT public.handle(m) $$;
+	SELECT broker_create_queue('narrow', activation_procedure => 'dawdle')});
+my $gate = $node->background_psql('postgres');
+$gate->query_safe('SELECT pg_advisory_lock(1)');
+run(q{SELECT broker_enqueue_batch('narrow', '{slow,quick}')});
+poll_until($node, count_workers('reader', q{wait_event = 'advisory'}), 1);
+run(is_named($node, 'warning', 'backlog', 'public.narrow', '2 messages waiting'));
+is_handled('quick');
+poll_until($node, q{SELECT readers FROM broker.queue_stats WHERE name = 'public.narrow'}, 2);
+$gate->quit;
+is_handled('slow');
+
+# Activation.
+
+run(q{SELECT broker_alter_queue('jobs', activation_status => false), broker_enqueue('jobs', 'idle')});
+is_cured($node, 'warning', 'activation_off', 'public.jobs', 'Activation is off');
+is_handled('idle');
+run(q{SELECT broker_alter_queue('jobs', max_readers => 0); SELECT broker_enqueue('jobs', 'none')});
+is_cured($node, 'warning', 'activation_off', 'public.jobs', 'max_readers is 0');
+is_handled('none');
+
+run(q{
+	SELECT broker_drop_queue('"Nobody''s"'), broker_drop_queue('narrow');
+	ALTER FUNCTION handle RENAME TO renamed;
+	SELECT broker_enqueue('jobs', 'orphan')});
+is_cured($node, 'error', 'activation_routine_missing', 'public.jobs', 'public.handle does not exist',
+	with => { routine => 'renamed' });
+is_handled('orphan');
+
+run(q{
+	CREATE ROLE leaver LOGIN;
+	CREATE ROLE worker LOGIN;
+	SELECT broker_alter_queue('jobs', execute_as => 'leaver');
+	DROP ROLE leaver;
+	GRANT ALL ON handled, handled_id_seq TO worker;
+	SELECT broker_enqueue('jobs', 'nameless')});
+is_cured($node, 'error', 'activation_role', 'public.jobs', '"leaver" does not exist',
+	with => { role => 'worker' });
+is_handled('nameless');
+
+run(q{REVOKE EXECUTE ON FUNCTION renamed FROM PUBLIC; SELECT broker_enqueue('jobs', 'denied')});
+is_cured($node, 'error', 'activation_failing', 'public.jobs', 'permission denied for routine renamed',
+	first => 'GRANT EXECUTE ON FUNCTION renamed TO worker');
+is_handled('denied');
+
+run(q{
+	CREATE PROCEDURE lazy() LANGUAGE sql AS 'SELECT 1';
+	SELECT broker_enqueue(broker_create_queue('stuck', activation_procedure => 'lazy'), 'stalled')});
+is_cured(
+	$node, 'error', 'activation_stalled', 'public.stuck', 'returned without receiving',
+	first => q{CREATE OR REPLACE PROCEDURE lazy() LANGUAGE sql
+		AS $$ INSERT INTO handled (body) SELECT message_text FROM broker_receive('stuck') $$});
+is_handled('stalled');
+
+is_well($node, 'all is well again');
+
+# Who sees what.
+
+run(q{
+	CREATE ROLE stranger;
+	CREATE ROLE watcher IN ROLE pg_monitor;
+	SELECT broker_alter_queue('stuck', status => false);
+	SELECT broker_send(broker_begin_dialog('initiator', 'nowhere'), 'secret')});
+my $codes = 'SELECT code FROM public.broker_health()';
+is(run("SET ROLE stranger; $codes"), '', 'a stranger sees no fault of a queue or a service');
+is(run("SET ROLE watcher; $codes"), "held_no_service\nqueue_disabled", 'pg_monitor sees all');
+is( run(qq{
+		CREATE TEMP TABLE pg_stat_activity ();
+		CREATE FUNCTION public.format(text, integer) RETURNS text LANGUAGE sql AS 'SELECT (1 / 0)::text';
+		SET search_path = pg_temp, public, pg_catalog;
+		BEGIN READ ONLY; $codes; SHOW search_path}),
+	"held_no_service\nqueue_disabled\npg_temp, public, pg_catalog",
+	'it only reads, and neither uses nor changes search_path');
+like(error_of($node, 'SELECT broker_health(NULL)'), qr/22004: older_than/, 'NULL is refused');
+like(error_of($node, q{SELECT broker_health('-1 s')}), qr/22023: older_than/, 'so is a negative age');
+
+done_testing();
