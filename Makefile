@@ -1,8 +1,8 @@
 PG_CONFIG ?= pg_config
 
 # These goals fetch what they need. Only test-packages touches the system's PostgreSQL.
-DEVELOPER_GOALS = demo demo-cluster psql test test-versions test-packages torture fuzz \
-	sanitize valgrind coverage bench bench-quick lint format deb dist
+DEVELOPER_GOALS = demo demo-cluster psql test test-integration test-versions test-packages \
+	torture fuzz sanitize valgrind coverage bench bench-quick lint format deb dist
 
 # They must work before PGXS is installed, so only the other goals read it.
 ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
@@ -68,6 +68,9 @@ psql:
 
 test:
 	@set -f; scripts/sandbox -p libipc-run-perl -p pgbouncer scripts/run-tests $(TESTS)
+
+test-integration:
+	@scripts/test-integration $(TESTS)
 
 test-versions:
 	@scripts/test-versions

@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+# Installs what the programs of examples/clients/ need.
+
+. scripts/lib/packages.sh
+
+# need_clients [MORE_PACKAGES...]
+#
+# Debian's node-pg cannot be installed beside another vendor's Node.js, so npm fetches it.
+need_clients() {
+	local modules=examples/clients/node_modules
+
+	have javac || set -- default-jdk-headless "$@"
+	have npm || set -- npm "$@"
+	need_packages libpostgresql-jdbc-java python3-psycopg "$@"
+	[[ $modules -nt examples/clients/package-lock.json ]] ||
+		npm ci --prefix examples/clients --silent --ignore-scripts --no-audit --no-fund
+}
