@@ -2,7 +2,7 @@
 \i :srcdir/sql/support/setup.sql
 
 SELECT broker_send(broker_begin_dialog('client', 'server'), 'waiting');
-SELECT broker_send(broker_begin_dialog('client', E'"];\n<b>&amp;|`#35; \\N é'), 'held');
+SELECT broker_send(broker_begin_dialog('client', E'"];\n<b>&amp;|`#35; \\N é direction TB'), 'held');
 SELECT broker_create_queue('jobs', status => false);
 SELECT FROM broker_enqueue('jobs', delay => '1 day');
 

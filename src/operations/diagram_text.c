@@ -45,8 +45,13 @@ static const Dialect mermaid = {"<br/>", "#", " .,_-/!"};
 static const Dialect dot = {"\\n", "&#", " .,_-/!:()[]{}'#%*+=?@$;"};
 
 static bool
-is_plain(const Dialect *dialect, unsigned char c)
+is_plain(const Dialect *dialect, const char *rest)
 {
+	unsigned char c = *rest;
+
+	/* Mermaid finds this keyword even between quotes. */
+	if (dialect == &mermaid && strncmp(rest, "direction", strlen("direction")) == 0)
+		return false;
 	return IS_HIGHBIT_SET(c) || isalnum(c) || strchr(dialect->plain, c) != NULL;
 }
 
@@ -62,7 +67,7 @@ append_label(StringInfo out, const Dialect *dialect, List *label)
 			appendStringInfoString(out, dialect->line_break);
 		for (const char *c = lfirst(cell); *c != '\0'; c++)
 		{
-			if (is_plain(dialect, *c))
+			if (is_plain(dialect, c))
 				appendStringInfoChar(out, *c);
 			else if (iscntrl((unsigned char) *c))
 				appendStringInfoChar(out, '?');
@@ -90,6 +95,8 @@ diagram_as_mermaid(const Diagram *diagram)
 		appendStringInfo(out, "  n%d%s", box->number, shapes[box->shape].mermaid_open);
 		append_label(out, &mermaid, box->label);
 		appendStringInfo(out, "%s\n", shapes[box->shape].mermaid_close);
+		if (box->shape == SHAPE_ELSEWHERE)
+			appendStringInfo(out, "  style n%d stroke-dasharray:4\n", box->number);
 		if (box->fault != SEVERITY_INFO)
 			appendStringInfo(out, "  style n%d fill:%s,color:#000000\n", box->number,
 							 fills[box->fault]);
@@ -108,7 +115,7 @@ diagram_as_mermaid(const Diagram *diagram)
 		}
 		appendStringInfo(out, " n%d\n", arrow->to->number);
 		if (arrow->is_held)
-			appendStringInfo(out, "  linkStyle %d stroke:%s;\n",
+			appendStringInfo(out, "  linkStyle %d stroke:%s\n",
 							 foreach_current_index(cell), HELD_COLOR);
 	}
 	return out->data;
