@@ -1,0 +1,111 @@
+\getenv srcdir PG_ABS_SRCDIR
+\i :srcdir/sql/support/setup.sql
+\i :srcdir/sql/support/tsql.sql
+
+-- What surrounds the DDL.
+SELECT run($$/****** Object: /* nested */ CREATE QUEUE no ******/
+use [Farm]
+go  -- a comment
+GO
+SET ANSI_NULLS, QUOTED_IDENTIFIER ON SET TRANSACTION ISOLATION LEVEL READ COMMITTED
+PRINT N'It''s ' + CAST(@@SPID AS varchar(9)) + '; CREATE QUEUE no' RAISERROR ('hello', 0, 1) WITH NOWAIT
+BEGIN TRY BEGIN TRAN t create queue a;; COMMIT TRAN t END TRY BEGIN CATCH ROLLBACK CREATE QUEUE no END CATCH
+GO 3
+CREATE QUEUE [b
+GO
+]$$);
+
+-- Guards.  There are a service "client" and its queue, and a table "dialogs".
+SELECT left(applied(format('IF %s CREATE QUEUE yes ELSE BEGIN CREATE QUEUE no; END', guard)), 16), guard
+FROM unnest(ARRAY[
+    $$EXISTS (SELECT * FROM sys.services WHERE name = N'client')$$,
+    $$EXISTS (SELECT 1 FROM sys.services s WITH (NOLOCK) WHERE s.[name] = 'Client')$$,
+    $$(NOT EXISTS (SELECT TOP 1 name FROM [sys].[service_contracts] WHERE (name = 'DEFAULT')))$$,
+    $$EXISTS (SELECT * FROM sys.service_message_types WHERE name = 'x') OR NOT (DB_ID('Farm') IS NULL) AND 'a' = 'A'$$,
+    $$EXISTS (SELECT * FROM sys.service_queues WHERE name = 'CLIENT' AND is_receive_enabled = 1)$$,
+    $$EXISTS (SELECT * FROM sys.service_queues WHERE name = 'client' AND schema_id = SCHEMA_ID('public'))$$,
+    $$EXISTS (SELECT * FROM sys.service_queues q JOIN sys.schemas s ON s.schema_id = q.schema_id WHERE q.name = 'client' AND s.name = 'dbo')$$,
+    $$EXISTS (SELECT * FROM sys.objects WHERE object_id = OBJECT_ID(N'[dbo].[Client]') AND type IN (N'SQ'))$$,
+    $$EXISTS (SELECT * FROM sysobjects WHERE name = 'dialogs' AND xtype = 'SQ')$$,
+    $$EXISTS (SELECT * FROM sys.xml_schema_collections c, sys.schemas s WHERE c.schema_id = s.schema_id AND (quotename(s.name) + '.' + quotename(c.name)) = N'[dbo].[x]')$$,
+    $$OBJECT_ID('Dialogs') IS NOT NULL$$, $$OBJECT_ID('dialogs', 'SQ') IS NOT NULL$$, $$OBJECT_ID(N'dbo.Forget', N'P') IS NULL$$,
+    $$SCHEMA_ID('Test') IS NOT NULL$$, $$USER_ID('nobody here') IS NULL$$,
+    $$(SELECT is_broker_enabled FROM sys.databases WHERE name = DB_NAME()) = 0$$,
+    $$EXISTS (SELECT * FROM master.sys.databases WHERE database_id = DB_ID() AND is_broker_enabled = 1)$$,
+    $$(SELECT COUNT(*) FROM sys.conversation_priorities WHERE name = 'p') = 0$$,
+    $$EXISTS (SELECT COUNT(*) FROM sys.services WHERE name = 'x')$$,
+    $$EXISTS (SELECT * FROM sys.services WHERE name = 'x' OR name = 'client')$$,
+    $$EXISTS (SELECT * FROM sys.services WHERE name LIKE 'c%')$$,
+    $$EXISTS (SELECT * FROM dbo.services WHERE name = 'client')$$,
+    $$@@ERROR = 0$$]) guard;
+
+-- A guard sees what the script has done.  One that is not understood matters only if it guards DDL.
+SELECT run($$IF OBJECT_ID('c') IS NULL CREATE QUEUE c; ELSE DROP QUEUE c
+IF OBJECT_ID('c') IS NULL CREATE QUEUE c ELSE IF OBJECT_ID('d') IS NULL DROP QUEUE c
+IF @@ERROR <> 0 PRINT 'oops'
+IF @@ERROR <> 0 BEGIN DROP QUEUE a END
+IF OBJECT_ID('a') IS NOT NULL RETURN
+CREATE QUEUE a
+GO
+DROP QUEUE a$$, true);
+
+-- Other T-SQL is an error, or is passed over whole.
+SELECT * FROM broker_exec(E'CREATE QUEUE d\n  CREATE TABLE dbo.Cows (name sysname)');
+SELECT run($$CREATE OR ALTER PROCEDURE dbo.Setup AS
+    CREATE QUEUE no; BEGIN DROP QUEUE client END; PRINT '
+GO
+'   CREATE QUEUE no
+GO
+CREATE LOGIN Farmer WITH PASSWORD = 'secret' CREATE CERTIFICATE c FROM FILE = 'c.cer' CREATE QUEUE d
+GRANT CREATE QUEUE, CREATE SERVICE TO Farmer WITH GRANT OPTION DENY RECEIVE ON d TO Farmer
+INSERT Cows SELECT CASE WHEN 1 = 1 THEN 'a' ELSE 'b' END UNION ALL SELECT 'c' INSERT Cows VALUES ('d') SELECT 1
+UPDATE Cows SET name = 'e' ALTER TABLE Cows DROP COLUMN name ALTER TABLE Cows ADD FOREIGN KEY (a) REFERENCES b ON DELETE SET NULL
+DROP TABLE IF EXISTS Cows IF EXISTS (SELECT * FROM sys.services WHERE name = 'x') CREATE QUEUE no
+WHILE 1 = 1 BEGIN CREATE QUEUE no END
+BEGIN DIALOG @h FROM SERVICE a TO SERVICE 'b'; SEND ON CONVERSATION @h ('x'); END CONVERSATION @h
+CREATE ENDPOINT Mirror AS TCP (LISTENER_PORT = 5022) FOR DATABASE_MIRRORING (ROLE = ALL)
+SET NOEXEC ON; sp_configure 'x', 1 done: DROP QUEUE d$$, true);
+
+-- Variables and dynamic SQL, as far as their values are certain.
+SELECT run($$DECLARE @d sysname, @q nvarchar(9) = N'e', @n int = 1 SET @d = DB_NAME()
+EXEC ('ALTER DATABASE ' + QUOTENAME(@d) + ' SET ENABLE_BROKER')
+EXECUTE sp_executesql @statement = N'CREATE QUEUE f EXEC (''DROP QUEUE f'')'
+EXEC ('CREATE PROCEDURE p AS
+GO
+CREATE QUEUE no')
+IF OBJECT_ID('x') IS NULL BEGIN SET @d = 'g' EXEC ('CREATE QUEUE ' + @d) END
+EXEC ('DROP QUEUE ' + @d)
+SELECT @q = name FROM Cows EXEC ('DROP QUEUE ' + @q)$$, true);
+
+-- sqlcmd.
+SELECT run($$:setvar Kind "QUEUE"
+:on error exit
+-- :setvar Name no $(Missing)
+CREATE $(kind) [$(Name)_$(Number)] PRINT '$(Missing)'
+IF '$(Name)' <> 'H' CREATE QUEUE no
+:r more.sql$$, true, variables => '{"name": "h", "number": 1, "kind": "overridden"}');
+SELECT run('CREATE QUEUE [$(Name)]'), run('CREATE QUEUE q$(Name)'), run('$(Verb) QUEUE q');
+SELECT run('PRINT 1', variables => v::jsonb) FROM unnest(ARRAY['[]', '"a"', '{"a": null}', '{"a": {}}']) v;
+
+-- A script that sets up several databases.
+\set two 'CREATE QUEUE first USE master CREATE DATABASE North ALTER DATABASE North SET ENABLE_BROKER USE North CREATE QUEUE n USE [South] CREATE QUEUE s CREATE TABLE t (i int) USE NORTH DROP QUEUE n'
+SELECT applied(:'two', true);
+SELECT applied(:'two', true, database) FROM unnest('{north, South, West}'::text[]) database;
+SELECT run('USE South CREATE QUEUE s CREATE TABLE t (i int) USE North PRINT 1', database => 'North');
+SELECT applied('USE msdb CREATE QUEUE m'), applied('ALTER DATABASE a SET NEW_BROKER ALTER DATABASE b SET NEW_BROKER');
+SELECT applied($$USE North IF EXISTS (SELECT * FROM South.sys.services WHERE name = 'client') DROP SERVICE client$$);
+
+-- A translation keeps the guards, and lists what it leaves out.
+SELECT broker_translate($script$USE Farm
+IF NOT EXISTS (SELECT * FROM sys.services WHERE name = 'It''s $$ and $_$') AND OBJECT_ID('q') IS NULL
+BEGIN
+    CREATE QUEUE q WITH ACTIVATION (PROCEDURE_NAME = p, EXECUTE AS 'Worker') ON [PRIMARY]
+    GRANT CONNECT TO [Farm\Hand]
+END ELSE RETURN
+GO
+CREATE TABLE [a
+b] (i int)
+IF @x = 1 DROP QUEUE q
+GRANT SELECT, RECEIVE ON q TO public$script$);
+
+\i :teardown

@@ -1,0 +1,61 @@
+\getenv srcdir PG_ABS_SRCDIR
+\i :srcdir/sql/support/setup.sql
+\i :srcdir/sql/support/tsql.sql
+
+-- A mistake gives its place and what was expected, even with skip_unsupported.
+SELECT run(script, true) FROM unnest(ARRAY[
+    'CREATE QUEUE', 'CREATE QUEUE CREATE QUEUE q', 'CREATE QUEU q', 'CRAETE QUEUE q', 'CREATE MESSAGE m', 'ALTER CONTRACT c',
+    E'-- é\n/* é */ CREATE QUEUE é WITH STATUS = MAYBE', 'CREATE QUEUE q WITH STATUS ON', 'CREATE QUEUE q WITH STATUS = ON, STATUS = OFF',
+    'CREATE QUEUE q extra', 'CREATE QUEUE a.b.c.d', 'CREATE QUEUE []', 'CREATE QUEUE ' || repeat('q', 64),
+    'CREATE QUEUE q WITH ACTIVATION (MAX_QUEUE_READERS = 2, EXECUTE AS SELF)',
+    'ALTER QUEUE client WITH ACTIVATION (MAX_QUEUE_READERS = 99999999999)', 'ALTER QUEUE client WITH ACTIVATION (MAX_QUEUE_READERS = -1)',
+    'CREATE CONTRACT c (m SENT BY NOBODY)', 'CREATE CONTRACT c (m SENT BY ANY n SENT BY ANY)', 'CREATE SERVICE s ON client',
+    'CREATE MESSAGE TYPE m VALIDATION = XML', $$CREATE ROUTE r WITH SERVICE_NAME = 's'$$, 'GRANT SEND ON s TO public',
+    'ALTER DATABASE d SET ENABLE_BROKR', 'PRINT 1 CRAETE QUEUE q', 'IF', 'IF 1 = 1', 'BEGIN PRINT 1', 'END', 'ELSE PRINT 1',
+    E'BEGIN\nGO\nEND', E'SELECT (1\nGO\nCREATE QUEUE q', $$PRINT 'a$$, 'CREATE QUEUE [q', '/* /* */', $$EXEC ('CREATE QUEUE')$$]) script;
+SELECT try($$broker_exec('CREATE QUEUE a GO CREATE QUEUE b')$$, hint => true);
+SELECT try($$broker_exec('CREATE SERVICE s ON QUEUE <queue, sysname,>')$$, hint => true);
+SELECT * FROM broker_exec('-- line ends lost CREATE QUEUE a');
+SELECT try('broker_exec(NULL)'), try($$broker_exec('', NULL)$$), try('broker_translate(NULL::bytea)');
+
+-- However a file is saved, it means the same.
+SET client_min_messages = warning;
+SELECT $$-- “Café” costs 2 €
+CREATE XML SCHEMA COLLECTION x AS '<schema xmlns="http://www.w3.org/2001/XMLSchema">
+ <element name="é"/></schema>'
+GO
+CREATE SERVICE [Œuf€] ON QUEUE Crème
+$$ AS clean \gset
+SELECT broker_translate(:'clean');
+SELECT form, broker_translate(file) = broker_translate(:'clean') FROM (VALUES
+    ('UTF-8', utf8(:'clean')),
+    ('UTF-8 with a mark', utf8(chr(65279) || :'clean')),
+    ('UTF-16 LE', utf16(:'clean')),
+    ('UTF-16 BE', utf16(:'clean', true)),
+    ('UTF-16 LE without a mark', substr(utf16(:'clean'), 3)),
+    ('UTF-16 BE without a mark', substr(utf16(:'clean', true), 3)),
+    ('Windows-1252', convert_to(:'clean', 'WIN1252')),
+    ('CRLF', utf8(replace(:'clean', E'\n', E'\r\n'))),
+    ('CR', utf8(replace(:'clean', E'\n', E'\r'))),
+    ('no-break spaces', utf8(replace(:'clean', ' ', chr(160)))),
+    ('joined', utf8(replace(:'clean', E'GO\n', 'GO' || chr(65279)) || chr(26))),
+    ('joined, of two encodings', convert_to(E'-- é\n', 'WIN1252') || utf8(:'clean'))) v (form, file);
+RESET client_min_messages;
+SELECT broker_translate('CREATE QUEUE caf\351'::bytea);
+
+-- Where it might not, the message names the cause.
+SELECT try(format('broker_translate(%L::bytea)', file)) FROM unnest(ARRAY[
+    utf8('CREATE QUEUE [a' || chr(160) || 'b]'), utf8('PRINT ‘a’'), '\xfffe000050000000', '\xfffe500000d85000', '\xfffe500050',
+    utf8(E'PRINT 1\n') || utf16('PRINT 2')]) file;
+
+-- Limits.
+SELECT length(broker_translate('CREATE QUEUE q' || repeat(' ', 16 * 1024 * 1024 - 14)));
+SELECT run(repeat(' ', 16 * 1024 * 1024 + 1));
+SELECT applied(repeat('BEGIN ', 127) || 'CREATE QUEUE q' || repeat(' END', 127));
+SELECT run(start || repeat(nest, 100000)) FROM (VALUES
+    ('', 'BEGIN '), ('', 'IF 1 = 1 '), ('', 'BEGIN TRY '), ('', 'WHILE 1 = 1 '), ('IF ', '('), ('IF ', 'NOT '), ('SELECT ', '('),
+    ('PRINT ', 'CASE '), ('IF EXISTS (SELECT * FROM sys.services WHERE ', '(')) v (start, nest);
+SELECT run($$DECLARE @a varchar(max) = 'aaaaaaaa' $$ || repeat('SET @a = @a + @a ', 40));
+SELECT run(repeat('PRINT $(a) ', 17), variables => jsonb_build_object('a', repeat('1', 1024 * 1024)));
+
+\i :teardown

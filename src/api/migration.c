@@ -1,0 +1,159 @@
+/*
+ * migration.c
+ *	  SQL functions that run and translate T-SQL, and script the definitions.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "commands/dbcommands.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "api/args.h"
+#include "api/grants.h"
+#include "body/text.h"
+#include "compat.h"
+#include "tsql/output.h"
+
+static char *
+to_utf8(const char *string, int len)
+{
+	return text_to_cstring(body_from_text(cstring_to_text_with_len(string, len)));
+}
+
+static void
+report_bad_variables(void)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("variables must be an object of strings, numbers and booleans"),
+			 errhint("Write it as '{\"name\": \"value\"}'.")));
+}
+
+static NameMap *
+arg_variables(FunctionCallInfo fcinfo, int n)
+{
+	NameMap		  *variables = name_map_create();
+	Jsonb		  *object;
+	JsonbIterator *iterator;
+	JsonbValue	   item;
+
+	if (PG_ARGISNULL(n))
+		return variables;
+	object = PG_GETARG_JSONB_P(n);
+	if (!JB_ROOT_IS_OBJECT(object))
+		report_bad_variables();
+
+	iterator = JsonbIteratorInit(&object->root);
+	(void) JsonbIteratorNext(&iterator, &item, true);
+	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
+	{
+		char *name = to_utf8(item.val.string.val, item.val.string.len);
+		char *value = NULL;
+
+		(void) JsonbIteratorNext(&iterator, &item, true);
+		if (item.type == jbvString)
+			value = to_utf8(item.val.string.val, item.val.string.len);
+		else if (item.type == jbvNumeric || item.type == jbvBool)
+			value = JsonbToCString(NULL, &JsonbValueToJsonb(&item)->root, 0);
+		else
+			report_bad_variables();
+
+		/* In a SQL_ASCII database nothing has checked it, and the lexer needs UTF-8. */
+		value = tsql_decode(value, strlen(value));
+		name_map_put(variables, name, (int) strlen(name), value);
+	}
+	return variables;
+}
+
+static char *
+database_owner(void)
+{
+	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+	Oid		  owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for database %u", MyDatabaseId);
+	owner = ((Form_pg_database) GETSTRUCT(tuple))->datdba;
+	ReleaseSysCache(tuple);
+	return GetUserNameFromId(owner, false);
+}
+
+/* The script is the first argument.  The database is at n, and the variables follow. */
+static Script *
+arg_script(FunctionCallInfo fcinfo, Oid type, int n)
+{
+	bytea		 *source = DatumGetByteaPP(arg(fcinfo, 0));
+	char		 *name = get_database_name(MyDatabaseId);
+	char		 *utf8_name = to_utf8(name, (int) strlen(name));
+	ScriptOptions options = {.database = arg_optional_string(fcinfo, n),
+							 .variables = arg_variables(fcinfo, n + 1),
+							 .current_database =
+								 tsql_decode(utf8_name, strlen(utf8_name)),
+							 .database_owner = database_owner(),
+							 .has_dbo_role = OidIsValid(get_role_oid("dbo", true))};
+	Script		 *script;
+
+	if (type == TEXTOID)
+		source = body_from_text(source);
+	script = tsql_parse(VARDATA_ANY(source), VARSIZE_ANY_EXHDR(source), &options);
+	if (script->statements == NIL)
+		ereport(WARNING,
+				(errcode(ERRCODE_WARNING), errmsg("script has no statements"),
+				 errhint("If it has lost its line ends, a -- comment hides the rest.")));
+	return script;
+}
+
+static Oid
+own_schema(FunctionCallInfo fcinfo)
+{
+	return get_func_namespace(fcinfo->flinfo->fn_oid);
+}
+
+static Datum
+exec(FunctionCallInfo fcinfo, Oid type)
+{
+	bool		skip_unsupported = arg_bool(fcinfo, 1);
+	Script	   *script = arg_script(fcinfo, type, 2);
+	SendGrants	grants = {CurrentMemoryContext, name_map_create()};
+	SendGrants *outer = deferred_send_grants;
+
+	api_enter();
+	InitMaterializedSRF(fcinfo, 0);
+	deferred_send_grants = &grants;
+	PG_TRY();
+	{
+		tsql_run(script, own_schema(fcinfo), skip_unsupported,
+				 (ReturnSetInfo *) fcinfo->resultinfo);
+	}
+	PG_FINALLY();
+	{
+		deferred_send_grants = outer;
+	}
+	PG_END_TRY();
+	send_grants_warn(&grants);
+	return (Datum) 0;
+}
+
+API_VARIANT(broker_exec_text, exec, TEXTOID);
+API_VARIANT(broker_exec_bytea, exec, BYTEAOID);
+
+static Datum
+translate_script(FunctionCallInfo fcinfo, Oid type)
+{
+	return CStringGetTextDatum(
+		tsql_translate(arg_script(fcinfo, type, 1), own_schema(fcinfo)));
+}
+
+API_VARIANT(broker_translate_text, translate_script, TEXTOID);
+API_VARIANT(broker_translate_bytea, translate_script, BYTEAOID);
+
+API_FUNCTION(broker_script);
+Datum
+broker_script(PG_FUNCTION_ARGS)
+{
+	return CStringGetTextDatum(definitions_script(own_schema(fcinfo)));
+}

@@ -1,0 +1,93 @@
+/*
+ * conditions.c
+ *	  Parses the condition of an IF.
+ *
+ * The functions here return NULL on meeting what they do not understand, which
+ * matters only if the IF has something to apply.
+ */
+#include "postgres.h"
+
+#include "tsql/parser.h"
+
+static Condition *take_disjunction(Parser *p, int depth);
+
+/* As in IF '$(Stage)' = 'test'.  The usual collations ignore letter case. */
+static Condition *
+take_comparison(Parser *p, const char *left)
+{
+	Condition  *truth = make_condition(COND_TRUE, NIL);
+	Position	position = current(p)->position;
+	bool		equal = take(p, "=");
+	const char *right = equal || take(p, "<>") || take(p, "!=") ? take_value(p) : NULL;
+
+	if (right == NULL)
+		return NULL;
+	tsql_check_filled(left, (int) strlen(left), position);
+	tsql_check_filled(right, (int) strlen(right), position);
+	return (pg_strcasecmp(left, right) == 0) == equal ?
+			   truth :
+			   make_condition(COND_NOT, list_make1(truth));
+}
+
+static Condition *
+take_factor(Parser *p, int depth)
+{
+	Condition  *inner;
+	const char *value;
+
+	check_depth(p, depth);
+	if (take(p, "NOT"))
+	{
+		inner = take_factor(p, depth + 1);
+		return inner ? make_condition(COND_NOT, list_make1(inner)) : NULL;
+	}
+	if (!looking_at(p, "( SELECT") && take(p, "("))
+	{
+		inner = take_disjunction(p, depth + 1);
+		return take(p, ")") ? inner : NULL;
+	}
+	value = take_value(p);
+	return value ? take_comparison(p, value) : take_existence_test(p);
+}
+
+static Condition *
+take_series(Parser *p, int depth, ConditionKind kind)
+{
+	List *operands = NIL;
+
+	do
+	{
+		Condition *operand =
+			kind == COND_OR ? take_series(p, depth, COND_AND) : take_factor(p, depth);
+
+		if (operand == NULL)
+			return NULL;
+		operands = lappend(operands, operand);
+	} while (take(p, kind == COND_OR ? "OR" : "AND"));
+	return list_length(operands) == 1 ? linitial(operands) :
+										make_condition(kind, operands);
+}
+
+static Condition *
+take_disjunction(Parser *p, int depth)
+{
+	return take_series(p, depth, COND_OR);
+}
+
+/* Reads the whole condition, understood or not. */
+Condition *
+parse_condition(Parser *p)
+{
+	Lexer	   start = p->lexer;
+	Condition *condition;
+
+	if (at_statement_end(p))
+		syntax_error(p, "a condition");
+	condition = take_disjunction(p, 1);
+	if (condition != NULL && at_statement_end(p))
+		return condition;
+
+	p->lexer = start;
+	skip_condition(p);
+	return NULL;
+}

@@ -1,0 +1,228 @@
+/*
+ * definitions.c
+ *	  Parses CREATE, ALTER and DROP as far as the object's name.
+ */
+#include "postgres.h"
+
+#include "tsql/parser.h"
+
+typedef enum Naming
+{
+	NAMED_PLAINLY,
+	NAMED_IN_SCHEMA, /* in SQL Server only */
+	NAMED_AS_QUEUE,
+} Naming;
+
+typedef struct ObjectKind
+{
+	const char *phrase;
+	const char *function; /* what follows broker_create_ */
+	void (*parse)(Parser *p, Call *call, bool create);
+	bool	can_alter;
+	Subject subject;
+	Naming	naming;
+} ObjectKind;
+
+static const ObjectKind kinds[] = {
+	{"MESSAGE TYPE", "message_type", parse_message_type, true},
+	{"XML SCHEMA COLLECTION", "xml_schema_collection", parse_schema_collection, true,
+	 .naming = NAMED_IN_SCHEMA},
+	{"CONTRACT", "contract", parse_contract, false},
+	{"QUEUE", "queue", parse_queue, true, .naming = NAMED_AS_QUEUE},
+	{"SERVICE", "service", parse_service, true},
+	{"BROKER PRIORITY", "priority", parse_priority, true},
+	{"ROUTE", "route", parse_route, true, SUBJECT_ROUTE},
+	{"ENDPOINT", "endpoint", parse_endpoint, true, SUBJECT_SERVER},
+	{"REMOTE SERVICE BINDING", "remote_service_binding", parse_binding, true},
+	{"EVENT NOTIFICATION", "event_notification", parse_notification, false},
+};
+
+/* Starts the call, with the object's name as its first argument. */
+static Call *
+parse_name(Parser *p, const ObjectKind *kind, const char *verb)
+{
+	Call	   *call = add_call(p, psprintf("broker_%s_%s", verb, kind->function));
+	ObjectName *name;
+
+	if (kind->naming == NAMED_PLAINLY)
+	{
+		pass(call, NULL, ARG_TEXT, expect_name(p, "a name"));
+		return call;
+	}
+
+	name = expect_object_name(p, "a name");
+	if (name->database != NULL)
+		p->statement->database = note_database(p, name->database);
+	if (kind->naming == NAMED_IN_SCHEMA)
+		pass(call, NULL, ARG_TEXT, flat_name(name));
+	else
+		pass(call, NULL, strcmp(verb, "alter") == 0 ? ARG_QUEUE : ARG_NEW_QUEUE,
+			 fold_object_name(p, name));
+	return call;
+}
+
+static void
+parse_drop(Parser *p, const ObjectKind *kind)
+{
+	bool	  if_exists = take(p, "IF EXISTS");
+	bool	  has_scope = kind->parse == parse_notification;
+	List	 *scope = NIL;
+	ListCell *cell;
+
+	do
+		(void) parse_name(p, kind, "drop");
+	while (has_scope && take(p, ","));
+	set_label(p);
+	if (has_scope)
+		scope = parse_notification_scope(p);
+
+	foreach(cell, p->statement->calls)
+	{
+		Call *call = lfirst(cell);
+
+		if (if_exists)
+			pass_bool(call, "if_exists", true);
+		call->arguments = list_concat(call->arguments, scope);
+	}
+}
+
+static void
+parse_database_option(Parser *p)
+{
+	Token first = *current(p);
+
+	if (take(p, "ENABLE_BROKER"))
+		add_call(p, "broker_enable");
+	else if (take(p, "DISABLE_BROKER"))
+		add_call(p, "broker_disable");
+	else if (take(p, "NEW_BROKER"))
+		add_call(p, "broker_new_identity");
+	else if (take(p, "ERROR_BROKER_CONVERSATIONS"))
+		add_call(p, "broker_error_conversations");
+	else if (take(p, "HONOR_BROKER_PRIORITY"))
+		pass_bool(add_call(p, "broker_honor_priority"), NULL, expect_on_off(p));
+	else
+	{
+		/* No other option has that word, so this would be one of ours misspelt. */
+		if (first.kind != TOKEN_WORD || at_statement_end(p) ||
+			strstr(fold_name(token_value(&first)), "brok") != NULL)
+			syntax_error(p, "an option, such as ENABLE_BROKER");
+		do
+		{
+			advance(p);
+			skip_parentheses(p);
+		} while (!at_statement_end(p) && !token_in(current(p), ", WITH"));
+		ignore_clause(p, &first, "This database option has no meaning here.");
+	}
+}
+
+static void
+parse_alter_database(Parser *p)
+{
+	Token name = *current(p);
+	Token with;
+
+	p->statement->subject = SUBJECT_SWITCH;
+	if (!take(p, "CURRENT"))
+	{
+		char *database = note_database(p, expect_name(p, "the name of a database"));
+
+		if (pg_strcasecmp(token_value(&name), p->database_utf8) != 0)
+			p->statement->database = database;
+	}
+	if (!take(p, "SET"))
+	{
+		if (at_statement_end(p))
+			syntax_error(p, "SET");
+		p->statement->subject = SUBJECT_SERVER;
+		set_label(p);
+		if (take(p, "SCOPED CONFIGURATION"))
+			(void) take(p, "SET");
+		skip_unsupported(p, "It is not Service Broker DDL.");
+		return;
+	}
+
+	do
+		parse_database_option(p);
+	while (take(p, ","));
+	set_label(p);
+
+	if (p->statement->calls == NIL)
+		ignore_statement(p, ((Statement *) llast(p->output))->note);
+
+	with = *current(p);
+	if (!take(p, "WITH"))
+		return;
+	if (take(p, "ROLLBACK AFTER"))
+	{
+		(void) expect_integer(p);
+		(void) take(p, "SECONDS");
+	}
+	else if (!take(p, "NO_WAIT"))
+		expect(p, "ROLLBACK IMMEDIATE");
+	if (p->statement->calls != NIL)
+		ignore_clause(p, &with, "Other connections need not leave.");
+}
+
+/* For the script's queues.  A migration of the tables may have made it already. */
+static void
+parse_create_schema(Parser *p)
+{
+	Position position = current(p)->position;
+	char	*name = fold_name(expect_name(p, "the name of a schema"));
+	Call	*command = add_call(p, NULL);
+
+	pass(command, NULL, ARG_SQL, "CREATE SCHEMA IF NOT EXISTS");
+	pass(command, NULL, ARG_IDENTIFIER, simple_name(name, position));
+	set_label(p);
+	if (strcmp(name, "dbo") == 0)
+		ignore_statement(p, "It stands for the current schema.");
+	take_authorization(p);
+}
+
+/* Reads nothing and returns false if this is no definition of the broker's. */
+bool
+take_definition(Parser *p)
+{
+	Lexer start = p->lexer;
+	bool  create = token_is(current(p), "CREATE");
+
+	if (take(p, "ALTER DATABASE"))
+	{
+		parse_alter_database(p);
+		return true;
+	}
+	if (take(p, "CREATE SCHEMA"))
+	{
+		parse_create_schema(p);
+		return true;
+	}
+	if (!token_in(current(p), "CREATE ALTER DROP") ||
+		looking_at(p, "ALTER SERVICE MASTER KEY"))
+		return false;
+
+	advance(p);
+	for (const ObjectKind *kind = kinds; kind < kinds + lengthof(kinds); kind++)
+	{
+		if (!token_is(current(p), kind->phrase) || looking_at(p, "XML INDEX") ||
+			looking_at(p, "EVENT SESSION"))
+			continue;
+		if (token_is(&start.token, "ALTER") && !kind->can_alter)
+			syntax_error(p, "a kind of object that can be altered");
+		expect(p, kind->phrase);
+		p->statement->subject = kind->subject;
+		if (token_is(&start.token, "DROP"))
+			parse_drop(p, kind);
+		else
+		{
+			Call *call = parse_name(p, kind, create ? "create" : "alter");
+
+			set_label(p);
+			take_authorization(p);
+			kind->parse(p, call, create);
+		}
+		return true;
+	}
+	p->lexer = start;
+	return false;
+}

@@ -1,0 +1,227 @@
+/*
+ * definitions_script.c
+ *	  Writes a database's definitions as SQL that can be run again and again.
+ *
+ * It reads the public views as the current user, in one snapshot, so it shows
+ * nothing that they would not.  Each query returns the lines of one section.  In
+ * it, $1 is the start of a call: "SELECT schema.broker_".
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "store/definitions.h"
+#include "tsql/output.h"
+
+/* SQL for an argument that is left out when its value is null. */
+#define NAMED(name, value) "', " name " => ' || quote_literal(" value ")"
+#define NAMED_BARE(name, value) "', " name " => ' || (" value ")::text"
+#define CREATE(kind, name, arguments) \
+	"concat($1, 'create_" kind "(', quote_literal(" name "), " arguments \
+	", ', if_not_exists => true);')"
+#define QUEUE_NAME "format('%I.%I', q.schema_name, q.name)"
+#define SENT_BY(side, test) \
+	NAMED("sent_by_" side, \
+		  "(SELECT array_agg(t.name ORDER BY t.name) " \
+		  "FROM broker.service_contract_message_usages u " \
+		  "JOIN broker.service_message_types t USING (message_type_id) " \
+		  "WHERE u.service_contract_id = c.service_contract_id AND " test ")")
+#define EVENTS(view) \
+	NAMED("events", \
+		  "(SELECT array_agg(DISTINCT coalesce(event_group_type_desc, type_desc)) " \
+		  "FROM " view " e WHERE e.object_id = n.object_id)")
+#define NOTIFIED \
+	NAMED("to_service", "service_name") \
+	", " NAMED("broker_instance", \
+			   "CASE WHEN NOT is_current_database THEN broker_instance END")
+
+/* clang-format off */
+static const char *const before_activation[] = {
+	"SELECT DISTINCT format('CREATE SCHEMA IF NOT EXISTS %I;', schema_name) "
+	"FROM broker.service_queues WHERE schema_name <> 'public' AND queue IS NOT NULL ORDER BY 1",
+
+	"SELECT CASE n WHEN 1 THEN " CREATE("xml_schema_collection", "name", NAMED("xsd", "xsd"))
+	" ELSE format('%salter_xml_schema_collection(name, %L)\n"
+	"FROM broker.xml_schema_collections WHERE name = %L AND cardinality(sources) = %s;', "
+	"$1, xsd, name, n - 1) END "
+	"FROM broker.xml_schema_collections, unnest(sources) WITH ORDINALITY s (xsd, n) "
+	"ORDER BY name, n",
+
+	"SELECT " CREATE("message_type", "t.name",
+		NAMED("validation", "CASE WHEN c.name IS NOT NULL THEN 'valid_xml' "
+			  "WHEN validation = 'X' THEN 'well_formed_xml' WHEN validation = 'E' THEN 'empty' END") ", "
+		NAMED("schema_collection", "c.name"))
+	" FROM broker.service_message_types t "
+	"LEFT JOIN broker.xml_schema_collections c USING (xml_collection_id) "
+	"WHERE t.principal_id IS NOT NULL ORDER BY t.name",
+
+	"SELECT " CREATE("contract", "name",
+		SENT_BY("initiator", "NOT is_sent_by_target") ", "
+		SENT_BY("target", "NOT is_sent_by_initiator") ", "
+		SENT_BY("any", "is_sent_by_initiator AND is_sent_by_target"))
+	" FROM broker.service_contracts c WHERE principal_id IS NOT NULL ORDER BY name",
+
+	"SELECT concat_ws('\n', " CREATE("queue", QUEUE_NAME,
+		NAMED_BARE("status", "nullif(is_receive_enabled, true)") ", "
+		NAMED_BARE("retention", "nullif(is_retention_enabled, false)") ", "
+		NAMED("on_poison", "nullif(on_poison, 'disable')") ", "
+		NAMED_BARE("max_attempts", "nullif(max_attempts, 5)") ", "
+		NAMED("retry_delay", "nullif(retry_delay, '0')") ", "
+		NAMED_BARE("handle_system_messages", "nullif(handle_system_messages, false)")) ", "
+	"format('ALTER VIEW %s OWNER TO %s;', " QUEUE_NAME ", principal_id::regrole), "
+	"'COMMENT ON VIEW ' || " QUEUE_NAME " || ' IS ' || "
+	"quote_literal(obj_description(queue, 'pg_class')) || ';', "
+	"(SELECT string_agg(line, '\n' ORDER BY line COLLATE \"C\") FROM ("
+	"SELECT format('GRANT %s ON %s TO %s%s;', "
+	"string_agg(DISTINCT privilege_type, ', '), " QUEUE_NAME ", "
+	"CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, "
+	"CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) "
+	"FROM pg_class c, aclexplode(relacl) WHERE c.oid = queue AND grantee <> relowner "
+	"GROUP BY grantee, is_grantable) grants (line))) "
+	"FROM broker.service_queues q WHERE queue IS NOT NULL ORDER BY schema_name, name",
+
+	"SELECT " CREATE("service", "s.name", NAMED("queue", QUEUE_NAME) ", "
+		NAMED("contracts", "(SELECT array_agg(c.name ORDER BY c.name) "
+			  "FROM broker.service_contract_usages u "
+			  "JOIN broker.service_contracts c USING (service_contract_id) "
+			  "WHERE u.service_id = s.service_id)"))
+	" FROM broker.services s JOIN broker.service_queues q ON q.object_id = s.service_queue_id "
+	"ORDER BY s.name",
+
+	/* A rule for a service that the user cannot see must not become one for any. */
+	"SELECT " CREATE("priority", "p.name", NAMED_BARE("level", "priority") ", "
+		NAMED("contract", "c.name") ", " NAMED("local_service", "s.name") ", "
+		NAMED("remote_service", "remote_service_name"))
+	" FROM broker.conversation_priorities p "
+	"LEFT JOIN broker.service_contracts c USING (service_contract_id) "
+	"LEFT JOIN broker.services s ON s.service_id = local_service_id "
+	"WHERE (s.name IS NULL) = (local_service_id IS NULL) ORDER BY p.name",
+
+	"SELECT $1 || 'honor_priority(true);' FROM broker.databases WHERE is_broker_priority_honored "
+	"UNION ALL SELECT $1 || 'disable();' FROM broker.databases WHERE NOT is_broker_enabled",
+};
+
+/* The first column is the queue; the signature of its routine goes between the others. */
+static const char *const activation =
+	"SELECT queue, concat($1, 'set_activation(', quote_literal(" QUEUE_NAME ")), "
+	"activation_procedure, concat("
+		NAMED_BARE("activation_status", "CASE WHEN activation_procedure IS NOT NULL "
+				   "THEN is_activation_enabled END") ", "
+		NAMED_BARE("max_readers", "max_readers") ", " NAMED("execute_as", "execute_as") ", "
+		NAMED_BARE("even_if_missing", "nullif(is_activation_enabled, false)") ", ');') "
+	"FROM broker.service_queues q WHERE queue IS NOT NULL "
+	"AND (activation_procedure IS NOT NULL OR execute_as IS NOT NULL OR max_readers <> 1) "
+	"ORDER BY schema_name, name";
+
+/* These come last, so that the script's own DDL raises no events. */
+static const char *const notifications[] = {
+	"SELECT " CREATE("event_notification", "name", EVENTS("broker.events") ", " NOTIFIED ", "
+		"', scope => ''queue'', queue => ' || quote_literal(queue)")
+	" FROM broker.event_notifications n ORDER BY queue::text COLLATE \"C\", name",
+
+	"SELECT " CREATE("event_notification", "name", EVENTS("broker.server_events") ", " NOTIFIED ", "
+		NAMED("scope", "'server'") ", " NAMED_BARE("min_severity", "min_severity"))
+	" FROM broker.server_event_notifications n ORDER BY name",
+};
+/* clang-format on */
+
+static void
+select_rows(const char *query, Datum call_start)
+{
+	Oid type = TEXTOID;
+
+	if (SPI_execute_with_args(query, 1, &type, &call_start, NULL, true, 0) !=
+		SPI_OK_SELECT)
+		elog(ERROR, "could not read the broker's definitions");
+}
+
+static char *
+cell_of(uint64 row, int column)
+{
+	return SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column);
+}
+
+static void
+write_section(StringInfo sql, const char *query, Datum call_start)
+{
+	select_rows(query, call_start);
+	for (uint64 row = 0; row < SPI_processed; row++)
+		appendStringInfo(sql, "%s%s\n", row == 0 ? "\n" : "", cell_of(row, 1));
+	SPI_freetuptable(SPI_tuptable);
+}
+
+/* No view says which of a routine's overloads a queue runs. */
+static const char *
+signature_of(Oid relation)
+{
+	const Queue *queue = queue_by_relation(relation);
+
+	if (queue != NULL && queue->routine_kind == ROUTINE_HANDLER)
+		return "(broker.message)";
+	if (queue != NULL && queue->routine_kind == ROUTINE_BATCH_HANDLER)
+		return "(broker.message[])";
+	return "()";
+}
+
+static void
+write_activation(StringInfo sql, Datum call_start)
+{
+	select_rows(activation, call_start);
+	definitions_begin();
+	for (uint64 row = 0; row < SPI_processed; row++)
+	{
+		bool  is_null;
+		Datum queue =
+			SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1, &is_null);
+		char *routine = cell_of(row, 3);
+
+		appendStringInfo(sql, "%s%s", row == 0 ? "\n" : "", cell_of(row, 2));
+		if (routine != NULL)
+			appendStringInfo(sql, ", %s",
+							 quote_literal_cstr(
+								 psprintf("%s%s", routine,
+										  signature_of(DatumGetObjectId(queue)))));
+		appendStringInfo(sql, "%s\n", cell_of(row, 4));
+	}
+}
+
+static void
+pin_setting(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+							 true, 0, false);
+}
+
+char *
+definitions_script(Oid extension_schema)
+{
+	const char *schema = quote_identifier(get_namespace_name(extension_schema));
+	Datum		call_start = CStringGetTextDatum(psprintf("SELECT %s.broker_", schema));
+	int			level = NewGUCNestLevel();
+	StringInfoData sql;
+
+	/* Names come out qualified, and times in forms that every session reads alike. */
+	pin_setting("search_path", "pg_catalog, pg_temp");
+	pin_setting("datestyle", "ISO");
+	pin_setting("intervalstyle", "postgres");
+
+	initStringInfo(&sql);
+	if (strcmp(get_namespace_name(extension_schema), "public") != 0)
+		appendStringInfo(&sql, "CREATE SCHEMA IF NOT EXISTS %s;\n", schema);
+	appendStringInfo(&sql, "CREATE EXTENSION IF NOT EXISTS broker SCHEMA %s;\n", schema);
+
+	SPI_connect();
+	for (size_t i = 0; i < lengthof(before_activation); i++)
+		write_section(&sql, before_activation[i], call_start);
+	write_activation(&sql, call_start);
+	for (size_t i = 0; i < lengthof(notifications); i++)
+		write_section(&sql, notifications[i], call_start);
+	SPI_finish();
+
+	AtEOXact_GUC(true, level);
+	return sql.data;
+}

@@ -1,0 +1,159 @@
+/*
+ * names.c
+ *	  Reads the names of objects.
+ *
+ * What PostgreSQL names by identifier is folded to lower case, as an unquoted
+ * identifier would be.  The broker's own names are kept byte for byte.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+
+#include "tsql/parser.h"
+
+#define LONGEST_DATABASE_NAME 512 /* bytes */
+#define BUILT_IN_HOST "://schemas.microsoft.com/SQL/"
+
+bool
+at_name(const Parser *p)
+{
+	return current(p)->kind == TOKEN_QUOTED_NAME ||
+		   (current(p)->kind == TOKEN_WORD && !is_reserved(current(p)));
+}
+
+/* Refuses what would make a name differ unseen from the one that was meant. */
+char *
+checked_name(const char *utf8, Position position)
+{
+	int len = (int) strlen(utf8);
+
+	tsql_check_filled(utf8, len, position);
+	for (const char *c = utf8; *c != '\0'; c += pg_utf_mblen((const unsigned char *) c))
+	{
+		if (lexer_space_length(c) > 1 || *c == '\r')
+			ereport(ERROR,
+					(errcode(ERRCODE_SYNTAX_ERROR),
+					 errmsg("name at line %d, column %d has a no-break space or another "
+							"invisible character",
+							position.line, position.column),
+					 errhint(
+						 "Text copied from a web page often does.  Type the name again.")));
+	}
+
+	/* Some copies of SQL Server's manual had every http:// rewritten. */
+	if (strncmp(utf8, "https" BUILT_IN_HOST, strlen("https" BUILT_IN_HOST)) == 0)
+		return psprintf("http%s", tsql_to_server(utf8 + 5, len - 5, &position));
+	return tsql_to_server(utf8, len, &position);
+}
+
+char *
+fold_name(char *name)
+{
+	for (char *c = name; c != NULL && *c != '\0'; c++)
+		*c = (char) pg_ascii_tolower((unsigned char) *c);
+	return name;
+}
+
+static char *
+take_token_as_name(Parser *p)
+{
+	char *name = checked_name(token_value(current(p)), current(p)->position);
+
+	advance(p);
+	return name;
+}
+
+char *
+expect_name(Parser *p, const char *what)
+{
+	if (take(p, "DEFAULT"))
+		return pstrdup("DEFAULT");
+	if (!at_name(p))
+		syntax_error(p, what);
+	return take_token_as_name(p);
+}
+
+/* Double quotes make a string under SET QUOTED_IDENTIFIER OFF. */
+char *
+expect_string(Parser *p, const char *what)
+{
+	if (current(p)->kind != TOKEN_STRING && current(p)->start[0] != '"')
+		syntax_error(p, psprintf("%s as a string", what));
+	return take_token_as_name(p);
+}
+
+ObjectName *
+simple_name(char *name, Position position)
+{
+	ObjectName *object = palloc(sizeof(ObjectName));
+
+	*object = (ObjectName){.position = position, .name = name};
+	return object;
+}
+
+ObjectName *
+role_named(const Parser *p, char *name, Position position)
+{
+	if (strcmp(fold_name(name), "dbo") == 0 && !p->options->has_dbo_role)
+		name = pstrdup(p->options->database_owner);
+	return simple_name(name, position);
+}
+
+/* [[database.][schema].]name as it is written.  Returns NULL where it goes wrong. */
+ObjectName *
+take_object_name(Parser *p)
+{
+	ObjectName *object = simple_name(NULL, current(p)->position);
+
+	for (int part = 1;; part++)
+	{
+		object->database = object->schema;
+		object->schema = object->name;
+		object->name = at_name(p) ? take_token_as_name(p) : NULL;
+		if (object->name == NULL && (part != 2 || !looking_at(p, ".")))
+			return NULL;
+		if (part == 3 || !take(p, "."))
+			return object;
+	}
+}
+
+ObjectName *
+fold_object_name(const Parser *p, ObjectName *name)
+{
+	fold_name(name->name);
+	if (name->schema != NULL && strcmp(fold_name(name->schema), "dbo") == 0)
+		name_map_put(p->script->in_dbo, name->name, (int) strlen(name->name), name);
+	return name;
+}
+
+ObjectName *
+expect_object_name(Parser *p, const char *what)
+{
+	ObjectName *name = take_object_name(p);
+
+	if (name == NULL)
+		syntax_error(p, what);
+	return name;
+}
+
+/* For what has a schema in SQL Server and none here. */
+char *
+flat_name(const ObjectName *name)
+{
+	if (name->schema == NULL || pg_strcasecmp(name->schema, "dbo") == 0)
+		return name->name;
+	return psprintf("%s.%s", fold_name(name->schema), name->name);
+}
+
+/* The name is repeated for each statement that follows it, so it has a limit. */
+char *
+note_database(Parser *p, char *name)
+{
+	if (strlen(name) > LONGEST_DATABASE_NAME)
+		ereport(ERROR, (errcode(ERRCODE_NAME_TOO_LONG),
+						errmsg("database name at line %d is too long",
+							   p->lexer.previous.position.line),
+						errhint("SQL Server allows 128 characters.")));
+	name_map_put(p->script->databases, name, (int) strlen(name), name);
+	return name;
+}

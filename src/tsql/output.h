@@ -1,0 +1,45 @@
+/*
+ * output.h
+ *	  Writes parsed statements, or a database's definitions, as SQL, and runs them.
+ */
+#ifndef BROKER_OUTPUT_H
+#define BROKER_OUTPUT_H
+
+#include "lib/stringinfo.h"
+#include "nodes/execnodes.h"
+
+#include "tsql/tsql.h"
+
+/*
+ * SQL that we run spells out every schema, type and operator, so that no object
+ * of another role's can stand in.  SQL for people to read leaves out what the
+ * search path supplies.
+ */
+typedef struct SqlStyle
+{
+	bool		  exact;
+	const char	 *prefix;	  /* of the broker's functions */
+	const char	 *dbo;		  /* the schema that it stands for; may be NULL */
+	Oid			  dbo_schema; /* valid if there is one of that name */
+	const Script *script;
+} SqlStyle;
+
+/* render.c */
+extern SqlStyle tsql_style(const Script *script, Oid extension_schema, bool exact);
+extern void		tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *call,
+								const char *verb);
+extern void		tsql_write_condition(StringInfo sql, const SqlStyle *style,
+									 const Condition *condition);
+extern void		tsql_write_do(StringInfo sql, const char *body);
+
+/* translate.c */
+extern char *tsql_translate(const Script *script, Oid extension_schema);
+
+/* run.c */
+extern void tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,
+					 ReturnSetInfo *report);
+
+/* definitions_script.c */
+extern char *definitions_script(Oid extension_schema);
+
+#endif

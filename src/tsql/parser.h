@@ -1,0 +1,119 @@
+/*
+ * parser.h
+ *	  What the parts of the T-SQL parser share.  Private to this directory.
+ *
+ * The parser descends recursively.  Where it tries a reading and goes back, it
+ * does so a fixed number of times for a statement, so its time is linear.
+ *
+ * A "phrase" is keywords and symbols with one space between them, in capitals.
+ */
+#ifndef BROKER_PARSER_H
+#define BROKER_PARSER_H
+
+#include "tsql/lexer.h"
+
+/* Statements that may or may not run.  What they assign is unknown after them. */
+typedef struct Branch
+{
+	bool closed;
+} Branch;
+
+typedef struct Parser
+{
+	Lexer				 lexer;
+	const ScriptOptions *options;
+	Script				*script;
+	List				*output;	/* the statements of the innermost block */
+	Statement			*statement; /* the one being read */
+	const char			*start;		/* its text */
+	int					 depth;
+	const char			*database;		/* named by the last USE */
+	const char			*database_utf8; /* the same, for DB_NAME() */
+	NameMap				*queues;		/* those that the script creates */
+	NameMap				*variables;		/* T-SQL's own, of this batch; may be NULL */
+	Branch				*branch;
+	size_t				 computed; /* bytes of all the strings worked out so far */
+	bool				 returns;  /* this batch has a RETURN */
+} Parser;
+
+#define current(p) (&(p)->lexer.token)
+#define advance(p) lexer_advance(&(p)->lexer)
+
+/* tokens.c */
+extern bool	 token_is(const Token *token, const char *word);
+extern bool	 token_in(const Token *token, const char *words);
+extern Token peek(const Parser *p);
+extern bool	 looking_at(const Parser *p, const char *phrase);
+extern bool	 take(Parser *p, const char *phrase);
+extern void	 expect(Parser *p, const char *phrase);
+extern void	 syntax_error(const Parser *p, const char *expected);
+extern void	 check_depth(const Parser *p, int depth);
+extern char *text_since(const Parser *p, const char *start);
+extern bool	 expect_on_off(Parser *p);
+extern int32 expect_integer(Parser *p);
+
+/* names.c */
+extern bool		   at_name(const Parser *p);
+extern char		  *checked_name(const char *utf8, Position position);
+extern char		  *fold_name(char *name);
+extern char		  *expect_name(Parser *p, const char *what);
+extern char		  *expect_string(Parser *p, const char *what);
+extern ObjectName *simple_name(char *name, Position position);
+extern ObjectName *role_named(const Parser *p, char *name, Position position);
+extern ObjectName *take_object_name(Parser *p);
+extern ObjectName *fold_object_name(const Parser *p, ObjectName *name);
+extern ObjectName *expect_object_name(Parser *p, const char *what);
+extern char		  *flat_name(const ObjectName *name);
+extern char		  *note_database(Parser *p, char *name);
+
+/* calls.c */
+extern Argument *make_argument(const char *name, ArgumentKind kind, const void *value);
+extern Call		*add_call(Parser *p, const char *function);
+extern void		 pass(Call *call, const char *name, ArgumentKind kind, const void *value);
+extern void		 pass_bool(Call *call, const char *name, bool value);
+extern void		 pass_integer(Call *call, const char *name, int32 value);
+extern void		 set_label(Parser *p);
+extern void		 set_aside(Parser *p, StatementKind kind, const char *note);
+extern void		 ignore_clause(Parser *p, const Token *first, const char *note);
+extern void		 take_authorization(Parser *p);
+extern bool		 take_option(Parser *p, const char *phrase, List **seen);
+
+#define ignore_statement(p, note) set_aside(p, STMT_IGNORED, note)
+
+/* skip.c */
+extern bool is_reserved(const Token *token);
+extern bool at_statement_end(const Parser *p);
+extern void skip_parentheses(Parser *p);
+extern void skip_expression(Parser *p);
+extern void skip_condition(Parser *p);
+extern void skip_unsupported(Parser *p, const char *advice);
+extern bool take_other_statement(Parser *p);
+
+/* values.c */
+extern char *take_value(Parser *p);
+extern bool	 take_assignment(Parser *p);
+extern void	 forget_variable(Parser *p, const Token *variable);
+
+/* conditions.c */
+extern Condition *parse_condition(Parser *p);
+
+/* catalog_queries.c */
+extern Condition *make_condition(ConditionKind kind, List *operands);
+extern Condition *take_existence_test(Parser *p);
+
+/* definitions.c, dialog_objects.c, network_objects.c, permissions.c */
+extern bool	 take_definition(Parser *p);
+extern void	 parse_message_type(Parser *p, Call *call, bool create);
+extern void	 parse_schema_collection(Parser *p, Call *call, bool create);
+extern void	 parse_contract(Parser *p, Call *call, bool create);
+extern void	 parse_queue(Parser *p, Call *call, bool create);
+extern void	 parse_service(Parser *p, Call *call, bool create);
+extern void	 parse_priority(Parser *p, Call *call, bool create);
+extern void	 parse_route(Parser *p, Call *call, bool create);
+extern void	 parse_endpoint(Parser *p, Call *call, bool create);
+extern void	 parse_binding(Parser *p, Call *call, bool create);
+extern void	 parse_notification(Parser *p, Call *call, bool create);
+extern List *parse_notification_scope(Parser *p);
+extern bool	 take_permission(Parser *p);
+
+#endif

@@ -1,0 +1,305 @@
+/*
+ * render.c
+ *	  Writes calls and conditions as SQL.
+ *
+ * Running and translating both go through here.  Whatever comes from the script
+ * is written as a literal or a quoted identifier.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "tsql/output.h"
+
+SqlStyle
+tsql_style(const Script *script, Oid extension_schema, bool exact)
+{
+	List	*path = fetch_search_path(false);
+	SqlStyle style = {.exact = exact, .prefix = "", .script = script};
+
+	if (exact || !list_member_oid(path, extension_schema))
+		style.prefix =
+			psprintf("%s.", quote_identifier(get_namespace_name(extension_schema)));
+	style.dbo_schema = get_namespace_oid("dbo", true);
+	if (OidIsValid(style.dbo_schema))
+		style.dbo = "dbo";
+	else if (path != NIL)
+		style.dbo = get_namespace_name(linitial_oid(path));
+	return style;
+}
+
+/* The server's parser would cut a long identifier short without a word. */
+static const char *
+checked_identifier(const char *name, const ObjectName *object)
+{
+	if (name[0] == '\0' || strlen(name) >= NAMEDATALEN)
+		ereport(ERROR,
+				(errcode(name[0] ? ERRCODE_NAME_TOO_LONG : ERRCODE_SYNTAX_ERROR),
+				 errmsg("name at line %d, column %d is %s", object->position.line,
+						object->position.column, name[0] ? "too long" : "empty"),
+				 errhint("The name of a queue, schema, role or routine has 1 to %d bytes.",
+						 NAMEDATALEN - 1)));
+	return name;
+}
+
+static bool
+has_routine(Oid schema, const char *name)
+{
+	List *qualified =
+		list_make2(makeString(get_namespace_name(schema)), makeString(pstrdup(name)));
+
+	return FuncnameGetCandidates(qualified, -1, NIL, false, false, false, true) != NULL;
+}
+
+/*
+ * To SQL Server, q and dbo.q are one object.  Where there is a schema dbo, a
+ * bare name goes there if the script or the database has it there.
+ */
+static bool
+belongs_in_dbo(const SqlStyle *style, const Argument *argument)
+{
+	const char *name = argument->object->name;
+
+	if (!OidIsValid(style->dbo_schema))
+		return false;
+	if (name_map_get(style->script->in_dbo, name, (int) strlen(name)) != NULL)
+		return true;
+	if (argument->kind == ARG_ROUTINE || argument->kind == ARG_ROUTINE_OID)
+		return has_routine(style->dbo_schema, name);
+	return OidIsValid(get_relname_relid(name, style->dbo_schema));
+}
+
+static const char *
+resolve_schema(const SqlStyle *style, const char *schema)
+{
+	return strcmp(schema, "dbo") == 0 && style->dbo != NULL ? style->dbo : schema;
+}
+
+static char *
+qualified_name(const SqlStyle *style, const Argument *argument)
+{
+	const ObjectName *object = argument->object;
+	const char		 *name = checked_identifier(object->name, object);
+
+	if (object->schema == NULL)
+		return quote_qualified_identifier(belongs_in_dbo(style, argument) ? "dbo" : NULL,
+										  name);
+	return quote_qualified_identifier(checked_identifier(resolve_schema(style,
+																		object->schema),
+														 object),
+									  name);
+}
+
+static void
+write_literal(StringInfo sql, const char *text)
+{
+	char *literal = quote_literal_cstr(text);
+
+	appendStringInfoString(sql, literal);
+	pfree(literal);
+}
+
+static void
+write_look_up(StringInfo sql, const SqlStyle *style, const char *function,
+			  const char *name)
+{
+	appendStringInfo(sql, "%s%s(", style->exact ? "pg_catalog." : "", function);
+	write_literal(sql, name);
+	appendStringInfoChar(sql, ')');
+}
+
+static void
+write_value(StringInfo sql, const SqlStyle *style, const Argument *argument)
+{
+	const ObjectName *object = argument->object;
+	ListCell		 *cell;
+
+	switch (argument->kind)
+	{
+		case ARG_SQL:
+			appendStringInfoString(sql, argument->text);
+			break;
+		case ARG_TEXT:
+			write_literal(sql, argument->text);
+			break;
+		case ARG_TEXTS:
+			foreach(cell, argument->texts)
+			{
+				appendStringInfoString(sql, foreach_current_index(cell) == 0 ? "ARRAY[" :
+																			   ", ");
+				write_literal(sql, lfirst(cell));
+			}
+			appendStringInfoChar(sql, ']');
+			break;
+		case ARG_IDENTIFIER:
+			write_literal(sql, checked_identifier(object->name, object));
+			break;
+		case ARG_NEW_QUEUE:
+		case ARG_ROUTINE:
+		case ARG_QUEUE:
+			write_literal(sql, qualified_name(style, argument));
+			if (argument->kind == ARG_QUEUE && style->exact)
+				appendStringInfoString(sql, "::pg_catalog.regclass");
+			break;
+		case ARG_RELATION_OID:
+			write_look_up(sql, style, "to_regclass", qualified_name(style, argument));
+			break;
+		case ARG_ROUTINE_OID:
+			write_look_up(sql, style, "to_regproc", qualified_name(style, argument));
+			break;
+		case ARG_SCHEMA_OID:
+			write_look_up(sql, style, "to_regnamespace",
+						  quote_identifier(
+							  checked_identifier(resolve_schema(style, object->name),
+												 object)));
+			break;
+		case ARG_THIS_DATABASE:
+			elog(ERROR, "a database is not a value");
+	}
+}
+
+/* A translation may be run in another database, so it finds the name when it is run. */
+static void
+write_command(StringInfo sql, const SqlStyle *style, const Call *command)
+{
+	StringInfoData text;
+	char		  *before_database = NULL;
+	ListCell	  *cell;
+
+	initStringInfo(&text);
+	foreach(cell, command->arguments)
+	{
+		const Argument *word = lfirst(cell);
+
+		if (foreach_current_index(cell) > 0)
+			appendStringInfoChar(&text, ' ');
+		if (word->kind == ARG_SQL)
+			appendStringInfoString(&text, word->text);
+		else if (word->kind == ARG_QUEUE)
+			appendStringInfoString(&text, qualified_name(style, word));
+		else if (word->kind == ARG_IDENTIFIER)
+			appendStringInfoString(&text,
+								   quote_identifier(checked_identifier(word->object->name,
+																	   word->object)));
+		else if (style->exact)
+			appendStringInfoString(&text,
+								   quote_identifier(get_database_name(MyDatabaseId)));
+		else
+		{
+			before_database = quote_literal_cstr(text.data);
+			resetStringInfo(&text);
+		}
+	}
+
+	if (before_database == NULL)
+		appendStringInfoString(sql, text.data);
+	else
+		tsql_write_do(sql,
+					  psprintf("    EXECUTE %s || quote_ident(current_database()) || %s;\n",
+							   before_database, quote_literal_cstr(text.data)));
+	pfree(text.data);
+}
+
+/* The verb is SELECT or PERFORM.  There is no semicolon. */
+void
+tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *call, const char *verb)
+{
+	ListCell *cell;
+
+	if (call->function == NULL)
+	{
+		write_command(sql, style, call);
+		return;
+	}
+	appendStringInfo(sql, "%s %s%s(", verb, style->prefix, call->function);
+	foreach(cell, call->arguments)
+	{
+		const Argument *argument = lfirst(cell);
+
+		if (foreach_current_index(cell) > 0)
+			appendStringInfoString(sql, ", ");
+		if (argument->name != NULL)
+			appendStringInfo(sql, "%s => ", argument->name);
+		write_value(sql, style, argument);
+	}
+	appendStringInfoChar(sql, ')');
+}
+
+static void
+write_operand(StringInfo sql, const SqlStyle *style, const Condition *operand)
+{
+	bool compound = operand->kind == COND_AND || operand->kind == COND_OR;
+
+	if (compound)
+		appendStringInfoChar(sql, '(');
+	tsql_write_condition(sql, style, operand);
+	if (compound)
+		appendStringInfoChar(sql, ')');
+}
+
+void
+tsql_write_condition(StringInfo sql, const SqlStyle *style, const Condition *condition)
+{
+	ListCell *cell;
+
+	CHECK_FOR_INTERRUPTS();
+	switch (condition->kind)
+	{
+		case COND_TRUE:
+			appendStringInfoString(sql, "true");
+			break;
+		case COND_NOT:
+			appendStringInfoString(sql, "NOT ");
+			write_operand(sql, style, linitial(condition->operands));
+			break;
+		case COND_AND:
+		case COND_OR:
+			foreach(cell, condition->operands)
+			{
+				if (foreach_current_index(cell) > 0)
+					appendStringInfoString(sql, condition->kind == COND_AND ? " AND " :
+																			  " OR ");
+				write_operand(sql, style, lfirst(cell));
+			}
+			break;
+		case COND_FOUND:
+			write_value(sql, style, linitial(condition->filters));
+			appendStringInfoString(sql, " IS NOT NULL");
+			break;
+		case COND_HAS_ROW:
+			appendStringInfo(sql, "EXISTS (SELECT FROM %s", condition->view);
+			foreach(cell, condition->filters)
+			{
+				const Argument *filter = lfirst(cell);
+
+				appendStringInfo(sql, " %s %s %s ",
+								 foreach_current_index(cell) == 0 ? "WHERE" : "AND",
+								 filter->name,
+								 style->exact ? "OPERATOR(pg_catalog.=)" : "=");
+				write_value(sql, style, filter);
+			}
+			appendStringInfoChar(sql, ')');
+			break;
+	}
+}
+
+/* Wraps lines of PL/pgSQL.  The tag is longer than any that could be in them. */
+void
+tsql_write_do(StringInfo sql, const char *body)
+{
+	size_t length = 0;
+	char  *tag;
+
+	for (const char *c = strchr(body, '$'); c != NULL; c = strchr(c + 1, '$'))
+		length = Max(length, strspn(c + 1, "_") + 1);
+	tag = palloc0(length + 1);
+	memset(tag, '_', length);
+	appendStringInfo(sql, "DO $%s$\nBEGIN\n%sEND $%s$", tag, body, tag);
+	pfree(tag);
+}

@@ -1,0 +1,196 @@
+/*
+ * run.c
+ *	  Runs a parsed script, as the current user, and reports on each statement.
+ *
+ * It only issues the SQL that a user could.  No error is caught, so one undoes
+ * the whole script.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/tuplestore.h"
+
+#include "tsql/output.h"
+
+typedef struct Run
+{
+	SqlStyle		 style;
+	ReturnSetInfo	*report;
+	MemoryContext	 scratch; /* current throughout, and reset for each statement */
+	const Statement *statement;
+	bool			 returned;
+} Run;
+
+static void
+refuse_unsupported(List *statements)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		const Statement *statement = lfirst(cell);
+
+		if (statement->kind == STMT_UNSUPPORTED)
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("unsupported statement at line %d, column %d: %s",
+							statement->position.line, statement->position.column,
+							statement->label),
+					 errdetail_internal("%s", statement->note),
+					 errhint("To pass over such statements and have them listed, use "
+							 "skip_unsupported => true.")));
+		refuse_unsupported(statement->body);
+		refuse_unsupported(statement->otherwise);
+	}
+}
+
+static void
+report(const Run *run, const Statement *statement, const char *outcome, const char *note)
+{
+	Datum values[] = {Int32GetDatum(statement->position.line),
+					  CStringGetTextDatum(statement->label), CStringGetTextDatum(outcome),
+					  note ? CStringGetTextDatum(note) : (Datum) 0};
+	bool  nulls[] = {false, false, false, note == NULL};
+
+	tuplestore_putvalues(run->report->setResult, run->report->setDesc, values, nulls);
+	MemoryContextReset(run->scratch);
+}
+
+static void
+show_place(void *arg)
+{
+	const Statement *statement = ((Run *) arg)->statement;
+
+	if (statement != NULL)
+		errcontext("T-SQL at line %d, column %d: %s", statement->position.line,
+				   statement->position.column, statement->label);
+}
+
+static void
+execute(const Run *run, const char *sql)
+{
+	int result = SPI_execute(sql, false, 0);
+
+	if (result < 0)
+		elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(result));
+	MemoryContextSwitchTo(run->scratch);
+}
+
+static void
+apply(const Run *run, List *calls)
+{
+	ListCell *cell;
+
+	foreach(cell, calls)
+	{
+		StringInfoData sql;
+
+		initStringInfo(&sql);
+		tsql_write_call(&sql, &run->style, lfirst(cell), "SELECT");
+		execute(run, sql.data);
+		SPI_freetuptable(SPI_tuptable);
+		MemoryContextReset(run->scratch);
+	}
+}
+
+static bool
+holds(const Run *run, const Condition *condition)
+{
+	StringInfoData sql;
+	bool		   is_null;
+	bool		   result;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "SELECT ");
+	tsql_write_condition(&sql, &run->style, condition);
+	execute(run, sql.data);
+	result = DatumGetBool(
+		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null));
+	SPI_freetuptable(SPI_tuptable);
+	MemoryContextReset(run->scratch);
+	return result;
+}
+
+static void run_statements(Run *run, List *statements, const char *excuse);
+
+static void
+run_if(Run *run, const Statement *statement, const char *excuse)
+{
+	char not_taken[64];
+	bool taken = excuse == NULL && holds(run, statement->condition);
+
+	snprintf(not_taken, sizeof(not_taken), "The condition at line %d is %s.",
+			 statement->position.line, taken ? "true" : "false");
+	run_statements(run, statement->body, excuse ? excuse : taken ? NULL : not_taken);
+	run_statements(run, statement->otherwise, excuse ? excuse : taken ? not_taken : NULL);
+}
+
+/* With an excuse, the statements are only reported. */
+static void
+run_statements(Run *run, List *statements, const char *excuse)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		const Statement *statement = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		run->statement = statement;
+		if (excuse == NULL && run->returned)
+			excuse = "The batch has returned.";
+		switch (statement->kind)
+		{
+			case STMT_APPLY:
+			case STMT_RETURN:
+				if (excuse == NULL)
+				{
+					apply(run, statement->calls);
+					run->returned = statement->kind == STMT_RETURN;
+				}
+				report(run, statement, excuse ? "skipped" : "applied",
+					   excuse ? excuse : statement->note);
+				break;
+			case STMT_IGNORED:
+				report(run, statement, "ignored", statement->note);
+				break;
+			case STMT_UNSUPPORTED:
+			case STMT_ELSEWHERE:
+				report(run, statement, "skipped", statement->note);
+				run_statements(run, statement->body, "Its IF is skipped.");
+				run_statements(run, statement->otherwise, "Its IF is skipped.");
+				break;
+			case STMT_IF:
+				run_if(run, statement, excuse);
+				break;
+			case STMT_BATCH:
+				run_statements(run, statement->body, excuse);
+				if (excuse == NULL)
+					run->returned = false;
+				break;
+		}
+	}
+}
+
+void
+tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,
+		 ReturnSetInfo *result)
+{
+	Run run = {.style = tsql_style(script, extension_schema, true), .report = result};
+	ErrorContextCallback place = {error_context_stack, show_place, &run};
+
+	if (!skip_unsupported)
+		refuse_unsupported(script->statements);
+
+	SPI_connect();
+	run.scratch = AllocSetContextCreate(CurrentMemoryContext, "broker T-SQL",
+										ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(run.scratch);
+	error_context_stack = &place;
+	run_statements(&run, script->statements, NULL);
+	error_context_stack = place.previous;
+	SPI_finish();
+}

@@ -1,0 +1,166 @@
+/*
+ * sections.c
+ *	  Narrows a parsed script to one database, and drops the IFs that decide nothing.
+ *
+ * Statements before the first USE, and those about the whole server, are kept
+ * whichever database is chosen.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "tsql/tsql.h"
+
+/* How strongly a statement suggests that its database is the one being set up. */
+typedef enum Evidence
+{
+	EVIDENCE_NONE,
+	EVIDENCE_INBOUND_ROUTE,
+	EVIDENCE_SWITCH,
+	EVIDENCE_DEFINITION,
+} Evidence;
+
+typedef struct Choice
+{
+	const char		*database;
+	bool			 given; /* by the caller */
+	Evidence		 evidence;
+	const Statement *rival; /* as strong, for another database */
+	bool			 defines_without_use;
+} Choice;
+
+static bool
+is_system_database(const char *name)
+{
+	return pg_strcasecmp(name, "master") == 0 || pg_strcasecmp(name, "msdb") == 0;
+}
+
+static Evidence
+evidence_of(const Statement *statement)
+{
+	if (statement->subject == SUBJECT_SWITCH)
+		return is_system_database(statement->database) ? EVIDENCE_NONE : EVIDENCE_SWITCH;
+	if (statement->subject == SUBJECT_ROUTE && is_system_database(statement->database))
+		return EVIDENCE_INBOUND_ROUTE;
+	return EVIDENCE_DEFINITION;
+}
+
+static void
+weigh(Choice *choice, List *statements)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		const Statement *statement = lfirst(cell);
+
+		weigh(choice, statement->body);
+		weigh(choice, statement->otherwise);
+		if (statement->kind != STMT_APPLY || statement->subject == SUBJECT_SERVER)
+			continue;
+		if (statement->database == NULL)
+			choice->defines_without_use = true;
+		else if (evidence_of(statement) > choice->evidence)
+		{
+			choice->database = statement->database;
+			choice->evidence = evidence_of(statement);
+			choice->rival = NULL;
+		}
+		else if (choice->database != NULL && choice->rival == NULL &&
+				 evidence_of(statement) == choice->evidence &&
+				 pg_strcasecmp(statement->database, choice->database) != 0)
+			choice->rival = statement;
+	}
+}
+
+static bool
+is_elsewhere(const Choice *choice, const Statement *statement)
+{
+	const char *database = statement->database;
+
+	if (database == NULL || statement->subject == SUBJECT_SERVER ||
+		(choice->database != NULL && pg_strcasecmp(database, choice->database) == 0))
+		return false;
+	if (statement->kind == STMT_APPLY)
+		return true;
+
+	/* What we cannot run is let off only if the caller has left its database out. */
+	return choice->given && !is_system_database(database);
+}
+
+/* Appends the statements that remain, and notes whether any of them does something. */
+static List *
+narrow(const Choice *choice, List *kept, List *statements, bool *acts)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		Statement *statement = lfirst(cell);
+		bool	   inner_acts = false;
+
+		CHECK_FOR_INTERRUPTS();
+		if (statement->kind != STMT_IF && statement->kind != STMT_BATCH)
+		{
+			if (is_elsewhere(choice, statement))
+			{
+				statement->kind = STMT_ELSEWHERE;
+				statement->note =
+					psprintf("It is for database \"%s\".", statement->database);
+			}
+			*acts |= statement->kind == STMT_APPLY || statement->kind == STMT_RETURN;
+			kept = lappend(kept, statement);
+			continue;
+		}
+
+		statement->body = narrow(choice, NIL, statement->body, &inner_acts);
+		statement->otherwise = narrow(choice, NIL, statement->otherwise, &inner_acts);
+		if (!inner_acts)
+		{
+			kept = list_concat(list_concat(kept, statement->body), statement->otherwise);
+			continue;
+		}
+		if (statement->kind == STMT_IF &&
+			(statement->condition == NULL ||
+			 (statement->database != NULL && choice->database != NULL &&
+			  pg_strcasecmp(statement->database, choice->database) != 0)))
+		{
+			statement->kind = STMT_UNSUPPORTED;
+			statement->note =
+				"Its condition cannot be checked here, so neither branch is run.";
+		}
+		else
+			*acts = true;
+		kept = lappend(kept, statement);
+	}
+	return kept;
+}
+
+void
+tsql_choose_database(Script *script, const char *database)
+{
+	Choice choice = {0};
+	bool   acts = false;
+
+	weigh(&choice, script->statements);
+	if (database != NULL)
+	{
+		if (choice.database != NULL &&
+			name_map_get(script->databases, database, (int) strlen(database)) == NULL)
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("script does not name database \"%s\"", database),
+							errhint("Give a name that follows USE in it, such as \"%s\".",
+									choice.database)));
+		choice = (Choice){.database = database, .given = true};
+	}
+	else if (choice.evidence == EVIDENCE_INBOUND_ROUTE && choice.defines_without_use)
+		choice.database = NULL;
+	else if (choice.rival != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("script sets up more than one database: \"%s\" and, at line %d, \"%s\"",
+						choice.database, choice.rival->position.line,
+						choice.rival->database),
+				 errhint("Choose the one to set up here with database => 'name'.")));
+	script->statements = narrow(&choice, NIL, script->statements, &acts);
+}

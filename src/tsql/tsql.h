@@ -1,0 +1,151 @@
+/*
+ * tsql.h
+ *	  Service Broker's DDL in T-SQL, read as calls of the broker's SQL functions.
+ *
+ * A script is decoded to UTF-8, has its sqlcmd variables filled in, is parsed
+ * whole, and is narrowed to one database.  None of that reads a catalog.  The
+ * statements are then written as SQL, which is either returned or run.
+ *
+ * The text being parsed is UTF-8.  Every string in a statement is in the
+ * server's encoding.
+ */
+#ifndef BROKER_TSQL_H
+#define BROKER_TSQL_H
+
+#include "nodes/pg_list.h"
+
+#include "tsql/name_map.h"
+
+#define TSQL_MAX_SCRIPT_BYTES (16 * 1024 * 1024)
+#define TSQL_MAX_DEPTH 128
+
+/* Both count from 1.  A column counts characters. */
+typedef struct Position
+{
+	int line;
+	int column;
+} Position;
+
+/* The name of something in a schema.  The first two parts may be NULL. */
+typedef struct ObjectName
+{
+	Position position;
+	char	*database;
+	char	*schema;
+	char	*name;
+} ObjectName;
+
+typedef enum ArgumentKind
+{
+	ARG_SQL,		   /* text that the parser made, with nothing of the user's in it */
+	ARG_TEXT,		   /* text */
+	ARG_TEXTS,		   /* texts */
+	ARG_IDENTIFIER,	   /* object, of one part: a role or a schema */
+	ARG_NEW_QUEUE,	   /* object, passed as text */
+	ARG_QUEUE,		   /* object, passed as regclass */
+	ARG_ROUTINE,	   /* object, passed as text */
+	ARG_RELATION_OID,  /* object; null if there is none */
+	ARG_ROUTINE_OID,   /* the same */
+	ARG_SCHEMA_OID,	   /* the same, of one part */
+	ARG_THIS_DATABASE, /* only in a command */
+} ArgumentKind;
+
+typedef struct Argument
+{
+	const char		 *name; /* NULL if positional */
+	ArgumentKind	  kind;
+	const char		 *text;
+	List			 *texts;
+	const ObjectName *object;
+} Argument;
+
+/* A call of a function or, if that is NULL, a command that its arguments spell out. */
+typedef struct Call
+{
+	const char *function;
+	List	   *arguments;
+} Call;
+
+typedef enum ConditionKind
+{
+	COND_TRUE,
+	COND_NOT,	  /* of the one operand */
+	COND_AND,	  /* of the operands */
+	COND_OR,	  /* of the operands */
+	COND_FOUND,	  /* the one filter is not null */
+	COND_HAS_ROW, /* the view has a row where each filter's column has its value */
+} ConditionKind;
+
+typedef struct Condition
+{
+	ConditionKind kind;
+	List		 *operands;
+	const char	 *view;
+	List		 *filters; /* of Argument */
+} Condition;
+
+typedef enum StatementKind
+{
+	STMT_APPLY,		  /* makes its calls */
+	STMT_IGNORED,	  /* a statement or clause that means nothing here */
+	STMT_UNSUPPORTED, /* other T-SQL */
+	STMT_ELSEWHERE,	  /* belongs to another database */
+	STMT_IF,
+	STMT_BATCH, /* holds a RETURN, which leaves it; other batches are not marked */
+	STMT_RETURN,
+} StatementKind;
+
+/* What a statement says about the database that the script is meant to set up. */
+typedef enum Subject
+{
+	SUBJECT_DEFINITION,
+	SUBJECT_SWITCH,
+	SUBJECT_ROUTE,
+	SUBJECT_SERVER, /* applies whichever database is chosen */
+} Subject;
+
+typedef struct Statement
+{
+	StatementKind kind;
+	Subject		  subject;
+	Position	  position;
+	const char	 *label; /* its first words */
+	const char	 *note;
+	const char	 *database; /* NULL for the one that the script starts in */
+	List		 *calls;
+	Condition	 *condition; /* NULL if it is not understood */
+	List		 *body;
+	List		 *otherwise;
+} Statement;
+
+typedef struct ScriptOptions
+{
+	const char *database;		  /* whose USE sections to keep, or NULL */
+	NameMap	   *variables;		  /* sqlcmd's, in UTF-8; :setvar changes them */
+	const char *current_database; /* in UTF-8 */
+	const char *database_owner;
+	bool		has_dbo_role;
+} ScriptOptions;
+
+typedef struct Script
+{
+	List	*statements;
+	NameMap *databases; /* every one that it names */
+	NameMap *in_dbo;	/* names that it qualifies with dbo */
+} Script;
+
+/* decode.c */
+extern char *tsql_decode(const char *data, size_t len);
+extern char *tsql_to_server(const char *utf8, int len, const Position *position);
+
+/* sqlcmd.c */
+extern char *tsql_fill_variables(char *source, NameMap *variables);
+extern void	 tsql_check_filled(const char *text, int len, Position position);
+
+/* statements.c */
+extern Script *tsql_parse(const char *data, size_t len, const ScriptOptions *options);
+
+/* sections.c */
+extern void tsql_choose_database(Script *script, const char *database);
+
+#endif
