@@ -852,6 +852,11 @@ LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.broker_drop_event_notification IS
     'Drops an event notification, and ends its dialog';
 
+CREATE FUNCTION @extschema@.broker_eventdata() RETURNS SETOF xml
+LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_eventdata IS
+    'In an event trigger, an EVENT_INSTANCE document for each object of the command';
+
 CREATE FUNCTION broker_internal.event_types()
 RETURNS TABLE (type integer, type_name text, parent_type integer, scope text)
 LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 250 AS 'MODULE_PATHNAME', 'broker_event_types';
@@ -951,3 +956,14 @@ EXECUTE FUNCTION broker_internal.follow_ddl();
 ALTER EVENT TRIGGER broker_before_ddl ENABLE ALWAYS;
 ALTER EVENT TRIGGER broker_after_ddl ENABLE ALWAYS;
 ALTER EVENT TRIGGER broker_after_drop ENABLE ALWAYS;
+
+
+-- DDL raises events.
+
+CREATE FUNCTION broker_internal.report_ddl() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_report_ddl';
+
+CREATE EVENT TRIGGER broker_events_start ON ddl_command_start EXECUTE FUNCTION broker_internal.report_ddl();
+CREATE EVENT TRIGGER broker_events_end ON ddl_command_end EXECUTE FUNCTION broker_internal.report_ddl();
+ALTER EVENT TRIGGER broker_events_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER broker_events_end ENABLE ALWAYS;

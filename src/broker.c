@@ -11,6 +11,7 @@
 
 #include "activation/activation.h"
 #include "compat.h"
+#include "events/events.h"
 #include "shmem/outcome.h"
 
 PG_MODULE_MAGIC;
@@ -29,6 +30,7 @@ _PG_init(void)
 							"Most messages that a batch handler is given at once.", NULL,
 							&broker_handler_batch_size, 100, 1, 100000, PGC_USERSET, 0,
 							NULL, NULL, NULL);
+	events_init();
 	MarkGUCPrefixReserved("broker");
 
 	tables_init();

@@ -17,6 +17,17 @@ extern PGDLLEXPORT void broker_launcher_main(Datum arg);
 extern PGDLLEXPORT void broker_housekeeper_main(Datum arg);
 extern PGDLLEXPORT void broker_reader_main(Datum arg);
 
+/* What event notifications add to the workers' duties.  The last two may be NULL. */
+typedef struct EventHooks
+{
+	TimestampTz (*housekeep)(void); /* returns when it is next needed */
+	void (*review)(void);
+	void (*uninstalled)(void);
+	void (*launcher_round)(List *databases);
+} EventHooks;
+
+extern EventHooks event_hooks;
+
 /* How a worker left, which says whether another is needed. */
 typedef enum Departure
 {

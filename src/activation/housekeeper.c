@@ -32,6 +32,8 @@
 /* How many tasks or messages one transaction deals with. */
 #define BATCH 500
 
+EventHooks event_hooks;
+
 static SharedDatabase *database;
 
 /* The pass in progress. */
@@ -86,6 +88,7 @@ review(void)
 		watch_prepared_transactions();
 	definitions_begin();
 	monitors_review(database);
+	event_hooks.review();
 	held_review_wanted = true;
 }
 
@@ -207,6 +210,14 @@ release_delayed_messages(void)
 		(void) settle_due_messages(lfirst(cell), BATCH, &next_due);
 }
 
+static void
+send_events(void)
+{
+	TimestampTz next = event_hooks.housekeep();
+
+	next_due = Min(next_due, next);
+}
+
 /* Is it this endpoint's turn, in a review that goes by priority? */
 static bool
 is_at_held_level(int64 id)
@@ -311,6 +322,8 @@ run_job(void *arg)
 	{
 		if (!installed)
 			monitors_forget(database);
+		if (!installed && event_hooks.uninstalled != NULL)
+			event_hooks.uninstalled();
 		worker_commit();
 		worker_leave(DEPARTURE_DONE);
 	}
@@ -361,7 +374,8 @@ run_pass(bool with_review)
 	static Job review_job = {review};
 	static Job jobs[] = {{run_due_tasks},	{release_delayed_messages},
 						 {settle_failures}, {settle_queues},
-						 {tidy_lines},		{review_held_messages}};
+						 {tidy_lines},		{review_held_messages},
+						 {send_events}};
 
 	MyWorker->activity = WORKER_BUSY;
 	pgstat_report_activity(STATE_RUNNING, "broker housekeeping");

@@ -286,6 +286,8 @@ run_round(void)
 	databases = registry_databases();
 	InvalidateCatalogSnapshot();
 	list_databases(&round, true);
+	if (event_hooks.launcher_round != NULL)
+		event_hooks.launcher_round(round.existing);
 	foreach(cell, databases)
 		consider_database(&round, lfirst(cell));
 

@@ -13,16 +13,33 @@
 #include "activation/activation.h"
 #include "shmem/wakeup.h"
 
+static bool
+takes_events(const Queue *queue)
+{
+	ListCell *cell;
+
+	foreach(cell, service_ids_of_queue(queue->base.id))
+	{
+		const Service *service = service_by_id(lfirst_int(cell));
+
+		if (service != NULL && list_member_int(service->contracts, CONTRACT_POST_EVENT))
+			return true;
+	}
+	return false;
+}
+
 static void
 publish(const Queue *queue)
 {
 	SharedQueue *shared = queue->shared;
 	bool		 activated = queue_is_activated(queue);
+	bool		 for_events = activated && takes_events(queue);
 
 	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 	shared->monitored = queue->activation;
 	shared->max_readers = activated ? queue->max_readers : 0;
 	shared->relation = queue->relation;
+	shared->takes_events = for_events;
 	namestrcpy(&shared->role, activated ? queue->execute_as : "");
 
 	/* A queue that has been altered deserves a fresh start. */

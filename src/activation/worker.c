@@ -74,6 +74,7 @@ detach(int code, Datum arg)
 	}
 
 	MyWorker = NULL;
+	MyReaderQueue = NULL;
 	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
 	slot_release(worker, departure);
 	LWLockRelease(&workers->lock);
@@ -117,6 +118,7 @@ worker_start(Datum arg)
 	LWLockRelease(&workers->lock);
 	if (MyWorker == NULL)
 		proc_exit(0);
+	MyReaderQueue = area_address(worker->queue);
 
 	/* A reader logs in as its role, and so has no way up to any other. */
 	inspector.previous = error_context_stack;

@@ -15,6 +15,7 @@
 #include "api/args.h"
 #include "compat.h"
 #include "shmem/wakeup.h"
+#include "store/notifications.h"
 
 /* Copies of the readers that are inside their routine. */
 static List *
@@ -75,6 +76,9 @@ monitor_state(const SharedQueue *queue, List *readers)
 	bool	  notified = queue->wanted_since != 0 || queue->delay == DELAY_FAILED;
 	ListCell *cell;
 
+	if (queue->outside.look_promised && queue->outside.notified != 0 &&
+		!queue->outside.drained)
+		return queue->outside.received ? "RECEIVES_OCCURRING" : "NOTIFIED";
 	foreach(cell, readers)
 	{
 		const Worker *worker = lfirst(cell);
@@ -132,7 +136,7 @@ broker_queue_monitors(PG_FUNCTION_ARGS)
 	{
 		const Queue *queue = lfirst(cell);
 
-		if (queue->activation)
+		if (queue->activation || notification_calls_workers(queue->base.id))
 			add_monitor(result, MyDatabaseId, queue->relation, queue->shared, readers);
 	}
 	foreach(cell, registry_databases())
@@ -147,7 +151,7 @@ broker_queue_monitors(PG_FUNCTION_ARGS)
 		{
 			SharedQueue *shared = lfirst(inner);
 
-			if (shared->monitored)
+			if (shared->monitored || queue_has_outside_workers(shared))
 				add_monitor(result, database->oid, shared->relation, shared, readers);
 		}
 	}

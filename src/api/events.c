@@ -9,6 +9,8 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
+#include "body/encoding.h"
+#include "compat.h"
 #include "events/events.h"
 
 /* The scope is argument n, and the queue the next. */
@@ -46,6 +48,39 @@ broker_drop_event_notification(PG_FUNCTION_ARGS)
 	api_enter();
 	notification_drop(&name, arg_bool(fcinfo, 1));
 	PG_RETURN_VOID();
+}
+
+API_FUNCTION(broker_report_ddl);
+Datum
+broker_report_ddl(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not called as an event trigger");
+	command_on_trigger((EventTriggerData *) fcinfo->context);
+	PG_RETURN_VOID();
+}
+
+API_FUNCTION(broker_eventdata);
+Datum
+broker_eventdata(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell	  *cell;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach(cell, command_events())
+	{
+		const bytea	  *body = ((Event *) lfirst(cell))->body;
+		StringInfoData xml;
+		Row			   row = {0};
+
+		initStringInfo(&xml);
+		(void) body_append_utf8(&xml, VARDATA(body), (int) VARSIZE(body) - VARHDRSZ,
+								true);
+		row_set_string(&row, 0, xml.data);
+		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.nulls);
+	}
+	return (Datum) 0;
 }
 
 API_FUNCTION(broker_event_types);

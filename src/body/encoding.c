@@ -149,3 +149,36 @@ body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy)
 	}
 	return true;
 }
+
+/* Append UTF-8 as XML text.  Bad bytes, and characters that XML forbids, become '?'. */
+void
+body_append_escaped(StringInfo buf, const char *utf8)
+{
+	BodyDecoder decoder;
+
+	/* This is not a whole body, so a byte order mark means nothing in it. */
+	decoder.next = (const unsigned char *) utf8;
+	decoder.end = decoder.next + strlen(utf8);
+	decoder.encoding = BODY_UTF8;
+
+	while (!body_decoder_done(&decoder))
+	{
+		pg_wchar c = body_decode(&decoder);
+		char	 bytes[UTF8_MAX_CHAR_LEN];
+
+		if (c == '&')
+			appendStringInfoString(buf, "&amp;");
+		else if (c == '<')
+			appendStringInfoString(buf, "&lt;");
+		else if (c == '>')
+			appendStringInfoString(buf, "&gt;");
+		else if (c == '\r')
+			appendStringInfoString(buf, "&#x0D;");
+		else if (!body_is_xml_char(c))
+			appendStringInfoChar(buf, '?');
+		else
+			appendBinaryStringInfo(buf, bytes, body_encode(c, bytes));
+
+		CHECK_FOR_INTERRUPTS();
+	}
+}

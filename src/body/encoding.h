@@ -1,6 +1,6 @@
 /*
  * encoding.h
- *	  Reading the characters of a body.  Private to this directory.
+ *	  Reading the characters of a body.
  */
 #ifndef BROKER_BODY_ENCODING_H
 #define BROKER_BODY_ENCODING_H
@@ -32,6 +32,7 @@ typedef struct BodyDecoder
 extern void		body_decoder_init(BodyDecoder *decoder, const char *data, size_t len);
 extern pg_wchar body_decode_multibyte(BodyDecoder *decoder);
 extern bool		body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy);
+extern void		body_append_escaped(StringInfo buf, const char *utf8);
 
 static inline bool
 body_decoder_done(const BodyDecoder *decoder)

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
@@ -32,37 +31,12 @@ static void
 append_escaped(StringInfo buf, const char *description)
 {
 	const char *utf8 = description;
-	BodyDecoder decoder;
 
 	/* In SQL_ASCII, bytes that are not UTF-8 are replaced like forbidden characters. */
 	if (GetDatabaseEncoding() != PG_SQL_ASCII)
 		utf8 = pg_server_to_any(description, strlen(description), PG_UTF8);
 
-	/* This is not a whole body, so a byte order mark means nothing in it. */
-	decoder.next = (const unsigned char *) utf8;
-	decoder.end = decoder.next + strlen(utf8);
-	decoder.encoding = BODY_UTF8;
-
-	while (!body_decoder_done(&decoder))
-	{
-		pg_wchar c = body_decode(&decoder);
-		char	 bytes[UTF8_MAX_CHAR_LEN];
-
-		if (c == '&')
-			appendStringInfoString(buf, "&amp;");
-		else if (c == '<')
-			appendStringInfoString(buf, "&lt;");
-		else if (c == '>')
-			appendStringInfoString(buf, "&gt;");
-		else if (c == '\r')
-			appendStringInfoString(buf, "&#x0D;");
-		else if (!body_is_xml_char(c))
-			appendStringInfoChar(buf, '?');
-		else
-			appendBinaryStringInfo(buf, bytes, body_encode(c, bytes));
-
-		CHECK_FOR_INTERRUPTS();
-	}
+	body_append_escaped(buf, utf8);
 }
 
 /* Make an Error body.  Characters that XML forbids become '?'. */

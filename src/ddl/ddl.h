@@ -34,6 +34,10 @@ extern void contract_create(const char *name, List *by_initiator, List *by_targe
 extern void contract_drop(const char *name, bool if_exists);
 
 /* queues.c */
+
+/* The next command only creates or drops a queue's view, and is no event itself. */
+extern bool changing_queue_view;
+
 typedef struct QueueOptions
 {
 	const bool	*status;

@@ -20,6 +20,9 @@
 #include "compat.h"
 #include "ddl/ddl.h"
 #include "shmem/outcome.h"
+#include "store/notifications.h"
+
+bool changing_queue_view;
 
 static const Queue defaults = {.base = {KIND_QUEUE},
 							   .enabled = true,
@@ -95,8 +98,17 @@ static void
 execute_ddl(const char *command)
 {
 	SPI_connect();
-	if (SPI_execute(command, false, 0) != SPI_OK_UTILITY)
-		elog(ERROR, "could not run \"%s\"", command);
+	changing_queue_view = true;
+	PG_TRY();
+	{
+		if (SPI_execute(command, false, 0) != SPI_OK_UTILITY)
+			elog(ERROR, "could not run \"%s\"", command);
+	}
+	PG_FINALLY();
+	{
+		changing_queue_view = false;
+	}
+	PG_END_TRY();
 	SPI_finish();
 	definitions_begin();
 }
@@ -324,6 +336,12 @@ queue_alter(Oid relation, const QueueOptions *options)
 	Queue queue = *queue_open_as_owner(relation, ShareUpdateExclusiveLock);
 
 	apply_options(&queue, options);
+	if (queue.activation && notification_calls_workers(queue.base.id))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("queue \"%s\" is watched for QUEUE_ACTIVATION", queue.base.name),
+				 errdetail_number(9717),
+				 errhint("Drop that event notification before switching activation on.")));
 	if (options->status != NULL)
 		queue_switch(&queue, *options->status);
 	definition_save(&queue.base);

@@ -14,6 +14,8 @@
 #include "dialog/receive.h"
 #include "shmem/outcome.h"
 
+bool transaction_handles_event;
+
 /* Looks at a line's lock: LINE_FREE, LINE_LOCKED or LINE_ORPHANED. */
 LineOutcome
 line_look(const Queue *queue, int64 id, Line *line)
@@ -71,6 +73,7 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 
 	if (!message_consume(walk, receiver->queue, message))
 		return false;
+	transaction_handles_event |= message->type == TYPE_EVENT_NOTIFICATION;
 	if (receiver->count == 0)
 	{
 		receiver->first = *message;

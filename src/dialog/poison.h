@@ -51,6 +51,10 @@ extern void		   queue_switch(Queue *queue, bool on);
 extern void		   queue_check_on(const Queue *queue);
 
 /* settle.c */
+
+/* Called in the transaction that makes it durable that a queue has been stopped. */
+extern void (*queue_stopped_hook)(const Queue *queue);
+
 typedef enum Settlement
 {
 	SETTLE_DONE,

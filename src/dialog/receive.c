@@ -341,12 +341,14 @@ receive_now(Receiver *receiver)
 	}
 	if (workers_is_reader_of(shared))
 		MyWorker->has_received = true;
+	if (unlikely(queue_has_outside_workers(shared)))
+		wakeup_note_receive(shared, !receiver->found && !filtered && receiver->top != 0);
 
 	if (!receiver->found)
 	{
 		/* The search itself may have found the failure that stops the queue. */
 		queue_check_on(queue);
-		if (!filtered && shared->monitored)
+		if (!filtered && (shared->monitored || queue_has_outside_workers(shared)))
 		{
 			TimestampTz now = GetCurrentTimestamp();
 

@@ -92,6 +92,10 @@ typedef enum LineOutcome
 } LineOutcome;
 
 /* line.c */
+
+/* This transaction has received, or is sending, an event.  events/traces.c clears it. */
+extern bool transaction_handles_event;
+
 extern LineOutcome line_look(const Queue *queue, int64 id, Line *line);
 extern LineOutcome line_read(Receiver *receiver, Line *line);
 extern bool		   receiver_may_take(Receiver *receiver, const Message *message,

@@ -33,6 +33,8 @@
  */
 #define PARKED_ENTRY_LIFE MILLISECONDS(1000)
 
+void (*queue_stopped_hook)(const Queue *queue);
+
 /* Locks a line's group.  An orphaned line has none, and needs none. */
 bool
 line_lock(const Queue *queue, int64 id, bool wait)
@@ -306,6 +308,7 @@ settle_stopped_queue(int32 id)
 						   changed.disabled_reason));
 	ereport(LOG, (errmsg("broker queue %s was disabled", queue_label(queue)),
 				  errdetail("The %s", changed.disabled_reason)));
+	queue_stopped_hook(queue);
 	return true;
 }
 

@@ -5,7 +5,83 @@
 #ifndef BROKER_EVENTS_H
 #define BROKER_EVENTS_H
 
+#include "commands/event_trigger.h"
+#include "lib/stringinfo.h"
+
 #include "events/types.h"
+
+typedef struct Event
+{
+	int32		code;
+	int32		severity; /* of an ERRORLOG */
+	TimestampTz time;
+	bytea	   *body;
+} Event;
+
+/* What an event is about.  Any part may be NULL. */
+typedef struct Subject
+{
+	const char *schema;
+	const char *name;
+	const char *type;
+	const char *target_name; /* the relation that it belongs to */
+	const char *target_type;
+	const char *new_name;
+	const char *actions; /* XML */
+	bool		temporary;
+} Subject;
+
+/* events.c */
+extern void events_init(void);
+extern bool events_try(void (*work)(void *), void *arg, int elevel);
+
+/* commands.c */
+extern void	 commands_init(void);
+extern void	 command_on_trigger(const EventTriggerData *trigger);
+extern List *command_events(void);
+extern void	 command_report(List *events, bool to_database);
+extern char *command_enclosing_text(bool has_secret);
+
+/* definitions.c */
+extern void definition_report(const Definition *definition, DefinitionChange change);
+extern void definition_report_named(const char *noun, const char *schema,
+									const char *name, DefinitionChange change);
+
+/* document.c */
+extern void	  xml_text(StringInfo xml, const char *text, int encoding);
+extern void	  xml_element_in(StringInfo xml, const char *name, const char *text,
+							 int encoding);
+extern void	  xml_element(StringInfo xml, const char *name, const char *text);
+extern void	  xml_number(StringInfo xml, const char *name, int64 number);
+extern void	  xml_time(StringInfo xml, const char *name, TimestampTz time);
+extern void	  xml_server_name(StringInfo xml);
+extern Event *document_begin(StringInfo xml, int32 code, TimestampTz time, int pid);
+extern Event *document_end(StringInfo xml, Event *event);
+extern Event *document_of_object(const EventType *type, TimestampTz time,
+								 const Subject *subject, const char *command);
+
+/* secrets.c */
+extern bool	 text_mentions(const char *text, const char *word);
+extern bool	 text_may_hold_secret(const char *text);
+extern char *text_without_literals(const char *text);
+
+/* post.c */
+extern bool		   events_are_held_back(void);
+extern bool		   events_are_watched(Scope scope, int32 queue);
+extern void		   events_post(Scope scope, int32 queue, List *events);
+extern void		   notification_post(int32 id, bytea **bodies, int count);
+extern void		   notification_close_dialog(const Notification *notification);
+extern TimestampTz backlogs_send(void);
+
+/* queues.c */
+extern int		   broker_queue_activation_timeout;
+extern void		   queue_report_disabled(const Queue *queue);
+extern TimestampTz queues_call_for_workers(void);
+
+/* server.c */
+extern void		   server_watch(const Notification *notification);
+extern TimestampTz server_housekeep(void);
+extern void		   server_forget(void);
 
 /* notifications.c */
 typedef struct NotificationName

@@ -212,13 +212,18 @@ notification_create(const NotificationName *name, const NotificationOptions *opt
 	set_target(&notification, options);
 	notification.creator = GetUserNameFromId(GetUserId(), false);
 	notification.created = GetCurrentTimestamp();
+	if (notification.scope == SCOPE_SERVER)
+		server_watch(&notification);
 	notification_insert(&notification);
+	definition_report_named(NOUN, NULL, notification.name, CHANGE_CREATE);
 }
 
 void
 notification_remove(const Notification *notification)
 {
+	notification_close_dialog(notification);
 	notification_delete(notification->id);
+	definition_report_named(NOUN, NULL, notification->name, CHANGE_DROP);
 }
 
 void

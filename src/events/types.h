@@ -9,7 +9,6 @@
 
 /* Codes are stored, and so never change. */
 #define EVENT_QUEUE_DISABLED 160
-#define EVENT_QUEUE_ACTIVATION 173
 #define EVENT_LOGIN 1014
 #define EVENT_LOGIN_FAILED 1020
 #define EVENT_ERRORLOG 1022

@@ -182,6 +182,7 @@ put_to_sleep(void)
 	SpinLockAcquire(&my_database->mutex);
 	was_awake |= my_database->awake;
 	my_database->awake = false;
+	my_database->restoring = true;
 	SpinLockRelease(&my_database->mutex);
 }
 

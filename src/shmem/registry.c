@@ -61,6 +61,7 @@ add_database(Oid oid)
 	database->installation = InvalidOid;
 	database->catalog_version = InvalidTransactionId;
 	database->awake = database->wake_on_sight = database->review = false;
+	database->restoring = false;
 	database->due = NEVER;
 	database->nprepared = database->ntidy = 0;
 	database->not_before = 0;

@@ -50,7 +50,8 @@ typedef struct SharedDatabase
 
 	/* Guarded by mutex. */
 	slock_t		  mutex;
-	bool		  awake;		 /* workers may run; false during a restore */
+	bool		  awake;	 /* workers may run; false during a restore */
+	bool		  restoring; /* it sleeps because of one, not since the server started */
 	bool		  wake_on_sight; /* the server has started: wake if the broker is there */
 	bool		  review;		 /* definitions or unknown rows have changed */
 	TimestampTz	  due;			 /* when the housekeeper is next needed */
@@ -85,6 +86,18 @@ typedef struct Culprit
 	char	  error[ERROR_TEXT_BYTES];
 } Culprit;
 
+/* What decides on a queue's next QUEUE_ACTIVATION event; see events/queues.c. */
+typedef struct OutsideWorkers
+{
+	dsa_pointer database;	   /* invalid unless the queue is watched for that */
+	bool		look_promised; /* the housekeeper will look at it without being called */
+	TimestampTz notified;	   /* when the last was raised, or 0 */
+	bool		received;	   /* there has been a receive since */
+	bool		drained;	   /* and the last found nothing */
+} OutsideWorkers;
+
+#define queue_has_outside_workers(queue) DsaPointerIsValid((queue)->outside.database)
+
 typedef struct SharedQueue
 {
 	/* Guarded by the registry's lock. */
@@ -115,6 +128,9 @@ typedef struct SharedQueue
 	Oid			relation;
 	NameData	role;
 	TimestampTz settings_time;
+	bool		takes_events; /* one of its services accepts event notifications */
+
+	OutsideWorkers outside;
 
 	int			readers;	  /* running or starting */
 	TimestampTz wanted_since; /* 0 unless another reader is wanted */

@@ -146,6 +146,12 @@ has_room_for_reader(const SharedQueue *queue)
 	return queue->readers < queue->max_readers && queue->wanted_since == 0;
 }
 
+static bool
+may_call_outside(const SharedQueue *queue)
+{
+	return queue_has_outside_workers(queue) && !queue->outside.look_promised;
+}
+
 /* Would a signal put anybody to work? */
 bool
 wakeup_has_takers(const SharedQueue *queue)
@@ -157,12 +163,13 @@ wakeup_has_takers(const SharedQueue *queue)
 void
 wakeup_signal(SharedQueue *queue, int takers, GroupSet groups)
 {
-	Latch *latches[16];
-	int	   nlatches = 0;
-	bool   want_reader;
+	Latch	   *latches[16];
+	int			nlatches = 0;
+	bool		want_reader;
+	dsa_pointer database = InvalidDsaPointer;
 
 	pg_memory_barrier();
-	if (queue->waiters == 0 && !has_room_for_reader(queue))
+	if (queue->waiters == 0 && !has_room_for_reader(queue) && !may_call_outside(queue))
 		return;
 
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
@@ -188,12 +195,43 @@ wakeup_signal(SharedQueue *queue, int takers, GroupSet groups)
 	want_reader = takers > 0 && has_room_for_reader(queue);
 	if (want_reader)
 		queue->wanted_since = GetCurrentTimestamp();
+	if (takers > 0 && may_call_outside(queue))
+	{
+		queue->outside.look_promised = true;
+		database = queue->outside.database;
+	}
 	LWLockRelease(&queue->lock);
 
 	for (int i = 0; i < nlatches; i++)
 		SetLatch(latches[i]);
 	if (want_reader)
 		workers_wake_launcher();
+	if (DsaPointerIsValid(database))
+		workers_call_housekeeper(area_address(database), 0, false);
+}
+
+/*
+ * Notes a receive from a queue that has outside workers.  It may bring the next
+ * QUEUE_ACTIVATION forward, or leave work that nobody has been told of.
+ */
+void
+wakeup_note_receive(SharedQueue *queue, bool drained)
+{
+	OutsideWorkers *outside = &queue->outside;
+	dsa_pointer		database = InvalidDsaPointer;
+
+	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+	if (outside->look_promised ? !outside->received || (drained && !outside->drained) :
+								 !drained)
+	{
+		outside->look_promised = true;
+		database = outside->database;
+	}
+	outside->received = true;
+	outside->drained = drained;
+	LWLockRelease(&queue->lock);
+	if (DsaPointerIsValid(database))
+		workers_call_housekeeper(area_address(database), 0, false);
 }
 
 /*

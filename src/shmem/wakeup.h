@@ -32,6 +32,7 @@ extern void wakeup_sleep(TimestampTz deadline);
 extern void wakeup_answered(void);
 extern void wakeup_unlisten(void);
 extern void wakeup_signal(SharedQueue *queue, int takers, GroupSet groups);
+extern void wakeup_note_receive(SharedQueue *queue, bool drained);
 extern bool wakeup_has_takers(const SharedQueue *queue);
 extern bool wakeup_expect_release(SharedQueue *queue);
 extern void wakeup_released(SharedQueue *queue);

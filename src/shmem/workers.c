@@ -12,7 +12,8 @@
 
 #define WARNING_INTERVAL_MS 60000
 
-Worker *MyWorker;
+Worker		*MyWorker;
+SharedQueue *MyReaderQueue;
 
 static Workers *workers;
 static bool		preloaded;
@@ -149,6 +150,7 @@ workers_resume_database(SharedDatabase *database)
 {
 	SpinLockAcquire(&database->mutex);
 	database->awake = database->review = true;
+	database->restoring = false;
 	database->due = 0;
 	SpinLockRelease(&database->mutex);
 	call(database);

@@ -56,6 +56,9 @@ typedef struct Workers
 /* This process's entry, if it is one of the launcher's workers. */
 extern Worker *MyWorker;
 
+/* And its queue, if it is a reader. */
+extern SharedQueue *MyReaderQueue;
+
 extern Workers *workers_shared(void);
 extern void		workers_describe(BackgroundWorker *worker, const char *type,
 								 const char *function);

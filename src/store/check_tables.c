@@ -32,6 +32,9 @@ static const char *const prelude =
 	" SELECT line AS id, min(position) AS first, max(position) AS last,"
 	"  count(*) AS messages, count(DISTINCT position) AS positions"
 	" FROM message WHERE line = endpoint_id AND position >= 0 GROUP BY line),"
+	/* The sender of event notifications has no rows. */
+	"service AS NOT MATERIALIZED ("
+	" SELECT id, queue_id FROM broker_internal.service UNION ALL VALUES (2, 2)),"
 	"task AS NOT MATERIALIZED (TABLE broker_internal.task) ";
 
 /* Each query gives the objects that break the invariant. */
@@ -66,7 +69,7 @@ static const struct
 	{"priority_criteria", "The priority names a contract or service that does not exist.",
 	 "SELECT 'priority ' || p.name FROM broker_internal.priority p"
 	 " LEFT JOIN broker_internal.contract c ON c.id = p.contract_id"
-	 " LEFT JOIN broker_internal.service s ON s.id = p.local_service_id"
+	 " LEFT JOIN service s ON s.id = p.local_service_id"
 	 " WHERE (c.id, s.id) IS DISTINCT FROM (p.contract_id, p.local_service_id)"},
 
 	{"group_members", "The group's count of members is wrong, or it has none.",
@@ -85,7 +88,7 @@ static const struct
 
 	{"endpoint_service", "The endpoint's service does not exist.",
 	 "SELECT label FROM side"
-	 " WHERE NOT closed AND service_id NOT IN (SELECT id FROM broker_internal.service)"},
+	 " WHERE NOT closed AND service_id NOT IN (SELECT id FROM service)"},
 
 	{"endpoint_id", "Another endpoint has the same id.",
 	 "SELECT max(label) FROM side GROUP BY id HAVING count(*) > 1"},
@@ -133,7 +136,8 @@ static const struct
 	 " WHERE NOT EXISTS (SELECT FROM side WHERE id = endpoint_id AND (NOT closed OR kind = 'c'))"},
 
 	{"message_queue", "The message's queue does not exist.",
-	 "SELECT label FROM message WHERE queue_id NOT IN (SELECT id FROM broker_internal.queue)"},
+	 "SELECT label FROM message"
+	 " WHERE queue_id <> 2 AND queue_id NOT IN (SELECT id FROM broker_internal.queue)"},
 
 	{"message_lane", "The message's lane does not suit its priority or its line.",
 	 "SELECT label FROM message WHERE (priority BETWEEN 1 AND 10"
@@ -150,7 +154,7 @@ static const struct
 	{"message_misplaced",
 	 "The message is not in its endpoint's queue, or lacks its priority.",
 	 "SELECT m.label FROM message m JOIN side s ON s.id = m.endpoint_id"
-	 " JOIN broker_internal.service v ON v.id = s.service_id"
+	 " JOIN service v ON v.id = s.service_id"
 	 " WHERE (m.queue_id, m.priority) <> (v.queue_id, s.priority)"},
 
 	{"message_stranded",
@@ -182,6 +186,7 @@ static const struct
 	 "  UNION ALL SELECT id FROM broker_internal.contract"
 	 "  UNION ALL SELECT id FROM broker_internal.queue"
 	 "  UNION ALL SELECT id FROM broker_internal.service"
+	 "  UNION ALL SELECT id FROM broker_internal.notification"
 	 "  UNION ALL SELECT id FROM broker_internal.priority) d WHERE id >= 65536))) s (name, used)"
 	 " WHERE used > coalesce(pg_sequence_last_value(('broker_internal.' || name)::regclass), 0)"},
 };

@@ -119,6 +119,23 @@ notification_by_name(Scope scope, int32 queue, const char *name)
 	return NULL;
 }
 
+/* Is the queue watched for QUEUE_ACTIVATION? */
+bool
+notification_calls_workers(int32 queue)
+{
+	ListCell *cell;
+
+	foreach(cell, notifications_all())
+	{
+		const Notification *notification = lfirst(cell);
+
+		if (notification->queue == queue &&
+			list_member_int(notification->events, EVENT_QUEUE_ACTIVATION))
+			return true;
+	}
+	return false;
+}
+
 void
 notification_insert(Notification *notification)
 {
@@ -253,7 +270,6 @@ backlog_take(int32 notification, bytea **bodies, int most)
 	{
 		bodies[count] = DatumGetByteaPCopy(scan.row.values[BACKLOG_BODY]);
 		bytes += VARSIZE(bodies[count++]);
-		outcome_due_on_rollback(0);
 		(void) row_delete(TABLE_EVENT_BACKLOG, &scan.row.tid, true);
 	}
 	scan_end(&scan);

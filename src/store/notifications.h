@@ -8,6 +8,9 @@
 #include "store/definitions.h"
 #include "store/scan.h"
 
+/* events/types.h has the other codes. */
+#define EVENT_QUEUE_ACTIVATION 173
+
 typedef enum Scope
 {
 	SCOPE_DATABASE = 'd',
@@ -35,6 +38,7 @@ extern List				  *notifications_all(void);
 extern const Notification *notification_by_id(int32 id);
 extern const Notification *notification_by_name(Scope scope, int32 queue,
 												const char *name);
+extern bool				   notification_calls_workers(int32 queue);
 extern void				   notification_insert(Notification *notification);
 extern void				   notification_delete(int32 id);
 

@@ -1,0 +1,77 @@
+/*
+ * definitions.c
+ *	  Reports the broker's own DDL.
+ *
+ * An event is named after the noun of its definition's kind.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "dialog/access.h"
+#include "events/events.h"
+#include "events/server.h"
+#include "shmem/workers.h"
+
+typedef struct Report
+{
+	const EventType *type;
+	Subject			 subject;
+	bool			 to_database;
+} Report;
+
+static void
+report(void *arg)
+{
+	const Report *report = arg;
+	char		 *command =
+		command_enclosing_text(strcmp(report->subject.type, "CERTIFICATE") == 0);
+
+	command_report(list_make1(document_of_object(report->type, GetCurrentTimestamp(),
+												 &report->subject, command)),
+				   report->to_database);
+}
+
+void
+definition_report_named(const char *noun, const char *schema, const char *name,
+						DefinitionChange change)
+{
+	static const char *const verbs[] =
+		{[CHANGE_CREATE] = "CREATE", [CHANGE_ALTER] = "ALTER", [CHANGE_DROP] = "DROP"};
+	Report request = {event_type_of(verbs[change], noun),
+					  {.schema = schema, .name = name, .type = event_word(noun)},
+					  !events_are_held_back() && events_are_watched(SCOPE_DATABASE, 0)};
+
+	if (request.type != NULL && (request.to_database || subscribers_want_ddl()))
+		(void) events_try(report, &request, WARNING);
+	(void) definitions_refresh();
+}
+
+static void
+drop_notifications_of(int32 queue)
+{
+	ListCell *cell;
+
+	foreach(cell, notifications_all())
+	{
+		if (((Notification *) lfirst(cell))->queue == queue)
+			notification_remove(lfirst(cell));
+	}
+}
+
+void
+definition_report(const Definition *definition, DefinitionChange change)
+{
+	bool is_queue = definition->kind == KIND_QUEUE;
+
+	/* What the broker's own workers change, other than in user code, is not DDL. */
+	if (MyWorker != NULL && MyReaderQueue == NULL)
+		return;
+	if (is_queue && change == CHANGE_DROP)
+		drop_notifications_of(definition->id);
+	definition_report_named(definition->kind == KIND_PRIORITY ?
+								"broker priority" :
+								definition_noun(definition->kind),
+							is_queue ? ((const Queue *) definition)->schema : NULL,
+							definition->name, change);
+}

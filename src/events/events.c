@@ -1,0 +1,85 @@
+/*
+ * events.c
+ *	  Hooks event notifications into the layers below.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/resowner.h"
+
+#include "activation/activation.h"
+#include "compat.h"
+#include "events/events.h"
+#include "events/server.h"
+
+/*
+ * Runs work in a subtransaction.  If it fails, reports that at the given level
+ * and returns false.  Only a cancellation gets through to the caller.
+ */
+bool
+events_try(void (*work)(void *), void *arg, int elevel)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+	PG_TRY();
+	{
+		work(arg);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+
+	if (error == NULL)
+		return true;
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	ereport(elevel, (errcode(error->sqlerrcode),
+					 errmsg("could not send an event notification: %s", error->message)));
+	return false;
+}
+
+static TimestampTz
+housekeep(void)
+{
+	TimestampTz next = server_housekeep();
+	TimestampTz for_queues = queues_call_for_workers();
+	TimestampTz for_backlogs = backlogs_send();
+
+	return Min(next, Min(for_queues, for_backlogs));
+}
+
+void
+events_init(void)
+{
+	DefineCustomIntVariable(
+		"broker.queue_activation_timeout",
+		"Time after which a QUEUE_ACTIVATION event that brought no receive is repeated.",
+		NULL, &broker_queue_activation_timeout, 60000, 100, INT_MAX, PGC_SIGHUP,
+		GUC_UNIT_MS, NULL, NULL, NULL);
+
+	commands_init();
+	definition_hook = definition_report;
+	queue_stopped_hook = queue_report_disabled;
+	event_hooks.housekeep = housekeep;
+	event_hooks.review = event_dialogs_sweep;
+	if (process_shared_preload_libraries_in_progress)
+	{
+		subscribers_init();
+		spool_init();
+		traces_init();
+		event_hooks.uninstalled = server_forget;
+		event_hooks.launcher_round = subscribers_dispatch;
+	}
+}

@@ -1,0 +1,190 @@
+/*
+ * server.c
+ *	  Keeps a database's subscription true, and delivers the server's events there.
+ *
+ * Whoever creates a notification widens the subscription at once, so that it is
+ * in force when the transaction commits.  Only the housekeeper narrows it, from
+ * committed definitions, and a lock keeps it from undoing a creator's work.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_event_trigger.h"
+#include "utils/inval.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "dialog/receive.h"
+#include "events/server.h"
+#include "store/error_log.h"
+
+#define TRACES_AT_ONCE 500
+#define BUSY_RETRY MILLISECONDS(1000)
+
+/* SQL Server's number for an event that could not be sent. */
+#define ERROR_NOT_SENT 17001
+
+static bool delivering;
+
+/* The tag cannot name a table of ours, as the extension may be gone. */
+static bool
+lock_subscription(bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, EventTriggerRelationId, InvalidOid, 0);
+	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
+/* For a notification that is being created. */
+void
+server_watch(const Notification *notification)
+{
+	Interest interest;
+
+	if (!subscribers_possible())
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot watch the server unless the broker library is preloaded"),
+				 errhint(
+					 "Add broker to \"shared_preload_libraries\", and restart the server.")));
+	if (list_member_int(notification->events, EVENT_BLOCKED_PROCESS) && !log_lock_waits)
+		ereport(NOTICE,
+				(errmsg("BLOCKED_PROCESS_REPORT needs \"log_lock_waits\" to be on")));
+	if (identity_get()->moved)
+	{
+		ereport(NOTICE, (errmsg("a restored or copied database gets no server events"),
+						 errhint("Call broker_enable() or broker_new_identity().")));
+		return;
+	}
+	(void) lock_subscription(true);
+	interest = subscriber_interest();
+	interest_add(&interest, notification);
+	subscriber_set_interest(MyDatabaseId, &interest);
+}
+
+static Interest
+defined_interest(void)
+{
+	Interest  interest = {0};
+	ListCell *cell;
+
+	(void) definitions_refresh();
+	foreach(cell, notifications_all())
+	{
+		const Notification *notification = lfirst(cell);
+
+		if (notification->scope == SCOPE_SERVER && !identity_get()->moved)
+			interest_add(&interest, notification);
+	}
+	return interest;
+}
+
+/* Returns false if it must be tried again. */
+static bool
+review_subscription(void)
+{
+	Interest defined = defined_interest();
+	Interest subscribed = subscriber_interest();
+
+	if (memcmp(&defined, &subscribed, sizeof(Interest)) == 0)
+		return true;
+	if (!lock_subscription(false))
+		return false;
+	defined = defined_interest();
+	subscriber_set_interest(MyDatabaseId, &defined);
+	return true;
+}
+
+/* For a database that no longer has the extension. */
+void
+server_forget(void)
+{
+	Interest subscribed = subscriber_interest();
+
+	if (!interest_is_empty(&subscribed) && lock_subscription(false) &&
+		!tables_installed())
+		subscriber_set_interest(MyDatabaseId, &(Interest){0});
+}
+
+/* Every notification on the server hears of a loss, whatever events it lists. */
+static void
+report_loss(uint64 dropped)
+{
+	char  *text = psprintf("Server events were dropped before they could be sent: %llu.",
+						   (unsigned long long) dropped);
+	Event *event = trace_document_of_loss(dropped, text);
+	ListCell *cell;
+
+	ereport(LOG,
+			(errmsg("broker dropped %llu server events", (unsigned long long) dropped),
+			 errhint("Consider increasing \"broker.event_buffer_size\".")));
+	error_log_add(EVENT_QUEUE, NULL, ERROR_NOT_SENT, text);
+	foreach(cell, notifications_all())
+	{
+		const Notification *notification = lfirst(cell);
+
+		if (notification->scope == SCOPE_SERVER)
+			notification_post(notification->id, &event->body, 1);
+	}
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (delivering && event == XACT_EVENT_COMMIT)
+		traces_confirm();
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
+		delivering = false;
+}
+
+static TimestampTz
+deliver(void)
+{
+	static bool registered;
+	TimestampTz next = NEVER;
+	uint64		dropped;
+	bool		more;
+	List	   *traces = traces_take(TRACES_AT_ONCE, &dropped, &more);
+	List	   *events = spool_take(&next);
+	ListCell   *cell;
+
+	if (!registered)
+		RegisterXactCallback(at_transaction_end, NULL);
+	registered = delivering = true;
+
+	/* The events may be for a notification that is newer than this transaction. */
+	definitions_begin();
+	foreach(cell, traces)
+		events = lappend(events, trace_document(lfirst(cell)));
+	if (dropped > 0)
+		report_loss(dropped);
+	if (events != NIL)
+		events_post(SCOPE_SERVER, 0, events);
+	if (traces != NIL)
+		ForceSyncCommit();
+	return more ? 0 : next;
+}
+
+/* The housekeeper's turn.  Returns the time of the next. */
+TimestampTz
+server_housekeep(void)
+{
+	TimestampTz next = NEVER;
+	Interest	subscribed;
+
+	if (!subscribers_possible())
+		return NEVER;
+
+	/* A failure to send an event must not raise another. */
+	transaction_handles_event = true;
+	subscribed = subscriber_interest();
+	if (!interest_is_empty(&subscribed))
+		next = deliver();
+	if (!review_subscription())
+		next = Min(next, GetCurrentTimestamp() + BUSY_RETRY);
+	return next;
+}

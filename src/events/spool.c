@@ -1,0 +1,438 @@
+/*
+ * spool.c
+ *	  Carries DDL events to the databases that watch the server, exactly once.
+ *
+ * Just before it commits or prepares, a transaction writes its events to a file
+ * for each subscriber, named DATABASE-XID, and syncs it.  The subscriber's
+ * housekeeper waits until that transaction has ended, and delivers the file only
+ * if it committed.  To do so it adds its own transaction's id to the name, and the
+ * file is removed once that one has committed too.  So the commit log decides
+ * both steps, and a crash at any point neither loses nor repeats an event.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xloginsert.h"
+#include "catalog/pg_control.h"
+#include "storage/fd.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/xid8.h"
+
+#include "compat.h"
+#include "events/server.h"
+
+#define FILES_AT_ONCE 200
+#define BYTES_AT_ONCE ((size_t) 16 * 1024 * 1024)
+
+/* COMMIT PREPARED runs no code of ours. */
+#define RUNNING_RETRY MILLISECONDS(500)
+
+typedef struct Pending
+{
+	SubTransactionId subid;
+	Event			 event;
+} Pending;
+
+/* In a file, each of these is followed by the body, with its length word. */
+typedef struct Header
+{
+	TimestampTz time;
+	int32		code;
+	uint32		size;
+} Header;
+
+typedef struct SpoolFile
+{
+	Oid	   database;
+	uint64 writer;
+	uint64 deliverer; /* 0 until there is one */
+} SpoolFile;
+
+typedef enum XactFate
+{
+	FATE_RUNNING,
+	FATE_COMMITTED,
+	FATE_ABORTED,
+	FATE_FORGOTTEN
+} XactFate;
+
+/* This transaction's events, and the databases that it has written them for. */
+static List *pending;
+static Oid	 recipients[MAX_SUBSCRIBERS];
+static int	 failures[MAX_SUBSCRIBERS];
+static int	 nrecipients;
+
+/* A file that is incomplete is removed. */
+bool
+event_file_write(const char *path, const void *data, size_t size, int elevel)
+{
+	FILE *file = AllocateFile(path, PG_BINARY_W);
+	bool  written = file != NULL && fwrite(data, 1, size, file) == size &&
+				   fflush(file) == 0 && pg_fsync(fileno(file)) == 0;
+	int error = errno;
+
+	if (file != NULL)
+		FreeFile(file);
+	if (written)
+		return true;
+	(void) unlink(path);
+	errno = error;
+	ereport(elevel,
+			(errcode_for_file_access(), errmsg("could not write file \"%s\": %m", path)));
+	return false;
+}
+
+/* Returns NULL without a word if there is no such file. */
+char *
+event_file_read(const char *path, size_t *size, int elevel)
+{
+	FILE	   *file = AllocateFile(path, PG_BINARY_R);
+	char	   *data = NULL;
+	struct stat status;
+
+	if (file == NULL && errno == ENOENT)
+		return NULL;
+	if (file != NULL && fstat(fileno(file), &status) == 0)
+	{
+		*size = status.st_size;
+		data = MemoryContextAllocHuge(CurrentMemoryContext, *size);
+	}
+	if (data == NULL || fread(data, 1, *size, file) != *size)
+	{
+		ereport(elevel, (errcode_for_file_access(),
+						 errmsg("could not read file \"%s\": %m", path)));
+		data = NULL;
+	}
+	if (file != NULL)
+		FreeFile(file);
+	return data;
+}
+
+static char *
+path_of(const SpoolFile *file)
+{
+	return psprintf(EVENT_DIRECTORY "/%u-%llu-%llu", file->database,
+					(unsigned long long) file->writer,
+					(unsigned long long) file->deliverer);
+}
+
+static int
+compare_writers(const ListCell *a, const ListCell *b)
+{
+	uint64 first = ((const SpoolFile *) lfirst(a))->writer;
+	uint64 second = ((const SpoolFile *) lfirst(b))->writer;
+
+	return (first > second) - (first < second);
+}
+
+/* The files of one database or, given InvalidOid, of all; oldest first. */
+static List *
+list_files(Oid database, int elevel)
+{
+	DIR			  *directory = AllocateDir(EVENT_DIRECTORY);
+	List		  *files = NIL;
+	struct dirent *entry;
+
+	if (directory == NULL && errno == ENOENT)
+		return NIL;
+	while ((entry = ReadDirExtended(directory, EVENT_DIRECTORY, elevel)) != NULL)
+	{
+		SpoolFile file;
+		char	 *end;
+
+		file.database = (Oid) strtoul(entry->d_name, &end, 10);
+		if (*end != '-' || (OidIsValid(database) && file.database != database))
+			continue;
+		file.writer = strtou64(end + 1, &end, 10);
+		if (*end != '-')
+			continue;
+		file.deliverer = strtou64(end + 1, &end, 10);
+		if (*end == '\0')
+			files = lappend(files, memcpy(palloc(sizeof(file)), &file, sizeof(file)));
+	}
+	FreeDir(directory);
+	list_sort(files, compare_writers);
+	return files;
+}
+
+/* This need not be durable: a file that comes back is judged the same way again. */
+static void
+remove_file(const SpoolFile *file, int elevel)
+{
+	char *path = path_of(file);
+
+	if (unlink(path) != 0 && errno != ENOENT)
+		ereport(elevel, (errcode_for_file_access(),
+						 errmsg("could not remove file \"%s\": %m", path)));
+}
+
+void
+spool_clear(Oid database, int elevel)
+{
+	ListCell *cell;
+
+	foreach(cell, list_files(database, elevel))
+		remove_file(lfirst(cell), elevel);
+}
+
+static bool
+sync_directory(int elevel)
+{
+	return fsync_fname_ext(EVENT_DIRECTORY, true, false, elevel) == 0;
+}
+
+/* A crash would let another transaction have an id that had not reached the log. */
+static uint64
+durable_transaction_id(void)
+{
+	FullTransactionId xid = GetTopFullTransactionId();
+	char			  nothing = 0;
+
+	Assert(!IsSubTransaction());
+	XLogBeginInsert();
+	XLogRegisterData(&nothing, sizeof(nothing));
+	XLogFlush(XLogInsert(RM_XLOG_ID, XLOG_NOOP));
+	return U64FromFullTransactionId(xid);
+}
+
+/* Keeps those of the events that somebody wants until the transaction ends. */
+void
+spool_add(List *events)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	ListCell	 *cell;
+
+	foreach(cell, events)
+	{
+		const Event *event = lfirst(cell);
+		Pending		*entry;
+
+		if (!subscribers_want(event->code, 0))
+			continue;
+		entry = palloc(sizeof(Pending));
+		*entry = (Pending){GetCurrentSubTransactionId(), *event};
+		entry->event.body = DatumGetByteaPCopy(PointerGetDatum(event->body));
+		pending = lappend(pending, entry);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns NULL if there is no memory for them. */
+static char *
+pack(const Interest *interest, size_t *size, int *count)
+{
+	char	 *data;
+	char	 *next;
+	ListCell *cell;
+
+	*size = *count = 0;
+	foreach(cell, pending)
+	{
+		const Event *event = &((Pending *) lfirst(cell))->event;
+
+		if (!interest_covers(interest, event->code, 0))
+			continue;
+		*size += sizeof(Header) + VARSIZE(event->body);
+		(*count)++;
+	}
+	data = next = palloc_extended(*size, MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM);
+	foreach(cell, pending)
+	{
+		const Event *event = &((Pending *) lfirst(cell))->event;
+		Header		 header = {event->time, event->code, VARSIZE(event->body)};
+
+		if (data == NULL || !interest_covers(interest, event->code, 0))
+			continue;
+		memcpy(next, &header, sizeof(header));
+		memcpy(next + sizeof(header), event->body, header.size);
+		next += sizeof(header) + header.size;
+	}
+	return data;
+}
+
+/* A failure does not stop the commit: its events are counted as dropped. */
+static void
+write_pending(void)
+{
+	Interest  interests[MAX_SUBSCRIBERS];
+	SpoolFile file = {.writer = durable_transaction_id()};
+
+	memset(failures, 0, sizeof(failures));
+	nrecipients = subscribers_list(recipients, interests);
+	for (int i = 0; i < nrecipients; i++)
+	{
+		size_t size;
+		int	   count;
+		char  *data = pack(&interests[i], &size, &count);
+
+		file.database = recipients[i];
+		if (count == 0)
+			recipients[i] = InvalidOid;
+		else if (data == NULL || !event_file_write(path_of(&file), data, size, WARNING))
+			failures[i] = count;
+		if (data != NULL)
+			pfree(data);
+	}
+	(void) sync_directory(WARNING);
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (pending == NIL)
+		return;
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
+		write_pending();
+		return;
+	}
+	for (int i = 0; i < nrecipients; i++)
+	{
+		if (OidIsValid(recipients[i]))
+			subscriber_call(recipients[i], event == XACT_EVENT_ABORT ? 0 : failures[i]);
+	}
+	pending = NIL;
+	nrecipients = 0;
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+					  void *arg)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && pending != NIL &&
+		   ((Pending *) llast(pending))->subid >= subid)
+		pending = list_delete_last(pending);
+}
+
+static XactFate
+fate_of(uint64 xid)
+{
+	LOCAL_FCINFO(call, 1);
+	Datum status;
+
+	/* Only a file from another history of this server can name such an id. */
+	if (xid >= U64FromFullTransactionId(ReadNextFullTransactionId()))
+		return FATE_ABORTED;
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] =
+		(NullableDatum){FullTransactionIdGetDatum(FullTransactionIdFromU64(xid)), false};
+	status = pg_xact_status(call);
+	if (call->isnull)
+		return FATE_FORGOTTEN;
+	if (strcmp(TextDatumGetCString(status), "in progress") == 0)
+		return FATE_RUNNING;
+	return strcmp(TextDatumGetCString(status), "committed") == 0 ? FATE_COMMITTED :
+																   FATE_ABORTED;
+}
+
+static List *
+unpack(List *events, const char *path, size_t *total)
+{
+	size_t size = 0;
+	char  *data = event_file_read(path, &size, ERROR);
+	size_t offset = 0;
+
+	while (size - offset >= sizeof(Header) + VARHDRSZ)
+	{
+		Event *event = palloc(sizeof(Event));
+		Header header;
+
+		memcpy(&header, data + offset, sizeof(header));
+		if (header.size < VARHDRSZ || header.size > BROKER_MAX_BODY_BYTES ||
+			header.size > size - offset - sizeof(header))
+			break;
+		offset += sizeof(header);
+		*event = (Event){.code = header.code,
+						 .time = header.time,
+						 .body = memcpy(palloc(header.size), data + offset, header.size)};
+		SET_VARSIZE(event->body, header.size);
+		events = lappend(events, event);
+		offset += header.size;
+	}
+	if (offset != size)
+	{
+		ereport(LOG, (errcode(ERRCODE_DATA_CORRUPTED),
+					  errmsg("file \"%s\" of events is damaged", path)));
+		subscriber_call(MyDatabaseId, 1);
+	}
+	if (data != NULL)
+		pfree(data);
+	*total += size;
+	return events;
+}
+
+/* Removes the file if it is of no more use.  Lowers *next if it must be looked at again. */
+static bool
+is_ready(const SpoolFile *file, TimestampTz *next)
+{
+	XactFate writer = fate_of(file->writer);
+	XactFate deliverer = file->deliverer != 0 ? fate_of(file->deliverer) : FATE_ABORTED;
+
+	if (writer == FATE_COMMITTED && deliverer == FATE_ABORTED)
+		return true;
+	if (writer == FATE_RUNNING || deliverer == FATE_RUNNING)
+	{
+		*next = Min(*next, GetCurrentTimestamp() + RUNNING_RETRY);
+		return false;
+	}
+	if (writer == FATE_FORGOTTEN && deliverer == FATE_ABORTED)
+		subscriber_call(MyDatabaseId, 1);
+	remove_file(file, ERROR);
+	return false;
+}
+
+/*
+ * Returns committed events for this database, which the current transaction must
+ * deliver.  Lowers *next to the time when there is more to do.
+ */
+List *
+spool_take(TimestampTz *next)
+{
+	List	 *events = NIL;
+	uint64	  me = 0;
+	size_t	  bytes = 0;
+	int		  count = 0;
+	ListCell *cell;
+
+	foreach(cell, list_files(MyDatabaseId, ERROR))
+	{
+		SpoolFile *file = lfirst(cell);
+		char	  *path = path_of(file);
+
+		if (!is_ready(file, next))
+			continue;
+		if (me == 0)
+			me = durable_transaction_id();
+		events = unpack(events, path, &bytes);
+		file->deliverer = me;
+		if (rename(path, path_of(file)) != 0)
+			ereport(ERROR, (errcode_for_file_access(),
+							errmsg("could not rename file \"%s\": %m", path)));
+		if (++count == FILES_AT_ONCE || bytes >= BYTES_AT_ONCE)
+			break;
+	}
+	if (count > 0)
+	{
+		(void) sync_directory(ERROR);
+
+		/* The next turn removes the files, so a commit that it sees must be durable. */
+		ForceSyncCommit();
+		*next = 0;
+	}
+	return events;
+}
+
+void
+spool_init(void)
+{
+	RegisterXactCallback(at_transaction_end, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
+}

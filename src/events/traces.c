@@ -1,0 +1,166 @@
+/*
+ * traces.c
+ *	  Notices errors, deadlocks, lock waits and logins, in any process.
+ *
+ * Most are caught on their way to the server's log.  Nothing may fail there, and
+ * the catalogs may be out of reach, so the facts are only copied to a buffer.
+ */
+#include "postgres.h"
+
+/* Port has one layout with and without GSSAPI, so building need not take its headers. */
+#undef ENABLE_GSS
+
+#include "access/xact.h"
+#include "libpq/libpq-be.h"
+#include "mb/pg_wchar.h"
+#include "tcop/tcopprot.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "dialog/receive.h"
+#include "events/server.h"
+#include "shmem/workers.h"
+
+#define LONGEST_TEXT 8192
+#define LONGEST_NAME 256
+
+static emit_log_hook_type next_log_hook;
+
+/* A client's first commit is the last step of its login. */
+static bool logged_in;
+
+static char *
+append(char *next, const char *string, size_t longest)
+{
+	size_t length = string ? strnlen(string, longest - 1) : 0;
+
+	if (length > 0)
+		memcpy(next, string, length);
+	next[length] = '\0';
+	return next + length + 1;
+}
+
+static void
+put(int32 code, int32 severity, int sqlstate, const char *text, const char *detail)
+{
+	static union
+	{
+		Trace trace;
+		char  bytes[sizeof(Trace) + 2 * LONGEST_TEXT + TRACE_STRINGS * LONGEST_NAME];
+	} buffer;
+	const Port *port = MyProcPort;
+	char	   *next = buffer.bytes + offsetof(Trace, strings);
+
+	buffer.trace = (Trace){.time = GetCurrentTimestamp(),
+						   .code = code,
+						   .severity = severity,
+						   .sqlstate = sqlstate,
+						   .pid = MyProcPid,
+						   .encoding = GetDatabaseEncoding(),
+						   .database = MyDatabaseId,
+						   .role = MyProc->roleId,
+						   .xid = GetTopTransactionIdIfAny(),
+						   .is_system = port == NULL};
+	next = append(next, text, LONGEST_TEXT);
+	next = append(next, detail, LONGEST_TEXT);
+	next = append(next, port ? port->database_name : NULL, LONGEST_NAME);
+	next = append(next, port ? port->user_name : NULL, LONGEST_NAME);
+	next = append(next, port ? port->remote_host : NULL, LONGEST_NAME);
+	next = append(next, port && !logged_in ? port->application_name : application_name,
+				  LONGEST_NAME);
+	buffer.trace.size = (uint32) (next - buffer.bytes);
+	traces_put(&buffer.trace);
+}
+
+static int32
+severity_of(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	if (error->elevel < ERROR)
+		return 10;
+	if (category == ERRCODE_INTERNAL_ERROR)
+		return 23;
+	if (error->elevel > ERROR)
+		return 20;
+	return category == ERRCODE_INSUFFICIENT_RESOURCES ||
+				   category == ERRCODE_SYSTEM_ERROR ?
+			   17 :
+			   16;
+}
+
+/* A syntax error quotes the token where it is, and that may be a password. */
+static const char *
+safe_message(const ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_SYNTAX_ERROR &&
+		((debug_query_string != NULL && text_may_hold_secret(debug_query_string)) ||
+		 (error->internalquery != NULL && text_may_hold_secret(error->internalquery))))
+		return "syntax error in a statement that may hold a secret";
+	return error->message;
+}
+
+static bool
+is_message(const ErrorData *error, const char *start)
+{
+	return error->detail_log != NULL && error->message_id != NULL &&
+		   strncmp(error->message_id, start, strlen(start)) == 0;
+}
+
+/* Whatever goes wrong in dealing with an event would otherwise raise the next. */
+static bool
+is_handling_event(void)
+{
+	return transaction_handles_event ||
+		   (MyReaderQueue != NULL && MyReaderQueue->takes_events);
+}
+
+static void
+notice_report(const ErrorData *error)
+{
+	int32 severity = severity_of(error);
+
+	if (is_message(error, "process %d still waiting for ") &&
+		subscribers_want(EVENT_BLOCKED_PROCESS, 0))
+		put(EVENT_BLOCKED_PROCESS, 0, 0, error->message, error->detail_log);
+	if (error->elevel < WARNING)
+		return;
+	if (is_message(error, "deadlock detected") && subscribers_want(EVENT_DEADLOCK, 0))
+		put(EVENT_DEADLOCK, 0, 0, error->detail, error->detail_log);
+	if (error->elevel == FATAL && MyProcPort != NULL && !logged_in &&
+		subscribers_want(EVENT_LOGIN_FAILED, 0))
+		put(EVENT_LOGIN_FAILED, 0, error->sqlerrcode, error->message, NULL);
+	if (subscribers_want(EVENT_ERRORLOG, severity))
+		put(EVENT_ERRORLOG, severity, error->sqlerrcode, safe_message(error), NULL);
+}
+
+static void
+follow_log(ErrorData *error)
+{
+	/* After a PANIC the buffer is lost, and its lock may never be free. */
+	if (error->elevel < PANIC && !is_handling_event())
+		notice_report(error);
+	if (next_log_hook != NULL)
+		next_log_hook(error);
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+		return;
+	transaction_handles_event = false;
+	if (likely(logged_in) || event != XACT_EVENT_COMMIT)
+		return;
+	if (MyProcPort != NULL && subscribers_want(EVENT_LOGIN, 0))
+		put(EVENT_LOGIN, 0, 0, NULL, NULL);
+	logged_in = true;
+}
+
+void
+traces_init(void)
+{
+	next_log_hook = emit_log_hook;
+	emit_log_hook = follow_log;
+	RegisterXactCallback(at_transaction_end, NULL);
+}
