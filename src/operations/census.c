@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "operations/census.h"
 #include "store/messages.h"
+#include "store/notifications.h"
 
 /* What is queued for one side of a dialog. */
 typedef struct Unread
@@ -57,7 +58,9 @@ may_watch_queue(const Queue *queue)
 
 	return has_privs_of_role(user, ROLE_PG_MONITOR) ||
 		   queue_allows(queue, user, ACL_SELECT | ACL_DELETE) ||
-		   (OidIsValid(queue->owner) && has_privs_of_role(user, queue->owner));
+		   (OidIsValid(queue->owner) && has_privs_of_role(user, queue->owner)) ||
+		   (queue->base.id == EVENT_QUEUE &&
+			object_ownercheck(DatabaseRelationId, MyDatabaseId, user));
 }
 
 static HTAB *
@@ -210,7 +213,10 @@ count_side(const Endpoint *self, const Endpoint *peer, void *arg)
 	state = endpoint_state(self, peer);
 	is_over = state == STATE_DISCONNECTED_INBOUND || state == STATE_ERROR;
 	counts->open++;
-	if (is_over && self->start_time <= counting->census->overdue)
+
+	/* A notification ends such a dialog itself, at its next event. */
+	if (is_over && self->start_time <= counting->census->overdue &&
+		self->service != EVENT_SERVICE)
 		count_half_ended(counting, counts, self->id, state);
 
 	if (id_is_initiator(self->id) || self->first_held != NOT_HOLDING)
@@ -224,12 +230,33 @@ count_side(const Endpoint *self, const Endpoint *peer, void *arg)
 	return true;
 }
 
+static List *
+list_notifications(void)
+{
+	List	 *watched = NIL;
+	ListCell *cell;
+
+	foreach(cell, notifications_all())
+	{
+		Notification *notification = lfirst(cell);
+		const Queue	 *queue = queue_by_id(
+			 notification->scope == SCOPE_QUEUE ? notification->queue : EVENT_QUEUE);
+
+		if (notification->scope == SCOPE_SERVER ?
+				has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) :
+				queue != NULL && may_watch_queue(queue))
+			watched = lappend(watched, notification);
+	}
+	return watched;
+}
+
 static void
 list_services(Counting *counting)
 {
+	List	 *services = list_copy(definitions_all(KIND_SERVICE));
 	ListCell *cell;
 
-	foreach(cell, definitions_all(KIND_SERVICE))
+	foreach(cell, lappend(services, service_by_id(EVENT_SERVICE)))
 	{
 		const Service *service = lfirst(cell);
 		const Queue	  *queue = queue_by_id(service->queue);
@@ -257,6 +284,7 @@ census_take(Census *census, int64 patience)
 	*census = (Census){.now = GetCurrentTimestamp()};
 	census->overdue = census->now - patience;
 	census->queues = count_queues(&counting);
+	census->notifications = list_notifications();
 	list_services(&counting);
 	if (census->services != NIL)
 		sides_visit(GetActiveSnapshot(), count_side, &counting);

@@ -60,6 +60,7 @@ typedef struct Census
 	List	   *queues;
 	List	   *services;
 	List	   *traffic;
+	List	   *notifications;
 } Census;
 
 /* The peer is NULL if there is none.  Returns false to end the visit. */

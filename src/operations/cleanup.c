@@ -18,7 +18,7 @@
 typedef struct Sweep
 {
 	const Cleanup *request;
-	int32		   service; /* 0 for any */
+	int32		   service; /* 0 for any of the users' own */
 	uint32		   states;	/* a bit for each */
 	TimestampTz	   started_by;
 	int64		   count;
@@ -74,7 +74,8 @@ is_chosen(const Sweep *sweep, const Endpoint *self, const Endpoint *peer)
 	EndpointState state = endpoint_state(self, peer);
 	const Queue	 *queue;
 
-	if ((sweep->service != 0 && self->service != sweep->service) ||
+	if ((sweep->service != 0 ? self->service != sweep->service :
+							   self->service == EVENT_SERVICE) ||
 		(sweep->states & (1U << state)) == 0 || self->start_time > sweep->started_by)
 		return false;
 	queue = queue_of_service(self->service);

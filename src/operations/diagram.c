@@ -104,15 +104,20 @@ draw_queue(Drawing *drawing, const QueueCensus *counts)
 		add_line(&box->label, psprintf("runs %s", routine_label(queue)));
 }
 
+/* The sender of event notifications has no queue, and is shown only if it is in use. */
 static void
 draw_service(Drawing *drawing, const ServiceCensus *counts)
 {
-	Box		 *box = box_for(drawing, SHAPE_SERVICE, counts->service->base.name);
+	Box		 *box;
 	ListCell *cell;
 
+	if (counts->id == EVENT_SERVICE && counts->open == 0)
+		return;
+	box = box_for(drawing, SHAPE_SERVICE, counts->service->base.name);
 	add_line(&box->label, psprintf("%lld dialog%s", COUNTED(counts->open)));
-	(void) add_arrow(drawing, box,
-					 box_for(drawing, SHAPE_QUEUE, queue_label(counts->queue)));
+	if (counts->id != EVENT_SERVICE)
+		(void) add_arrow(drawing, box,
+						 box_for(drawing, SHAPE_QUEUE, queue_label(counts->queue)));
 	foreach(cell, counts->service->contracts)
 	{
 		const Contract *contract = contract_by_id(lfirst_int(cell));

@@ -11,7 +11,7 @@
 #include "operations/health.h"
 
 void
-health_report(Health *health, Severity severity, const char *code, Subject subject,
+health_report(Health *health, Severity severity, const char *code, HealthSubject subject,
 			  const char *problem, const char *remedy)
 {
 	Finding *finding = palloc(sizeof(Finding));
@@ -44,10 +44,10 @@ health_call(const Health *health, const char *comment, const char *function,
 					health->schema, function, arguments);
 }
 
-Subject
+HealthSubject
 health_database(void)
 {
-	return (Subject){SUBJECT_DATABASE, get_database_name(MyDatabaseId)};
+	return (HealthSubject){SUBJECT_DATABASE, get_database_name(MyDatabaseId)};
 }
 
 static int
@@ -80,6 +80,7 @@ health_check(Health *health)
 	definitions_begin();
 	census_take(&health->census, health->patience);
 	check_database(health);
+	check_notifications(health);
 	foreach(cell, health->census.queues)
 		check_queue(health, lfirst(cell));
 	foreach(cell, health->census.services)

@@ -32,19 +32,19 @@ typedef enum SubjectKind
 	SUBJECT_OTHER
 } SubjectKind;
 
-typedef struct Subject
+typedef struct HealthSubject
 {
 	SubjectKind kind;
 	const char *name;
-} Subject;
+} HealthSubject;
 
 typedef struct Finding
 {
-	Severity	severity;
-	const char *code;
-	Subject		subject;
-	const char *problem;
-	const char *remedy;
+	Severity	  severity;
+	const char	 *code;
+	HealthSubject subject;
+	const char	 *problem;
+	const char	 *remedy;
 } Finding;
 
 typedef struct Health
@@ -63,11 +63,11 @@ typedef struct Health
 /* health.c */
 extern void	 health_check(Health *health);
 extern void	 health_report(Health *health, Severity severity, const char *code,
-						   Subject subject, const char *problem, const char *remedy);
+						   HealthSubject subject, const char *problem, const char *remedy);
 extern char *health_duration(int64 microseconds);
 extern char *health_call(const Health *health, const char *comment, const char *function,
 						 const char *arguments);
-extern Subject health_database(void);
+extern HealthSubject health_database(void);
 
 /* health_database.c */
 extern void	 check_snapshots(Health *health);
@@ -75,12 +75,12 @@ extern void	 check_database(Health *health);
 extern char *remedy_for_worker_slots(void);
 
 /* health_queues.c */
-extern void	   check_queue(Health *health, const QueueCensus *counts);
-extern char	  *remedy_for_closed_queue(const Health *health, const Queue *queue);
-extern char	  *queue_literal(const Queue *queue);
-extern Subject queue_subject(const Queue *queue);
-extern char	  *remedy_alter_queue(const Health *health, const char *comment,
-								  const Queue *queue, const char *options);
+extern void			 check_queue(Health *health, const QueueCensus *counts);
+extern char			*remedy_for_closed_queue(const Health *health, const Queue *queue);
+extern char			*queue_literal(const Queue *queue);
+extern HealthSubject queue_subject(const Queue *queue);
+extern char			*remedy_alter_queue(const Health *health, const char *comment,
+										const Queue *queue, const char *options);
 
 /* health_activation.c */
 extern bool check_activation(Health *health, const QueueCensus *counts);
@@ -88,6 +88,9 @@ extern bool check_activation(Health *health, const QueueCensus *counts);
 /* health_dialogs.c */
 extern void check_service(Health *health, const ServiceCensus *counts);
 extern void check_traffic(Health *health, const Traffic *traffic);
+
+/* health_events.c */
+extern void check_notifications(Health *health);
 
 /* query.c */
 extern List *query_rows(const char *sql, const char *argument);

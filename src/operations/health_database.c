@@ -15,6 +15,7 @@
 #include "activation/activation.h"
 #include "compat.h"
 #include "operations/health.h"
+#include "store/notifications.h"
 
 #define MORE_WORKER_SLOTS 8
 
@@ -67,7 +68,7 @@ check_snapshots(Health *health)
 		char **row = lfirst(cell);
 
 		health_report(health, SEVERITY_WARNING, "old_snapshot",
-					  (Subject){SUBJECT_OTHER, row[0]},
+					  (HealthSubject){SUBJECT_OTHER, row[0]},
 					  psprintf("%s%s%s.  Vacuum cannot remove the messages received since, "
 							   "so the broker's tables grow.",
 							   row[1], row[2] ? " " : "",
@@ -135,7 +136,7 @@ is_this_library(const char *path)
 }
 
 static void
-check_preload(Health *health)
+check_preload(Health *health, bool for_events)
 {
 	StringInfoData setting;
 	List		  *libraries;
@@ -153,15 +154,19 @@ check_preload(Health *health)
 	}
 
 	/* Not everybody may read the setting. */
-	health_report(health, SEVERITY_INFO, "not_preloaded", health_database(),
-				  "The library is not preloaded.  After a restart or a failover, activation "
-				  "and timers wait for the first broker call.",
-				  has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS) ?
-					  psprintf("ALTER SYSTEM SET shared_preload_libraries = %s'broker';\n"
-							   "-- Then restart the server.",
-							   setting.data) :
-					  "-- Have broker added to shared_preload_libraries, and the server "
-					  "restarted.");
+	health_report(
+		health, for_events ? SEVERITY_ERROR : SEVERITY_INFO, "not_preloaded",
+		health_database(),
+		for_events ?
+			"The library is not preloaded, so server event notifications send nothing." :
+			"The library is not preloaded.  After a restart or a failover, activation "
+			"and timers wait for the first broker call.",
+		has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS) ?
+			psprintf("ALTER SYSTEM SET shared_preload_libraries = %s'broker';\n"
+					 "-- Then restart the server.",
+					 setting.data) :
+			"-- Have broker added to shared_preload_libraries, and the server "
+			"restarted.");
 }
 
 char *
@@ -207,14 +212,27 @@ check_workers(Health *health)
 					  remedy_for_worker_slots());
 }
 
+static bool
+watches_server(const Health *health)
+{
+	ListCell *cell;
+
+	foreach(cell, health->census.notifications)
+	{
+		if (((const Notification *) lfirst(cell))->scope == SCOPE_SERVER)
+			return true;
+	}
+	return false;
+}
+
 void
 check_database(Health *health)
 {
+	bool has_workers = needs_workers(health, false);
+
 	check_identity(health);
-	if (needs_workers(health, false))
-	{
-		check_preload(health);
-		if (!RecoveryInProgress())
-			check_workers(health);
-	}
+	if (has_workers || watches_server(health))
+		check_preload(health, watches_server(health));
+	if (has_workers && !RecoveryInProgress())
+		check_workers(health);
 }

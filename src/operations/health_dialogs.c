@@ -11,10 +11,10 @@
 #include "dialog/poison.h"
 #include "operations/health.h"
 
-static Subject
+static HealthSubject
 service_subject(const Service *service)
 {
-	return (Subject){SUBJECT_SERVICE, service->base.name};
+	return (HealthSubject){SUBJECT_SERVICE, service->base.name};
 }
 
 static char *

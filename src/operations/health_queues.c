@@ -18,10 +18,10 @@ queue_literal(const Queue *queue)
 	return quote_literal_cstr(queue_label(queue));
 }
 
-Subject
+HealthSubject
 queue_subject(const Queue *queue)
 {
-	return (Subject){SUBJECT_QUEUE, queue_label(queue)};
+	return (HealthSubject){SUBJECT_QUEUE, queue_label(queue)};
 }
 
 char *

@@ -174,6 +174,33 @@ is_cured(
 		AS $$ INSERT INTO handled (body) SELECT message_text FROM broker_receive('stuck') $$});
 is_handled('stalled');
 
+# Event notifications.
+
+my $event_contract = 'http://schemas.microsoft.com/SQL/Notifications/PostEventNotification';
+run(qq{
+	SELECT broker_create_service('audit', broker_create_queue('audit'), ARRAY['$event_contract']);
+	SELECT broker_create_event_notification('tables', '{CREATE_TABLE}', 'audit');
+	SELECT broker_alter_service('audit', drop_contracts => ARRAY['$event_contract'])});
+is_cured($node, 'error', 'event_service', 'tables', '"audit" does not accept');
+run(q{SELECT broker_drop_service('audit')});
+is_cured($node, 'error', 'event_service', 'tables', '"audit" does not exist', with => { queue => 'audit' });
+
+run(q{SELECT broker_alter_queue('audit', status => false); CREATE TABLE watched ()});
+is_cured($node, 'error', 'held_queue_off',
+	'http://schemas.microsoft.com/SQL/Notifications/EventNotificationService', '1 message .* to "audit"');
+is(run(q{SELECT message_text ~ 'watched' FROM broker_receive('audit', wait => '1 min')}),
+	't', 'the event is then delivered');
+like(run('SELECT broker_diagram()'), qr/EventNotificationService<br\/>1 dialog/, 'its dialog is drawn');
+
+run(q{
+	ALTER VIEW audit OWNER TO worker;
+	SET ROLE worker;
+	SELECT broker_create_event_notification('mine', '{BROKER_QUEUE_DISABLED}', 'audit', 'queue', 'audit');
+	RESET ROLE;
+	ALTER VIEW audit OWNER TO CURRENT_USER});
+is_cured($node, 'error', 'event_creator', 'mine', '"worker" is gone or has lost');
+run(q{SELECT broker_drop_event_notification('tables')});
+
 is_well($node, 'all is well again');
 
 # Who sees what.

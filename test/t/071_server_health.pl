@@ -32,6 +32,16 @@ unlike(query($node, 'SET ROLE stranger; SELECT remedy FROM broker_health()'),
 is_cured($node, 'info', 'not_preloaded', 'postgres', 'not preloaded');
 is(query($node, 'SHOW shared_preload_libraries'), 'plpgsql, broker', 'other libraries are kept');
 
+query(
+	$node, q{
+	SELECT broker_create_service('audit', broker_create_queue('audit'),
+		'{http://schemas.microsoft.com/SQL/Notifications/PostEventNotification}');
+	SELECT broker_create_event_notification('deadlocks', '{DEADLOCK_GRAPH}', 'audit', 'server');
+	ALTER SYSTEM RESET shared_preload_libraries});
+$node->restart;
+is_cured($node, 'error', 'not_preloaded', 'postgres', 'event notifications send nothing');
+query($node, q{SELECT broker_drop_event_notification('deadlocks', scope => 'server')});
+
 query($node, 'ALTER SYSTEM SET broker.max_reader_workers = 0');
 $node->restart;
 query($node, q{SELECT broker_enqueue('jobs', 'capped')});
