@@ -13,6 +13,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/dependency.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "commands/extension.h"
 #include "mb/pg_wchar.h"
@@ -53,6 +54,8 @@ push(Node *tree)
 						 .time = GetCurrentTimestamp(),
 						 .silent = creating_extension || changing_queue_view};
 	changing_queue_view = false;
+	command->user = GetUserId();
+	command->search_path = MemoryContextStrdup(context, namespace_search_path);
 	command->collecting = !command->silent && subscribers_want_ddl();
 	current = command;
 	return command;
@@ -158,6 +161,26 @@ make_events(const Command *command)
 	return events;
 }
 
+/* A trigger may have another user or search_path than the command had.  No user code runs. */
+static List *
+make_events_as_issuer(const Command *command)
+{
+	int	  nest_level = NewGUCNestLevel();
+	List *events;
+	Oid	  user;
+	int	  security;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(command->user, security | SECURITY_LOCAL_USERID_CHANGE);
+	if (strcmp(namespace_search_path, command->search_path) != 0)
+		(void) set_config_option("search_path", command->search_path, PGC_USERSET,
+								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	events = make_events(command);
+	AtEOXact_GUC(true, nest_level);
+	SetUserIdAndSecContext(user, security);
+	return events;
+}
+
 /* Nothing says when a command that the utility hook missed is over. */
 static bool
 is_left_over(const Command *command)
@@ -176,7 +199,7 @@ command_events(void)
 				 errhint("Call it from a trigger on ddl_command_end.")));
 	if (current->finished || !current->collecting)
 		return current->events;
-	return make_events(current);
+	return make_events_as_issuer(current);
 }
 
 void
@@ -199,7 +222,7 @@ report(void *arg)
 {
 	Command *command = arg;
 
-	command->events = make_events(command);
+	command->events = make_events_as_issuer(command);
 	command_report(command->events, command->to_database);
 }
 

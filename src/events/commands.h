@@ -22,6 +22,8 @@ typedef struct Command
 	Node			*tree;
 	CommandTag		 tag;
 	TimestampTz		 time;
+	Oid				 user;
+	const char		*search_path;
 
 	/* The source is NULL if the library was loaded too late to see it. */
 	const char *source;
