@@ -291,7 +291,7 @@ sub op_priority
 	my @rules = $t->all('priority');
 	my ($name, $level) = ("@criteria", pick(1, 5, 8, 10));
 
-	if (@rules > 2 || $t->get(priority => $name))
+	if (@rules > 7 || $t->get(priority => $name))
 	{
 		$name = pick(@rules)->{name};
 		return ddl("drop_priority('$name')", sub { $t->put(priority => $name, undef) });
@@ -341,7 +341,7 @@ sub random_operation
 	$operation = pick_weighted(
 		[ 24, \&op_begin ], [ 50, \&op_send ], [ 4, \&op_multicast ], [ 26, \&op_end ],
 		[ 8, \&op_move ], [ 8, \&op_timer ], [ 12, \&op_enqueue ], [ 60, \&op_receive ],
-		[ 6, \&op_get_group ], [ 8, \&op_alter_queue ], [ 10, \&op_service ], [ 4, \&op_priority ],
+		[ 6, \&op_get_group ], [ 8, \&op_alter_queue ], [ 10, \&op_service ], [ 6, \&op_priority ],
 		[ 3, \&op_switch ], [ 1, \&op_purge ])->($t)
 	  until $operation;
 	return $operation;
