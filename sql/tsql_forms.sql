@@ -32,6 +32,7 @@ FROM unnest(ARRAY[
     $$SCHEMA_ID('Test') IS NOT NULL$$, $$USER_ID('nobody here') IS NULL$$,
     $$(SELECT is_broker_enabled FROM sys.databases WHERE name = DB_NAME()) = 0$$,
     $$EXISTS (SELECT * FROM master.sys.databases WHERE database_id = DB_ID() AND is_broker_enabled = 1)$$,
+    $$(SELECT is_honor_broker_priority_on FROM sys.databases WHERE name = 'Farm') <> 1$$,
     $$(SELECT COUNT(*) FROM sys.conversation_priorities WHERE name = 'p') = 0$$,
     $$EXISTS (SELECT COUNT(*) FROM sys.services WHERE name = 'x')$$,
     $$EXISTS (SELECT * FROM sys.services WHERE name = 'x' OR name = 'client')$$,
@@ -64,7 +65,7 @@ DROP TABLE IF EXISTS Cows IF EXISTS (SELECT * FROM sys.services WHERE name = 'x'
 WHILE 1 = 1 BEGIN CREATE QUEUE no END
 BEGIN DIALOG @h FROM SERVICE a TO SERVICE 'b'; SEND ON CONVERSATION @h ('x'); END CONVERSATION @h
 CREATE ENDPOINT Mirror AS TCP (LISTENER_PORT = 5022) FOR DATABASE_MIRRORING (ROLE = ALL)
-SET NOEXEC ON; sp_configure 'x', 1 done: DROP QUEUE d$$, true);
+ALTER EVENT SESSION s ON SERVER DROP EVENT sqlserver.login SET NOEXEC ON; sp_configure 'x', 1 done: DROP QUEUE d$$, true);
 
 -- Variables and dynamic SQL, as far as their values are certain.
 SELECT run($$DECLARE @d sysname, @q nvarchar(9) = N'e', @n int = 1 SET @d = DB_NAME()

@@ -37,6 +37,10 @@ CREATE EVENT NOTIFICATION FarmAudit ON DATABASE FOR create_table, DDL_VIEW_EVENT
 IF EXISTS (SELECT * FROM sys.event_notifications WHERE name = N'FarmWake' AND parent_class = 1 AND parent_id = OBJECT_ID(N'[dbo].[FarmVat]'))
     CREATE EVENT NOTIFICATION FarmOff ON QUEUE FarmVat FOR BROKER_QUEUE_DISABLED TO SERVICE 'FarmDairy', 'current database'$$);
 SELECT defined('create_event_notification');
+BEGIN;
+SELECT broker_drop_service('FarmDairy');
+SELECT DISTINCT defined('event.notification');
+ROLLBACK;
 SELECT broker_translate($$CREATE EVENT NOTIFICATION Errors ON SERVER FOR ERRORLOG
     TO SERVICE 'FarmDairy', '8140a771-3c4b-4479-8ac0-81008ab17984' WHERE severity >= 17$$);
 
@@ -60,6 +64,7 @@ SELECT count(*) FROM broker_exec('ALTER DATABASE CURRENT SET ENABLE_BROKER, HONO
 SELECT run($$CREATE QUEUE Late WITH ACTIVATION (STATUS = ON, PROCEDURE_NAME = Later, MAX_QUEUE_READERS = 2, EXECUTE AS OWNER)
 ALTER QUEUE Late WITH ACTIVATION (STATUS = ON)$$);
 SELECT activation_procedure, is_activation_enabled, max_readers FROM broker.service_queues WHERE name = 'late';
+SELECT severity, code FROM broker_health() WHERE code LIKE 'activation%';
 CREATE PROCEDURE later() LANGUAGE sql AS '';
 SELECT run('ALTER QUEUE Late WITH ACTIVATION (STATUS = ON) ALTER QUEUE Late WITH ACTIVATION (PROCEDURE_NAME = Churn)');
 SELECT activation_procedure, is_activation_enabled, max_readers FROM broker.service_queues WHERE name = 'late';

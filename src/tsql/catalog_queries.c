@@ -243,6 +243,14 @@ take_bit(Parser *p, bool *bit)
 	return take(p, "0") || take(p, "1");
 }
 
+static char *
+column_name(ObjectName *column)
+{
+	if (strcmp(fold_name(column->name), "is_honor_broker_priority_on") == 0)
+		return "is_broker_priority_honored";
+	return column->name;
+}
+
 static bool
 has_column(const Question *q, const char *column)
 {
@@ -369,7 +377,7 @@ take_predicate(Parser *p, Question *q, int depth)
 	column = take_object_name(p);
 	if (column == NULL)
 		return false;
-	fold_name(column->name);
+	column->name = column_name(column);
 	if (strcmp(column->name, "type") == 0 && take(p, "IN ("))
 	{
 		while (take_type(p, q))
@@ -479,8 +487,7 @@ take_scalar_query(Parser *p)
 		return NULL;
 	}
 	flag = take_object_name(p);
-	return flag != NULL && take_source(p, &q) &&
-				   take_filter(p, &q, fold_name(flag->name)) ?
+	return flag != NULL && take_source(p, &q) && take_filter(p, &q, column_name(flag)) ?
 			   answer(p, &q) :
 			   NULL;
 }

@@ -136,8 +136,7 @@ parse_alter_database(Parser *p)
 			syntax_error(p, "SET");
 		p->statement->subject = SUBJECT_SERVER;
 		set_label(p);
-		if (take(p, "SCOPED CONFIGURATION"))
-			(void) take(p, "SET");
+
 		skip_unsupported(p, "It is not Service Broker DDL.");
 		return;
 	}

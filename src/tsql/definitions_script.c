@@ -39,6 +39,14 @@
 	", " NAMED("broker_instance", \
 			   "CASE WHEN NOT is_current_database THEN broker_instance END")
 
+/* A notification can outlive its service, but cannot be created without it. */
+#define IF_ACCEPTED(line) \
+	"CASE WHEN NOT is_current_database OR EXISTS (SELECT FROM broker.services s " \
+	"JOIN broker.service_contract_usages USING (service_id) WHERE s.name = service_name " \
+	"AND service_contract_id = " CppAsString2( \
+		CONTRACT_POST_EVENT) ") THEN " line \
+							 " ELSE '-- An event notification is left out, as no service accepts its events.' END"
+
 /* clang-format off */
 static const char *const before_activation[] = {
 	"SELECT DISTINCT format('CREATE SCHEMA IF NOT EXISTS %I;', schema_name) "
@@ -119,12 +127,12 @@ static const char *const activation =
 
 /* These come last, so that the script's own DDL raises no events. */
 static const char *const notifications[] = {
-	"SELECT " CREATE("event_notification", "name", EVENTS("broker.events") ", " NOTIFIED ", "
-		"', scope => ''queue'', queue => ' || quote_literal(queue)")
+	"SELECT " IF_ACCEPTED(CREATE("event_notification", "name", EVENTS("broker.events") ", "
+		NOTIFIED ", ', scope => ''queue'', queue => ' || quote_literal(queue)"))
 	" FROM broker.event_notifications n ORDER BY queue::text COLLATE \"C\", name",
 
-	"SELECT " CREATE("event_notification", "name", EVENTS("broker.server_events") ", " NOTIFIED ", "
-		NAMED("scope", "'server'") ", " NAMED_BARE("min_severity", "min_severity"))
+	"SELECT " IF_ACCEPTED(CREATE("event_notification", "name", EVENTS("broker.server_events") ", "
+		NOTIFIED ", " NAMED("scope", "'server'") ", " NAMED_BARE("min_severity", "min_severity")))
 	" FROM broker.server_event_notifications n ORDER BY name",
 };
 /* clang-format on */

@@ -48,8 +48,10 @@ is_reserved(const Token *token)
 static bool
 at_boundary(const Parser *p)
 {
+	if (current(p)->kind == TOKEN_WORD)
+		return token_in(current(p), "ELSE END " VERBS);
 	return at_batch_end(p) || current(p)->kind == TOKEN_DIRECTIVE ||
-		   token_in(current(p), "; ELSE END " VERBS);
+		   token_is(current(p), ";");
 }
 
 static bool
@@ -157,7 +159,11 @@ continues(const Parser *p, Token *verb)
 	if (token_is(word, "IF"))
 		return token_is(&after, "EXISTS") && !looking_at(p, "IF EXISTS (");
 	if (token_in(word, "ALTER DROP"))
-		return token_in(&after, "COLUMN CONSTRAINT FILE MEMBER PERIOD TARGET");
+		return token_in(&after,
+						"( BLOCK COLUMN CONSTRAINT ENCRYPTION FILE FILTER MEMBER PERIOD TARGET") ||
+			   (token_is(&after, "EVENT") && token_is(word, "DROP") &&
+				!looking_at(p, "DROP EVENT NOTIFICATION") &&
+				!looking_at(p, "DROP EVENT SESSION"));
 	if (token_is(word, "SET"))
 		return token_in(&after, "( NULL DEFAULT");
 	return token_in(word, "DELETE UPDATE") && token_is(before, "ON");
