@@ -136,6 +136,25 @@ SELECT events();
 DROP SCHEMA z CASCADE;
 SELECT * FROM events() ORDER BY 1;
 
+-- Rarer commands.
+CREATE ROLE regress_leaver;
+CREATE SCHEMA rare AUTHORIZATION regress_leaver; ALTER SCHEMA rare OWNER TO regress_leaver;
+ALTER DEFAULT PRIVILEGES FOR ROLE regress_leaver GRANT SELECT ON TABLES TO PUBLIC;
+SELECT lo_create(4242); ALTER LARGE OBJECT 4242 OWNER TO regress_leaver; GRANT SELECT ON LARGE OBJECT 4242 TO PUBLIC;
+CREATE TABLE rare.p (k int PRIMARY KEY) PARTITION BY LIST (k); CREATE TABLE rare.p1 (k int NOT NULL);
+ALTER TABLE rare.p ATTACH PARTITION rare.p1 FOR VALUES IN (1); ALTER TABLE rare.p DETACH PARTITION rare.p1 CONCURRENTLY;
+ALTER TABLE rare.p1 ALTER k TYPE bigint; CLUSTER rare.p1 USING p1_pkey; REINDEX TABLE CONCURRENTLY rare.p1;
+SET client_min_messages = error; CREATE PUBLICATION regress_pub; SET client_min_messages = warning;
+ALTER PUBLICATION regress_pub ADD TABLE rare.p1; DROP PUBLICATION regress_pub;
+CREATE OPERATOR CLASS rare.ops FOR TYPE int USING hash AS OPERATOR 1 =, FUNCTION 1 hashint4(int);
+ALTER OPERATOR CLASS rare.ops USING hash RENAME TO class;
+CREATE CONVERSION rare.conv FOR 'LATIN1' TO 'UTF8' FROM iso8859_1_to_utf8;
+CREATE ACCESS METHOD regress_am TYPE TABLE HANDLER heap_tableam_handler; DROP ACCESS METHOD regress_am;
+ALTER EXTENSION plpgsql UPDATE; ALTER EXTENSION plpgsql ADD CONVERSION rare.conv; ALTER EXTENSION plpgsql DROP CONVERSION rare.conv;
+SELECT events();
+DROP OWNED BY regress_leaver CASCADE; DROP ROLE regress_leaver;
+SELECT * FROM events() ORDER BY 1;
+
 -- Temporary objects raise nothing, and hide nothing.
 CREATE TEMP TABLE shadow (a int PRIMARY KEY); CREATE INDEX ON shadow (a); ALTER TABLE shadow ADD b int;
 CREATE FUNCTION pg_temp.f() RETURNS int RETURN 1; CREATE TABLE shadow (); DROP TABLE shadow; DROP TABLE shadow;

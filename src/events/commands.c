@@ -121,6 +121,8 @@ has_secret(const Command *command, const char *text)
 		case CMDTAG_ALTER_SYSTEM:
 		case CMDTAG_CREATE_SERVER:
 		case CMDTAG_ALTER_SERVER:
+		case CMDTAG_CREATE_FOREIGN_TABLE:
+		case CMDTAG_ALTER_FOREIGN_TABLE:
 		case CMDTAG_CREATE_FOREIGN_DATA_WRAPPER:
 		case CMDTAG_ALTER_FOREIGN_DATA_WRAPPER:
 			return text_may_hold_secret(text);

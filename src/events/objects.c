@@ -11,6 +11,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_largeobject_metadata.h"
 #include "catalog/pg_policy.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
@@ -24,7 +25,7 @@
 bool
 object_is_known(Oid class)
 {
-	return is_objectclass_supported(class);
+	return class != LargeObjectMetadataRelationId && is_objectclass_supported(class);
 }
 
 /* The noun of its events, or NULL if the object is gone. */

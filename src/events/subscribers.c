@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
+#include "common/controldata_utils.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
@@ -418,11 +419,21 @@ traces_confirm(void)
 	LWLockRelease(lock);
 }
 
-/* In the postmaster, once all others have left.  After a crash the memory is not trusted. */
+/* An immediate shutdown exits with 0 too, but may have cut a write to the ring short. */
+static bool
+was_shut_down_cleanly(void)
+{
+	bool			 intact;
+	ControlFileData *control = get_controlfile(DataDir, &intact);
+
+	return intact && control->state == DB_SHUTDOWNED;
+}
+
+/* In the postmaster, once all others have left. */
 static void
 save_buffer(int code, Datum arg)
 {
-	if (code == 0 && shared->combined.traces != 0 &&
+	if (code == 0 && shared->combined.traces != 0 && was_shut_down_cleanly() &&
 		event_file_write(BUFFER_FILE ".tmp", shared, SHARED_SIZE, LOG))
 		(void) durable_rename(BUFFER_FILE ".tmp", BUFFER_FILE, LOG);
 }
@@ -438,6 +449,10 @@ load(const char *path, Size size)
 
 	if (right)
 		memcpy(shared, data, size);
+	else if (data != NULL)
+		ereport(LOG, (errmsg("ignoring file \"%s\"", path),
+					  errdetail("It was written by another version, or with another "
+								"\"broker.event_buffer_size\".")));
 	if (data != NULL)
 		pfree(data);
 	return right;

@@ -103,18 +103,22 @@ is(query($node, q{SELECT count(*) FROM broker.errors WHERE description ~ 'droppe
 
 # Locks
 
-watch('DEADLOCK_GRAPH, BLOCKED_PROCESS_REPORT');
+watch('BLOCKED_PROCESS_REPORT');
 my $holder = BrokerSession->new($node);
 my ($victim) = $holder->query('SELECT pg_backend_pid() FROM pg_advisory_lock(1)');
 my $waiter = start_query($node, q{SELECT pg_advisory_lock(2), pg_advisory_lock(1), '<b>'});
-poll_until($node, 'SELECT count(*) FROM events', 1);
+poll_until($node, 'SELECT count(*) > 0 FROM events');
 my $blocked = query($node, q{SELECT pid FROM pg_locks WHERE NOT granted});
-events_are(
-	$node,
-	[ 'EventType', 'TextData//blocked-process/process/@spid', 'TextData//blocking-process/process/@spid' ],
-	["BLOCKED_PROCESS_REPORT $blocked $victim"],
+
+# The server logs a wait again each time that it is interrupted.
+is( query(
+		$node,
+		listing('EventType', 'TextData//blocked-process/process/@spid', 'TextData//blocking-process/process/@spid')
+		  . ' LIMIT 1'),
+	"BLOCKED_PROCESS_REPORT $blocked $victim",
 	'a long wait for a lock is reported');
 
+watch('DEADLOCK_GRAPH');
 like(eval { $holder->query(q{SELECT pg_advisory_lock(2), 'hunter2' AS password}) } // $@, qr/deadlock/, 'a deadlock');
 events_are(
 	$node,
