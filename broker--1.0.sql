@@ -35,7 +35,8 @@ CREATE TABLE broker_internal.identity (
     guid uuid NOT NULL,
     database_oid bigint NOT NULL,       -- only ever compared, to notice a copy
     enabled boolean NOT NULL,
-    honor_priority boolean NOT NULL
+    honor_priority boolean NOT NULL,
+    default_route boolean NOT NULL      -- AutoCreatedLocal has been neither altered nor dropped
 ) USING heap;
 
 CREATE TABLE broker_internal.schema_collection (
@@ -127,6 +128,45 @@ CREATE TABLE broker_internal.event_backlog (
     number bigint,
     body bytea NOT NULL,
     PRIMARY KEY (notification_id, number)
+CREATE TABLE broker_internal.route (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    service text COLLATE "C",
+    broker uuid,
+    expires timestamptz,
+    address text NOT NULL,
+    mirror text
+) USING heap;
+
+CREATE TABLE broker_internal.listener (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    state "char" NOT NULL,
+    forwarding boolean NOT NULL
+) USING heap;
+
+CREATE TABLE broker_internal.certificate (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    pem text NOT NULL,
+    private_key text,
+    private_key_file text,
+    role text COLLATE "C" NOT NULL,
+    active boolean NOT NULL,
+    fingerprint bytea NOT NULL,
+    subject text NOT NULL,
+    issuer text NOT NULL,
+    valid_from timestamptz NOT NULL,
+    valid_until timestamptz NOT NULL
+) USING heap;
+ALTER TABLE broker_internal.certificate ALTER private_key SET STATISTICS 0;
+
+CREATE TABLE broker_internal.binding (
+    id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    service text COLLATE "C" NOT NULL,
+    role text COLLATE "C" NOT NULL,
+    anonymous boolean NOT NULL
 ) USING heap;
 
 CREATE TABLE broker_internal.conversation_group (
@@ -201,6 +241,31 @@ CREATE TABLE broker_internal.transmission (
 ALTER TABLE broker_internal.message ALTER body SET STORAGE EXTERNAL;
 ALTER TABLE broker_internal.transmission ALTER body SET STORAGE EXTERNAL;
 
+-- What an endpoint knows of a peer in another database; see src/store/remotes.h.
+CREATE TABLE broker_internal.remote (
+    endpoint_id bigint PRIMARY KEY,
+    acknowledged bigint NOT NULL,
+    acknowledged_stamp timestamptz NOT NULL,
+    received bigint NOT NULL,
+    received_stamp timestamptz NOT NULL,
+    conversation_id uuid NOT NULL,
+    token uuid NOT NULL,
+    is_initiator boolean NOT NULL,
+    far_phase "char" NOT NULL,
+    failed boolean NOT NULL,
+    farewell boolean NOT NULL,
+    settled boolean NOT NULL,
+    security "char" NOT NULL,
+    far_broker uuid,
+    last_principal text,
+    own_role text,
+    far_role text,
+    secret bytea,
+    status text,
+    CONSTRAINT remote_conversation UNIQUE (conversation_id, is_initiator)
+) USING heap WITH (fillfactor = 85);
+ALTER TABLE broker_internal.remote ALTER token SET STATISTICS 0, ALTER secret SET STATISTICS 0;
+
 CREATE TABLE broker_internal.task (
     endpoint_id bigint,
     due timestamptz NOT NULL,
@@ -220,7 +285,7 @@ CREATE TABLE broker_internal.error_log (
 
 INSERT INTO broker_internal.installation VALUES (gen_random_uuid());
 INSERT INTO broker_internal.identity
-SELECT token, gen_random_uuid(), d.oid::bigint, true, false
+SELECT token, gen_random_uuid(), d.oid::bigint, true, false, true
 FROM broker_internal.installation, pg_database d
 WHERE d.datname = current_database();
 
@@ -252,7 +317,8 @@ BEGIN
                 'ALTER TABLE %1$s ENABLE ALWAYS TRIGGER guard', r.relation);
         END IF;
 
-        IF r.relname IN ('conversation_group', 'claim', 'endpoint', 'message', 'transmission', 'task') THEN
+        IF r.relname IN ('conversation_group', 'claim', 'endpoint', 'message', 'transmission',
+                         'remote', 'task') THEN
             EXECUTE format(
                 'ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.02, '
                 'autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_limit = 2000, '
@@ -426,6 +492,92 @@ CREATE FUNCTION @extschema@.broker_error_conversations() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION @extschema@.broker_honor_priority(honor boolean) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+
+-- Routes and security
+
+CREATE FUNCTION broker_internal.check_options(text[], oid) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_check_options';
+
+CREATE FOREIGN DATA WRAPPER broker VALIDATOR broker_internal.check_options;
+
+CREATE FUNCTION @extschema@.broker_create_route(
+    name text, address text, service_name text DEFAULT NULL, broker_instance text DEFAULT NULL,
+    lifetime interval DEFAULT NULL, mirror_address text DEFAULT NULL,
+    if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_alter_route(
+    name text, address text DEFAULT NULL, service_name text DEFAULT NULL,
+    broker_instance text DEFAULT NULL, lifetime interval DEFAULT NULL,
+    mirror_address text DEFAULT NULL, reset text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_drop_route(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_create_endpoint(
+    name text, state text DEFAULT 'started', forwarding boolean DEFAULT false,
+    if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_alter_endpoint(
+    name text, state text DEFAULT NULL, forwarding boolean DEFAULT NULL, reset text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_drop_endpoint(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_grant_connect(role text)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_revoke_connect(role text)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE PROCEDURE broker.deliver(INOUT batch bytea, more boolean DEFAULT false)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_deliver';
+REVOKE ALL ON PROCEDURE broker.deliver FROM PUBLIC;
+
+CREATE FUNCTION @extschema@.broker_create_certificate(
+    name text, certificate_pem text, private_key_pem text DEFAULT NULL, role text DEFAULT NULL,
+    active_for_begin_dialog boolean DEFAULT true, private_key_file text DEFAULT NULL,
+    if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_alter_certificate(
+    name text, private_key_pem text DEFAULT NULL, role text DEFAULT NULL,
+    active_for_begin_dialog boolean DEFAULT NULL, private_key_file text DEFAULT NULL,
+    reset text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_drop_certificate(name text, if_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_create_remote_service_binding(
+    name text, to_service text, role text, anonymous boolean DEFAULT false,
+    if_not_exists boolean DEFAULT false)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_alter_remote_service_binding(
+    name text, role text DEFAULT NULL, anonymous boolean DEFAULT NULL, reset text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION @extschema@.broker_drop_remote_service_binding(name text, if_exists boolean DEFAULT false)
+RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
 
@@ -661,11 +813,13 @@ LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_queue_facts';
 
 CREATE FUNCTION broker_internal.endpoint_facts(
     handle uuid, OUT state text, OUT state_desc text, OUT receive_sequence bigint,
-    OUT end_dialog_sequence bigint, OUT dialog_timer timestamptz, OUT far_broker uuid)
+    OUT end_dialog_sequence bigint, OUT dialog_timer timestamptz, OUT far_broker uuid,
+    OUT security text, OUT far_role text)
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_endpoint_facts';
 
 CREATE FUNCTION broker_internal.identity_facts(
-    OUT guid uuid, OUT enabled boolean, OUT honor_priority boolean, OUT moved boolean)
+    OUT guid uuid, OUT enabled boolean, OUT honor_priority boolean, OUT moved boolean,
+    OUT default_route boolean)
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_identity';
 
 CREATE FUNCTION broker_internal.dead_letters() RETURNS TABLE (
@@ -687,6 +841,22 @@ CREATE FUNCTION broker_internal.queue_monitors() RETURNS TABLE (
     database_id oid, queue_id oid, state text, last_empty_rowset_time timestamptz,
     last_activated_time timestamptz, tasks_waiting integer, wait_reason text)
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_queue_monitors';
+
+CREATE FUNCTION broker_internal.connections() RETURNS TABLE (
+    connection_id uuid, state smallint, state_desc text, connect_time timestamptz,
+    login_time timestamptz, principal_name text, remote_user_name text,
+    last_activity_time timestamptz, is_accept boolean, sends_posted integer,
+    total_bytes_sent bigint, total_bytes_received bigint, total_sends bigint,
+    total_receives bigint, database_id oid, spid integer, address text, is_local boolean,
+    is_encrypted boolean, last_error text, next_attempt_time timestamptz)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_connections';
+
+CREATE FUNCTION broker_internal.forwarded_messages() RETURNS TABLE (
+    conversation_id uuid, is_initiator boolean, to_service_name text, to_broker_instance text,
+    from_service_name text, from_broker_instance text, adjacent_broker_address text,
+    message_sequence_number bigint, hops_remaining smallint, message_count integer,
+    database_id oid)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_forwarded_messages';
 
 CREATE VIEW broker_internal.queues AS
 SELECT q.*, f.* FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f;
@@ -794,7 +964,9 @@ SELECT e.handle AS conversation_handle, e.conversation_id,
        e.send_sequence,
        (broker_internal.endpoint_facts(e.handle)).end_dialog_sequence,
        (broker_internal.endpoint_facts(e.handle)).receive_sequence,
-       e.service_id < 65536 AS is_system, e.priority, e.start_time
+       e.service_id < 65536 AS is_system, e.priority, e.start_time,
+       (broker_internal.endpoint_facts(e.handle)).security,
+       to_regrole(quote_ident((broker_internal.endpoint_facts(e.handle)).far_role))::oid AS far_principal_id
 FROM broker_internal.endpoint e JOIN s ON s.id = e.service_id
 WHERE e.phase IN ('o', 'd');
 
@@ -829,9 +1001,51 @@ GRANT SELECT ON
     broker.transmission_queue, broker.errors, broker.dead_letters
 TO PUBLIC;
 
+CREATE VIEW broker.routes AS
+SELECT 'AutoCreatedLocal'::text COLLATE "C" AS name, 1 AS route_id, datdba AS principal_id,
+       NULL::text COLLATE "C" AS remote_service_name, NULL::text AS broker_instance,
+       NULL::timestamptz AS lifetime, 'LOCAL'::text AS address, NULL::text AS mirror_address
+FROM broker_internal.identity_facts(), broker_internal.database_owner WHERE default_route
+UNION ALL
+SELECT name, id, datdba, service, broker::text, expires, address, mirror
+FROM broker_internal.route, broker_internal.database_owner;
+
+CREATE VIEW broker.service_broker_endpoints AS
+SELECT name, id AS endpoint_id, datdba AS principal_id,
+       (CASE state WHEN 'a' THEN 0 WHEN 's' THEN 1 ELSE 2 END)::smallint AS state,
+       CASE state WHEN 'a' THEN 'STARTED' WHEN 's' THEN 'STOPPED' ELSE 'DISABLED' END AS state_desc,
+       forwarding AS is_message_forwarding_enabled
+FROM broker_internal.listener, broker_internal.database_owner;
+
+CREATE VIEW broker.certificates AS
+SELECT c.name, c.id AS certificate_id, r.oid AS principal_id, c.role,
+       c.active AS is_active_for_begin_dialog,
+       c.private_key IS NOT NULL OR c.private_key_file IS NOT NULL AS has_private_key,
+       c.private_key_file, c.subject, c.issuer AS issuer_name,
+       c.valid_from AS start_date, c.valid_until AS expiry_date,
+       c.fingerprint AS thumbprint, c.pem AS certificate_pem
+FROM broker_internal.certificate c LEFT JOIN pg_roles r ON r.rolname::text = c.role;
+
+CREATE VIEW broker.remote_service_bindings AS
+SELECT b.name, b.id AS remote_service_binding_id, datdba AS principal_id,
+       b.service AS remote_service_name, 0 AS service_contract_id, r.oid AS remote_principal_id,
+       b.role, b.anonymous AS is_anonymous_on
+FROM broker_internal.binding b LEFT JOIN pg_roles r ON r.rolname::text = b.role,
+     broker_internal.database_owner;
+
+GRANT SELECT ON
+    broker.routes, broker.service_broker_endpoints, broker.certificates,
+    broker.remote_service_bindings
+TO PUBLIC;
+
 CREATE VIEW broker.dm_broker_activated_tasks AS SELECT * FROM broker_internal.activated_tasks();
 CREATE VIEW broker.dm_broker_queue_monitors AS SELECT * FROM broker_internal.queue_monitors();
-GRANT SELECT ON broker.dm_broker_activated_tasks, broker.dm_broker_queue_monitors TO pg_monitor;
+CREATE VIEW broker.dm_broker_connections AS SELECT * FROM broker_internal.connections();
+CREATE VIEW broker.dm_broker_forwarded_messages AS SELECT * FROM broker_internal.forwarded_messages();
+GRANT SELECT ON
+    broker.dm_broker_activated_tasks, broker.dm_broker_queue_monitors,
+    broker.dm_broker_connections, broker.dm_broker_forwarded_messages
+TO pg_monitor;
 
 
 -- Event notifications
@@ -917,6 +1131,7 @@ TO PUBLIC;
 
 
 -- The installing role's default privileges must not open the private schema.
+-- The installing role's default privileges must not open the private schema, or let peers in.
 DO $$
 DECLARE
     grantee text;
@@ -927,6 +1142,7 @@ BEGIN
         WHERE a.grantee <> d.defaclrole AND pg_get_userbyid(d.defaclrole) = CURRENT_USER
     LOOP
         EXECUTE format(
+            'REVOKE ALL ON PROCEDURE broker.deliver FROM %1$s; '
             'REVOKE ALL ON SCHEMA broker_internal FROM %1$s; '
             'REVOKE ALL ON ALL TABLES IN SCHEMA broker_internal FROM %1$s; '
             'REVOKE ALL ON ALL SEQUENCES IN SCHEMA broker_internal FROM %1$s', grantee);
@@ -967,3 +1183,14 @@ CREATE EVENT TRIGGER broker_events_start ON ddl_command_start EXECUTE FUNCTION b
 CREATE EVENT TRIGGER broker_events_end ON ddl_command_end EXECUTE FUNCTION broker_internal.report_ddl();
 ALTER EVENT TRIGGER broker_events_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER broker_events_end ENABLE ALWAYS;
+
+
+-- Held messages follow DDL on foreign servers.
+
+CREATE FUNCTION broker_internal.follow_servers() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_follow_servers';
+
+CREATE EVENT TRIGGER broker_after_server_ddl ON ddl_command_end
+WHEN TAG IN ('CREATE SERVER', 'ALTER SERVER', 'DROP SERVER', 'CREATE USER MAPPING',
+             'ALTER USER MAPPING', 'DROP USER MAPPING', 'GRANT')
+EXECUTE FUNCTION broker_internal.follow_servers();

@@ -31,4 +31,14 @@
 
 #define MILLISECONDS(n) (INT64CONST(1000) * (n))
 
+/*
+ * How far one direction of a dialog has got.  The time at which the last message
+ * was sent tells it from another that got the same number after a restore.
+ */
+typedef struct Mark
+{
+	int64 count;
+	TimestampTz stamp;
+} Mark;
+
 #endif

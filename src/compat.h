@@ -9,6 +9,7 @@
 #include "access/heapam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
@@ -36,6 +37,7 @@
 #define object_aclcheck(classid, objectid, role, mode) \
 	((classid) == DatabaseRelationId  ? pg_database_aclcheck(objectid, role, mode) : \
 	 (classid) == ProcedureRelationId ? pg_proc_aclcheck(objectid, role, mode) : \
+(classid) == ForeignServerRelationId ? pg_foreign_server_aclcheck(objectid, role, mode) : \
 										pg_namespace_aclcheck(objectid, role, mode))
 #define member_can_set_role(member, role) is_member_of_role(member, role)
 #define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
@@ -50,6 +52,7 @@ typedef bool TU_UpdateIndexes;
 #else
 #define proc_of_transaction(vxid) BackendIdGetProc((vxid).backendId)
 #define WORKERS_NEED_LOGIN true
+#define CreateWaitEventSet(owner, size) CreateWaitEventSet(CurrentMemoryContext, size)
 #define BGWORKER_BYPASS_ROLELOGINCHECK 0
 #define TransamVariables ShmemVariableCache
 #define MyProcNumber (MyProc->pgprocno)

@@ -47,7 +47,7 @@ typedef enum Launch
 extern void		   slots_take_over(void);
 extern void		   slots_reap(void);
 extern void		   slots_begin_round(void);
-extern Launch	   slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role);
+extern Launch	   slots_launch(WorkerKind kind, SharedDatabase *database, SharedQueue *queue, Oid role);
 extern bool		   slots_capped(void);
 extern bool		   slots_in_database(const SharedDatabase *database);
 extern void		   slots_evict(const SharedDatabase *database);
@@ -65,6 +65,8 @@ extern bool worker_try(void (*work)(void *), void *arg, ErrorData **error);
 extern void worker_begin_transaction(void);
 extern void worker_commit(void);
 extern void worker_report_idle(void);
+extern bool worker_pin_extension(bool *installed);
+extern void worker_fix_settings(void);
 
 /* routine.c */
 extern void	 routine_choose(Queue *queue, const char *name);

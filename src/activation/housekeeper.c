@@ -10,12 +10,9 @@
 #include "postgres.h"
 
 #include "access/twophase.h"
-#include "catalog/pg_extension.h"
-#include "commands/extension.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -23,6 +20,7 @@
 #include "activation/activation.h"
 #include "compat.h"
 #include "dialog/dialog.h"
+#include "shmem/directory.h"
 #include "store/error_log.h"
 
 #define LINGER MILLISECONDS(3000)
@@ -84,11 +82,16 @@ watch_prepared_transactions(void)
 static void
 review(void)
 {
-	if (max_prepared_xacts > 0)
+Remote any;
+
+if (max_prepared_xacts > 0)
 		watch_prepared_transactions();
 	definitions_begin();
 	monitors_review(database);
 	event_hooks.review();
+directory_outdate(database);
+if (remote_next(0, &any))
+workers_call_transmitter(database, 0);
 	held_review_wanted = true;
 }
 
@@ -266,32 +269,6 @@ review_held_messages(void)
 		again_after(0);
 }
 
-/*
- * DROP EXTENSION locks the extension before any of its tables.  Doing the same
- * keeps us from deadlocking with it, or losing the tables halfway through a job.
- * Returns false while somebody is dropping it, and otherwise sets "installed".
- */
-static bool
-pin_extension(void)
-{
-	Oid extension;
-
-	while (OidIsValid(extension = get_extension_oid("broker", true)))
-	{
-		LOCKTAG tag;
-
-		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, extension, 0);
-		if (LockAcquire(&tag, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-			return false;
-		AcceptInvalidationMessages();
-		InvalidateCatalogSnapshot();
-		if (extension == get_extension_oid("broker", true))
-			break;
-	}
-	installed = OidIsValid(extension) && tables_installed();
-	return true;
-}
-
 static bool
 may_work(void)
 {
@@ -311,7 +288,7 @@ run_job(void *arg)
 	void (*job)(void) = *(void (**)(void)) arg;
 
 	worker_begin_transaction();
-	if (!pin_extension())
+	if (!worker_pin_extension(&installed))
 	{
 		review_again = true;
 		again_after(BUSY_RETRY * 4);
@@ -394,25 +371,6 @@ run_pass(bool with_review)
 	workers_call_housekeeper(database, next_due, review_again);
 }
 
-/* Settings of the database must not change what the housekeeper does. */
-static void
-fix_settings(void)
-{
-	static const char *const settings[][2] = {
-		{"application_name", "broker housekeeper"},
-		{"search_path", "pg_catalog"},
-		{"default_transaction_isolation", "read committed"},
-		{"default_transaction_read_only", "off"},
-		/* Nothing is meant to wait, except for the locks on our own tables. */
-		{"lock_timeout", "5s"},
-		/* What a crash undoes is done again, and no commit that depends on it survives. */
-		{"synchronous_commit", "off"},
-	};
-
-	for (int i = 0; i < lengthof(settings); i++)
-		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
-}
-
 void
 broker_housekeeper_main(Datum arg)
 {
@@ -421,7 +379,7 @@ broker_housekeeper_main(Datum arg)
 
 	worker_start(arg);
 	database = area_address(MyWorker->database);
-	fix_settings();
+	worker_fix_settings();
 	last_pass = GetCurrentTimestamp();
 	for (;;)
 	{

@@ -49,6 +49,7 @@ typedef struct Round
 	List	   *existing; /* OIDs of all databases */
 	List	   *open;	  /* and of those that allow connections */
 	List	   *housekeepers;
+List *transmitters;
 	List	   *requests;
 } Round;
 
@@ -177,11 +178,28 @@ gather_requests(Round *round, SharedDatabase *database)
 	return requests;
 }
 
+static bool
+needs_transmitter(Round *round, SharedDatabase *database)
+{
+	TimestampTz due;
+
+	if (database->has_transmitter)
+		return false;
+	SpinLockAcquire(&database->mutex);
+	due = database->has_visitors ? 0 : database->awake ? database->transmit_due : NEVER;
+	SpinLockRelease(&database->mutex);
+	due = Max(due, database->transmitter_not_before);
+	if (due > round->now)
+		look_again_by(round, due);
+	return due <= round->now;
+}
+
 static void
 consider_database(Round *round, SharedDatabase *database)
 {
 	bool		occupied = slots_in_database(database);
 	bool		needs_housekeeper = false;
+bool transmitter = needs_transmitter(round, database);
 	List	   *requests = NIL;
 	TimestampTz due;
 	bool		awake;
@@ -206,7 +224,7 @@ consider_database(Round *round, SharedDatabase *database)
 	}
 	if (awake)
 		requests = gather_requests(round, database);
-	if (!occupied && !needs_housekeeper && requests == NIL)
+	if (!occupied && !needs_housekeeper && !transmitter && requests == NIL)
 		return;
 
 	if (!occupied && !list_member_oid(round->open, database->oid))
@@ -222,6 +240,8 @@ consider_database(Round *round, SharedDatabase *database)
 	{
 		if (needs_housekeeper)
 			round->housekeepers = lappend(round->housekeepers, database);
+if (transmitter)
+round->transmitters = lappend(round->transmitters, database);
 		round->requests = list_concat(round->requests, requests);
 	}
 }
@@ -245,6 +265,18 @@ compare_last_served(const ListCell *a, const ListCell *b)
 									((const SharedDatabase *) lfirst(b))->not_before);
 }
 
+/* One that another is waiting for goes first. */
+static int
+compare_transmitters(const ListCell *a, const ListCell *b)
+{
+	const SharedDatabase *first = lfirst(a);
+	const SharedDatabase *second = lfirst(b);
+
+	if (first->has_visitors != second->has_visitors)
+		return first->has_visitors ? -1 : 1;
+	return timestamptz_cmp_internal(first->transmitter_not_before, second->transmitter_not_before);
+}
+
 static void
 launch_reader(const Request *request)
 {
@@ -259,7 +291,7 @@ launch_reader(const Request *request)
 		if (queue->error_unlogged)
 			workers_call_housekeeper(request->database, 0, false);
 	}
-	else if (slots_launch(request->database, queue, role) == LAUNCH_NO_ROOM)
+	else if (slots_launch(WORKER_READER, request->database, queue, role) == LAUNCH_NO_ROOM)
 	{
 		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
 		if (queue->wanted_since != 0)
@@ -295,10 +327,13 @@ run_round(void)
 	list_sort(round.housekeepers, compare_last_served);
 	foreach(cell, round.housekeepers)
 	{
-		if (slots_launch(lfirst(cell), NULL, InvalidOid) == LAUNCH_NO_ROOM &&
+		if (slots_launch(WORKER_HOUSEKEEPER, lfirst(cell), NULL, InvalidOid) == LAUNCH_NO_ROOM &&
 			!((SharedDatabase *) lfirst(cell))->wake_on_sight)
 			workers_warn_of_shortage();
 	}
+	list_sort(round.transmitters, compare_transmitters);
+	foreach(cell, round.transmitters)
+		(void) slots_launch(WORKER_TRANSMITTER, lfirst(cell), NULL, InvalidOid);
 	list_sort(round.requests, compare_requests);
 	foreach(cell, round.requests)
 		launch_reader(lfirst(cell));

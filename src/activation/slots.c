@@ -4,8 +4,8 @@
  *
  * Readers together leave a slot for housekeeping.  When a worker is needed and
  * none can be started, one that has less claim is asked to make room: an idle
- * one first, then a reader that waits for a message, and last a busy reader
- * that has had its turn.  Each leaves at a point where nothing is lost.
+ * one first, then a reader that waits for a message, and last a busy reader or
+ * transmitter that has had its turn.  Each leaves at a point where nothing is lost.
  *
  * All but slot_release() and note_reader_failure() run in the launcher.
  */
@@ -77,6 +77,17 @@ slot_release(Worker *worker, Departure departure)
 		if (departure != DEPARTURE_DONE)
 			queue->not_before = Max(queue->not_before, now + RESTART_PAUSE);
 		LWLockRelease(&queue->lock);
+	}
+	else if (worker->kind == WORKER_TRANSMITTER)
+	{
+		database->transmitter = NULL;
+		database->has_transmitter = false;
+		database->transmitter_not_before = departure == DEPARTURE_FAILED ? now + HOUSEKEEPER_PAUSE : now;
+		if (departure != DEPARTURE_DONE)
+		{
+			workers_call_transmitter(database, 0);
+			workers_visit(database);
+		}
 	}
 	else
 	{
@@ -163,6 +174,8 @@ dispensability(const Worker *worker, const SharedQueue *wanting, TimestampTz now
 		return 0;
 	if (worker->activity == WORKER_IDLE)
 		return 3 * BROKER_MAX_READERS;
+	if (worker->kind == WORKER_TRANSMITTER && worker->activity != WORKER_STARTING)
+		return (wanting == NULL || wanting->readers == 0) && TimestampDifferenceExceeds(worker->started, now, TURN_MS);
 	if (queue == NULL || worker->activity == WORKER_STARTING)
 		return 0;
 	if (worker->activity == WORKER_WAITING)
@@ -205,17 +218,18 @@ make_room(Workers *workers, const SharedQueue *wanting, bool must_be_reader)
 }
 
 static bool
-register_worker(int slot, Worker *entry, const SharedDatabase *database,
-				const SharedQueue *queue)
+register_worker(int slot, Worker *entry, const SharedDatabase *database, WorkerKind kind)
 {
-	MemoryContext	 caller = MemoryContextSwitchTo(TopMemoryContext);
+	static const char *const names[][2] = {
+		[WORKER_HOUSEKEEPER] = {"broker housekeeper", "broker_housekeeper_main"},
+		[WORKER_TRANSMITTER] = {"broker transmitter", "broker_transmitter_main"},
+		[WORKER_READER] = {"broker reader", "broker_reader_main"},
+	};
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	BackgroundWorker worker;
 	bool			 registered;
 
-	if (queue != NULL)
-		workers_describe(&worker, "broker reader", "broker_reader_main");
-	else
-		workers_describe(&worker, "broker housekeeper", "broker_housekeeper_main");
+	workers_describe(&worker, names[kind][0], names[kind][1]);
 	snprintf(worker.bgw_name, BGW_MAXLEN, "%s for database %u", worker.bgw_type,
 			 database->oid);
 	worker.bgw_main_arg = Int32GetDatum(slot);
@@ -227,18 +241,20 @@ register_worker(int slot, Worker *entry, const SharedDatabase *database,
 }
 
 static void
-occupy(Worker *worker, SharedDatabase *database, SharedQueue *queue, Oid role)
+occupy(Worker *worker, WorkerKind kind, SharedDatabase *database, SharedQueue *queue, Oid role)
 {
 	*worker = (Worker){.in_use = true,
 					   .generation = worker->generation,
 					   .database = database->self,
+.kind = kind,
 					   .queue = queue ? queue->self : InvalidDsaPointer,
 					   .database_oid = database->oid,
 					   .role = role,
 					   .started = GetCurrentTimestamp()};
 	if (queue == NULL)
 	{
-		database->has_housekeeper = true;
+		database->has_housekeeper |= kind == WORKER_HOUSEKEEPER;
+database->has_transmitter |= kind == WORKER_TRANSMITTER;
 		return;
 	}
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
@@ -277,9 +293,9 @@ slots_capped(void)
 	return capped;
 }
 
-/* Starts a reader for the queue or, given NULL, the database's housekeeper. */
+/* Starts a worker.  Only a reader has a queue and a role. */
 Launch
-slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role)
+slots_launch(WorkerKind kind, SharedDatabase *database, SharedQueue *queue, Oid role)
 {
 	Workers *workers = workers_shared();
 	int		 limit = Max(1, max_worker_processes - RESERVED_SLOTS);
@@ -297,10 +313,10 @@ slots_launch(SharedDatabase *database, SharedQueue *queue, Oid role)
 	}
 	if (queue != NULL && count_readers(workers) >= limit)
 		result = make_room(workers, queue, true);
-	else if (slot < 0 || !register_worker(slot, &workers->all[slot], database, queue))
+	else if (slot < 0 || !register_worker(slot, &workers->all[slot], database, kind))
 		result = make_room(workers, queue, false);
 	else
-		occupy(&workers->all[slot], database, queue, role);
+		occupy(&workers->all[slot], kind, database, queue, role);
 	LWLockRelease(&workers->lock);
 	return result;
 }

@@ -1,16 +1,19 @@
 /*
  * worker.c
- *	  What readers and housekeepers share: starting, leaving and surviving errors.
+ *	  What the workers share: starting, leaving and surviving errors.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "jit/jit.h"
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/portal.h"
 #include "utils/snapmgr.h"
@@ -111,8 +114,10 @@ worker_start(Datum arg)
 		MyWorker = worker;
 		worker->pid = MyProcPid;
 		worker->latch = MyLatch;
-		if (!DsaPointerIsValid(worker->queue))
+		if (worker->kind == WORKER_HOUSEKEEPER)
 			((SharedDatabase *) area_address(worker->database))->housekeeper = MyLatch;
+		if (worker->kind == WORKER_TRANSMITTER)
+			((SharedDatabase *) area_address(worker->database))->transmitter = MyLatch;
 		before_shmem_exit(detach, 0);
 	}
 	LWLockRelease(&workers->lock);
@@ -218,4 +223,49 @@ worker_report_idle(void)
 	if (MyWorker->activity != WORKER_IDLE)
 		pgstat_report_activity(STATE_IDLE, NULL);
 	MyWorker->activity = WORKER_IDLE;
+}
+
+/*
+ * DROP EXTENSION locks the extension before any of its tables.  Doing the same
+ * keeps us from deadlocking with it, or losing the tables halfway through a job.
+ * Returns false while somebody is dropping it, and otherwise sets *installed.
+ */
+bool
+worker_pin_extension(bool *installed)
+{
+	Oid extension;
+
+	while (OidIsValid(extension = get_extension_oid("broker", true)))
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, extension, 0);
+		if (LockAcquire(&tag, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+			return false;
+		AcceptInvalidationMessages();
+		InvalidateCatalogSnapshot();
+		if (extension == get_extension_oid("broker", true))
+			break;
+	}
+	*installed = OidIsValid(extension) && tables_installed();
+	return true;
+}
+
+/* Settings of the database must not change what the broker's own work does. */
+void
+worker_fix_settings(void)
+{
+	static const char *const settings[][2] = {
+		{"search_path", "pg_catalog"},
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		/* Nothing is meant to wait, except for the locks on our own tables. */
+		{"lock_timeout", "5s"},
+		/* What a crash undoes is done again, and no commit that depends on it survives. */
+		{"synchronous_commit", "off"},
+	};
+
+	SetConfigOption("application_name", MyBgworkerEntry->bgw_type, PGC_SUSET, PGC_S_OVERRIDE);
+	for (int i = 0; i < lengthof(settings); i++)
+		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 }

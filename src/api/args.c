@@ -37,6 +37,13 @@ api_enter(void)
 	workers_wake_database(tables_database());
 }
 
+/* Has a procedure been called where it can end transactions? */
+bool
+api_may_commit(FunctionCallInfo fcinfo)
+{
+	return fcinfo->context != NULL && IsA(fcinfo->context, CallContext) && !((CallContext *) fcinfo->context)->atomic && !IsSubTransaction();
+}
+
 /* The name that the SQL declaration gives an input argument. */
 static const char *
 arg_name(FunctionCallInfo fcinfo, int n)
@@ -137,6 +144,39 @@ const pg_uuid_t *
 arg_optional_uuid(FunctionCallInfo fcinfo, int n)
 {
 	return PG_ARGISNULL(n) ? NULL : PG_GETARG_UUID_P(n);
+}
+
+/* Would uuid_in() accept the string?  Before PostgreSQL 16 it cannot be asked. */
+static bool
+is_uuid(const char *string)
+{
+	bool braces = string[0] == '{';
+
+	string += braces;
+	for (int digits = 1; digits <= 2 * UUID_LEN; digits++)
+	{
+		if (!isxdigit((unsigned char) *string++))
+			return false;
+		if (*string == '-' && digits % 4 == 0 && digits < 2 * UUID_LEN)
+			string++;
+	}
+	return strcmp(string, braces ? "}" : "") == 0;
+}
+
+pg_uuid_t
+arg_broker_instance(FunctionCallInfo fcinfo, int n)
+{
+	const char *instance = arg_string(fcinfo, n);
+
+	if (pg_strcasecmp(instance, "current database") == 0)
+		return identity_get()->guid;
+	if (!is_uuid(instance))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid broker_instance"),
+			 errhint(
+				 "Give a service_broker_guid from broker.databases, or 'current database'.")));
+	return *DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(instance)));
 }
 
 static int

@@ -17,37 +17,6 @@
 #include "dialog/receive.h"
 #include "store/error_log.h"
 
-/* Would uuid_in() accept the string?  Before PostgreSQL 16 it cannot be asked. */
-static bool
-is_uuid(const char *string)
-{
-	bool braces = string[0] == '{';
-
-	string += braces;
-	for (int digits = 1; digits <= 2 * UUID_LEN; digits++)
-	{
-		if (!isxdigit((unsigned char) *string++))
-			return false;
-		if (*string == '-' && digits % 4 == 0 && digits < 2 * UUID_LEN)
-			string++;
-	}
-	return strcmp(string, braces ? "}" : "") == 0;
-}
-
-static pg_uuid_t
-parse_broker_instance(const char *instance)
-{
-	if (pg_strcasecmp(instance, "current database") == 0)
-		return identity_get()->guid;
-	if (!is_uuid(instance))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid broker_instance"),
-			 errhint(
-				 "Give a service_broker_guid from broker.databases, or 'current database'.")));
-	return *DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(instance)));
-}
-
 API_FUNCTION(broker_begin_dialog);
 Datum
 broker_begin_dialog(PG_FUNCTION_ARGS)
@@ -64,7 +33,7 @@ broker_begin_dialog(PG_FUNCTION_ARGS)
 	request.related_conversation = arg_optional_uuid(fcinfo, 4);
 	request.related_group = arg_optional_uuid(fcinfo, 5);
 	if (!PG_ARGISNULL(6))
-		request.far_broker = parse_broker_instance(arg_string(fcinfo, 6));
+		request.far_broker = arg_broker_instance(fcinfo, 6);
 	request.encryption = arg_bool(fcinfo, 7);
 
 	if (request.related_conversation != NULL && request.related_group != NULL)

@@ -177,6 +177,10 @@ API_VARIANT(broker_drop_contract, drop, contract_drop);
 API_VARIANT(broker_drop_queue, drop, queue_drop);
 API_VARIANT(broker_drop_service, drop, service_drop);
 API_VARIANT(broker_drop_priority, drop, priority_drop);
+API_VARIANT(broker_drop_route, drop, route_drop);
+API_VARIANT(broker_drop_endpoint, drop, listener_drop);
+API_VARIANT(broker_drop_certificate, drop, certificate_drop);
+API_VARIANT(broker_drop_remote_service_binding, drop, binding_drop);
 
 static Datum
 set_enabled(FunctionCallInfo fcinfo, bool enabled)

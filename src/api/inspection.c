@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "dialog/dialog.h"
 #include "dialog/receive.h"
+#include "transport/transport.h"
 
 static Datum
 result_record(FunctionCallInfo fcinfo, Row *row)
@@ -90,6 +91,7 @@ broker_identity(PG_FUNCTION_ARGS)
 	row.values[1] = BoolGetDatum(identity->enabled);
 	row.values[2] = BoolGetDatum(identity->honor_priority);
 	row.values[3] = BoolGetDatum(identity->moved);
+row.values[4] = BoolGetDatum(identity->default_route);
 	PG_RETURN_DATUM(result_record(fcinfo, &row));
 }
 
@@ -113,6 +115,8 @@ broker_endpoint_facts(PG_FUNCTION_ARGS)
 {
 	Dialog			dialog;
 	const Endpoint *peer = &dialog.peer;
+const pg_uuid_t *far_broker = &dialog.self.far_broker;
+Security security = SECURITY_NONE;
 	int64			arrived = 0;
 	Row				row = {0};
 	Task			timer = {0};
@@ -132,10 +136,15 @@ broker_endpoint_facts(PG_FUNCTION_ARGS)
 				dialog_state(&dialog) == STATE_DISCONNECTED_INBOUND ? arrived - 1 : -1),
 			true);
 	row_set(&row, 4, TimestampTzGetDatum(timer.due), timer.endpoint != 0);
-	row_set(&row, 5,
-			UUIDPGetDatum(dialog.has_peer ? &identity_get()->guid :
-											&dialog.self.far_broker),
-			dialog.has_peer || !uuid_is_nil(&dialog.self.far_broker));
+	if (dialog.is_remote && remote_is_pinned(&dialog.remote))
+		far_broker = &dialog.remote.far_broker;
+	else if (dialog.has_peer && !dialog.is_remote)
+		far_broker = &identity_get()->guid;
+	row_set(&row, 5, UUIDPGetDatum(far_broker), !uuid_is_nil(far_broker));
+	if (dialog.is_remote)
+		security = dialog.remote.security;
+	row_set_string(&row, 6, security == SECURITY_FULL ? "full" : security == SECURITY_ANONYMOUS ? "anonymous" : "none");
+	row_set_string(&row, 7, security != SECURITY_NONE ? dialog.remote.far_role : NULL);
 	PG_RETURN_DATUM(result_record(fcinfo, &row));
 }
 
@@ -146,7 +155,7 @@ broker_get_transmission_status(PG_FUNCTION_ARGS)
 	Dialog dialog;
 
 	PG_RETURN_TEXT_P(cstring_to_text(read_dialog(arg_uuid(fcinfo, 0), &dialog) ?
-										 dialog_transmission_status(&dialog) :
+										 transport_status(&dialog) :
 										 ""));
 }
 

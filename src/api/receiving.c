@@ -109,15 +109,13 @@ API_FUNCTION(broker_wait);
 Datum
 broker_wait(PG_FUNCTION_ARGS)
 {
-	bool atomic = fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-				  ((CallContext *) fcinfo->context)->atomic;
 	Oid	  relation;
 	int64 wait;
 
 	api_enter();
 	relation = arg_oid(fcinfo, 0);
 	wait = arg_wait(fcinfo, 1);
-	if (atomic || IsSubTransaction())
+	if (!api_may_commit(fcinfo))
 		ereport(ERROR,
 				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				 errmsg(

@@ -57,6 +57,21 @@ broker_follow_ddl(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Held messages may have been waiting for a server, a mapping or a privilege on one. */
+API_FUNCTION(broker_follow_servers);
+Datum
+broker_follow_servers(PG_FUNCTION_ARGS)
+{
+	Node *command;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not called as an event trigger");
+	command = ((EventTriggerData *) fcinfo->context)->parsetree;
+	if (!IsBinaryUpgrade && (!IsA(command, GrantStmt) || ((GrantStmt *) command)->objtype == OBJECT_FOREIGN_SERVER) && tables_installed())
+		outcome_review();
+	PG_RETURN_VOID();
+}
+
 /* Shows that hints are only hints, and repairs them after a table is changed by force. */
 API_FUNCTION(broker_forget_hints);
 Datum

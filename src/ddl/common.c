@@ -38,6 +38,34 @@ ddl_check_create_right(void)
 				 "Changing broker definitions needs the CREATE privilege on the database.")));
 }
 
+void
+ddl_check_database_owner(void)
+{
+	if (!object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("must be owner of database %s", get_database_name(MyDatabaseId)),
+				 errhint("Only its owner can change a database's broker switches, routes and "
+						 "security.")));
+}
+
+static void
+check_right(DefinitionKind kind)
+{
+	if (kind >= KIND_ROUTE && kind <= KIND_BINDING)
+		ddl_check_database_owner();
+	else
+		ddl_check_create_right();
+}
+
+void
+ddl_report_unknown_reset(const char *option, const char *known)
+{
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("cannot reset unknown option \"%s\"", option),
+					errhint("Use %s.", known)));
+}
+
 /* With if_not_exists this is only a notice. */
 void
 ddl_report_duplicate(const char *noun, const char *name, bool if_not_exists)
@@ -64,8 +92,8 @@ lock_name(DefinitionKind kind, const char *name, LOCKMODE mode)
 bool
 ddl_start_create(DefinitionKind kind, const char *name, bool if_not_exists)
 {
-	ddl_check_create_right();
-	ddl_check_name(definition_noun(kind), name);
+	check_right(kind);
+ddl_check_name(definition_noun(kind), name);
 
 	/* A script that is run again need not wait for those who use the object. */
 	if (definition_by_name(kind, name) == NULL &&
@@ -81,8 +109,8 @@ ddl_start_change(DefinitionKind kind, const char *name, bool if_exists)
 {
 	Definition *definition;
 
-	ddl_check_create_right();
-	if (lock_name(kind, name, AccessExclusiveLock) == NULL && if_exists)
+	check_right(kind);
+if (lock_name(kind, name, AccessExclusiveLock) == NULL && if_exists)
 	{
 		ereport(NOTICE, (errmsg("%s \"%s\" does not exist, skipping",
 								definition_noun(kind), name)));

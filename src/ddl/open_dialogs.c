@@ -80,7 +80,12 @@ terminate(Dialog *dialog, const Refusal *refusal)
 		(state == STATE_CONVERSING || state == STATE_DISCONNECTED_OUTBOUND) &&
 		dialog->has_peer && dialog->peer.phase == PHASE_OPEN && dialog->far_queue != NULL;
 
-	if (tell_peer)
+	if (dialog->is_remote)
+	{
+		(void) remote_take(dialog, true);
+		remote_bid_farewell(dialog, refusal->code, refusal->text);
+	}
+	else if (tell_peer)
 		endpoint_post_error(dialog->far_queue, &dialog->peer, refusal->code,
 							refusal->text);
 	(void) held_discard(&dialog->self);

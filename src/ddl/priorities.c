@@ -30,10 +30,7 @@ reset_option(Priority *rule, const char *option)
 	else if (pg_strcasecmp(option, "remote_service") == 0)
 		rule->remote_service = NULL;
 	else
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("cannot reset unknown option \"%s\"", option),
-				 errhint("Use level, contract, local_service or remote_service.")));
+		ddl_report_unknown_reset(option, "level, contract, local_service or remote_service");
 }
 
 static void

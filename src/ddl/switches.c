@@ -4,21 +4,16 @@
  */
 #include "postgres.h"
 
-#include "commands/dbcommands.h"
-
 #include "compat.h"
 #include "ddl/ddl.h"
 #include "shmem/outcome.h"
 #include "store/ids.h"
+#include "transport/transport.h"
 
-static Identity
+Identity
 lock_identity(void)
 {
-	if (!object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("must be owner of database %s", get_database_name(MyDatabaseId)),
-				 errhint("Only its owner can change a database's broker switches.")));
+	ddl_check_database_owner();
 	LockDatabaseObject(tables_oid(TABLE_IDENTITY), 0, 0, AccessExclusiveLock);
 	(void) definitions_refresh();
 	return *identity_get();
@@ -28,7 +23,9 @@ lock_identity(void)
 static void
 save_enabled(Identity identity, bool enabled)
 {
-	identity.enabled = enabled;
+if (enabled && (!identity.enabled || identity.moved))
+neighbours_check_unique(&identity.guid);
+identity.enabled = enabled;
 	identity.moved &= !enabled;
 	identity_save(&identity);
 }
@@ -77,7 +74,9 @@ database_new_identity(void)
 	lock_all_services();
 	dialogs_remove_all();
 	identity.guid = uuid_random();
-	save_enabled(identity, true);
+identity.enabled = true;
+identity.moved = false;
+save_enabled(identity, true);
 }
 
 void

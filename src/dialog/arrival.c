@@ -2,8 +2,8 @@
  * arrival.c
  *	  Puts a dialog's messages in the far queue, or refuses them.
  *
- * Every message that one side sends to the other, at once or after being held,
- * comes through dialog_arrive().
+ * Every message that one side sends to the other, at once, after being held or
+ * from another database, comes through dialog_arrive().
  */
 #include "postgres.h"
 
@@ -48,6 +48,13 @@ dialog_fail(Dialog *dialog, const Refusal *refusal)
 {
 	Endpoint *self = &dialog->self;
 
+	if (dialog->is_remote)
+	{
+		(void) remote_take(dialog, true);
+		remote_fail(dialog, refusal);
+		remote_store(dialog);
+		return;
+	}
 	if (endpoint_has_error(self, dialog_peer(dialog)) || endpoint_has_expired(self))
 		return;
 	self->failed = true;
@@ -59,8 +66,8 @@ dialog_fail(Dialog *dialog, const Refusal *refusal)
 }
 
 /* May this dialog be started? */
-static void
-check_opening(const Dialog *dialog, Refusal *refusal)
+void
+dialog_check_opening(const Dialog *dialog, Refusal *refusal)
 {
 	const Endpoint *self = &dialog->self;
 	const char	   *target = text_to_cstring(self->far_service);
@@ -79,9 +86,8 @@ check_opening(const Dialog *dialog, Refusal *refusal)
 	else if (!queue_allows(dialog->far_queue, dialog_principal(dialog), ACL_INSERT))
 		*refusal =
 			(Refusal){-8494,
-					  psprintf("The owner of queue %s may not send to the service \"%s\": that needs "
-							   "the INSERT privilege on its queue.",
-							   queue_label(dialog->queue), target)};
+					  psprintf("%s may not send to the service \"%s\": that needs " "the INSERT privilege on its queue.",
+ OidIsValid(dialog->guest) ? psprintf("Role \"%s\"", GetUserNameFromId(dialog->guest, false)) : psprintf("The owner of queue %s", queue_label(dialog->queue)), target)};
 	else if (!list_member_int(dialog->far_service->contracts, self->contract))
 	{
 		const Contract *contract = contract_by_id(self->contract);
@@ -95,10 +101,9 @@ check_opening(const Dialog *dialog, Refusal *refusal)
 
 /* How many of the bodies, from the first on, are valid. */
 static int
-count_valid(int32 type_id, bytea **bodies, int count, Refusal *refusal)
+count_valid(const Dialog *dialog, int32 type_id, bytea **bodies, int count, Refusal *refusal)
 {
-	const MessageType *type =
-		is_system_type(type_id) ? NULL : message_type_by_id(type_id);
+	const MessageType *type = is_system_type(type_id) && !OidIsValid(dialog->guest) ? NULL : message_type_by_id(type_id);
 
 	if (type == NULL || type->validation == VALIDATION_NONE)
 		return count;
@@ -130,15 +135,15 @@ dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies, int co
 {
 	*refusal = (Refusal){0};
 	if (!dialog->has_peer)
-		check_opening(dialog, refusal);
-	else if (dialog->peer.phase == PHASE_CLEANED_UP && !is_system_type(type))
+		dialog_check_opening(dialog, refusal);
+else if (dialog->peer.phase == PHASE_CLEANED_UP && !is_system_type(type))
 		*refusal = (Refusal){-8462, "The far side of the dialog has been removed."};
 	else if (dialog->peer.phase != PHASE_OPEN)
 		return count; /* a side that has ended hears no more */
 	if (refusal->code != 0)
 		return 0;
 
-	count = count_valid(type, bodies, count, refusal);
+	count = count_valid(dialog, type, bodies, count, refusal);
 	if (count == 0)
 		return 0;
 	if (!dialog->has_peer)

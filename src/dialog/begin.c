@@ -9,6 +9,7 @@
 
 #include "compat.h"
 #include "dialog/dialog.h"
+#include "dialog/route.h"
 #include "shmem/outcome.h"
 #include "store/counters.h"
 
@@ -122,7 +123,8 @@ dialog_begin(const NewDialog *request)
 		request->lifetime ? endpoint.start_time + request->lifetime : NEVER;
 	endpoint.service = service->base.id;
 	endpoint.contract = contract->base.id;
-	endpoint.encryption = request->encryption;
+	endpoint.encryption = request->encryption ||
+		(definitions_all(KIND_BINDING) != NIL && binding_for(text_to_cstring(request->to_service)) != NULL);
 	endpoint.far_service = request->to_service;
 	endpoint.far_broker = request->far_broker;
 	insert_endpoint(&endpoint);
@@ -146,7 +148,7 @@ dialog_create_target(Dialog *dialog)
 				   .service = dialog->far_service->base.id,
 				   .contract = self->contract,
 				   .encryption = self->encryption,
-				   .far_service = DatumGetTextPP(dialog->service->base.name_text)};
+				   .far_service = OidIsValid(dialog->guest) ? dialog->guest_service : DatumGetTextPP(dialog->service->base.name_text)};
 	group_create(&dialog->peer.group, dialog->peer.service);
 	insert_endpoint(&dialog->peer);
 	dialog->has_peer = true;

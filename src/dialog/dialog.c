@@ -29,7 +29,7 @@ dialog_principal(const Dialog *dialog)
 {
 	if (dialog->self.service == EVENT_SERVICE)
 		return event_dialog_principal(dialog->self.id);
-	return dialog->queue->owner;
+	return OidIsValid(dialog->guest) ? dialog->guest : dialog->queue->owner;
 }
 
 void
@@ -47,18 +47,34 @@ void
 dialog_read_far_side(Dialog *dialog, Snapshot snapshot)
 {
 	const Endpoint *self = &dialog->self;
+bool started = !id_is_initiator(self->id) || self->send_sequence > 0;
 
-	dialog->has_peer = (!id_is_initiator(self->id) || self->send_sequence > 0) &&
-					   endpoint_read(id_of_peer(self->id), snapshot, &dialog->peer);
+dialog->guest = InvalidOid;
+	dialog->has_peer = started && endpoint_read(id_of_peer(self->id), snapshot, &dialog->peer);
+	dialog->is_remote = started && !dialog->has_peer && remote_read(self->id, snapshot, &dialog->remote);
+	if (dialog->is_remote)
+		remote_show_peer(dialog);
 	if (!dialog->has_peer)
 		dialog->far_service =
 			definition_by_name(KIND_SERVICE, text_to_cstring(self->far_service));
-	else if (phase_is_closed(dialog->peer.phase))
+	else if (dialog->is_remote || phase_is_closed(dialog->peer.phase))
 		dialog->far_service = NULL;
 	else
 		dialog->far_service = service_by_id(dialog->peer.service);
 	dialog->far_queue =
 		dialog->far_service ? queue_by_id(dialog->far_service->queue) : NULL;
+}
+
+/* Reads a side without locking it.  One that is closed may have no service or queue. */
+bool
+dialog_read(int64 id, Dialog *dialog)
+{
+	if (!endpoint_read(id, NULL, &dialog->self))
+		return false;
+	dialog->service = service_by_id(dialog->self.service);
+	dialog->queue = queue_of_service(dialog->self.service);
+	dialog_read_far_side(dialog, NULL);
+	return true;
 }
 
 static bool

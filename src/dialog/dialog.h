@@ -8,6 +8,7 @@
 #include "dialog/access.h"
 #include "dialog/state.h"
 #include "store/groups.h"
+#include "store/remotes.h"
 #include "store/tasks.h"
 
 /* An endpoint with all that surrounds it. */
@@ -21,18 +22,21 @@ typedef struct Dialog
 	bool		   has_peer;
 	Endpoint	   peer;
 	const Service *far_service; /* NULL if there is none, or the peer is closed */
-	const Queue	  *far_queue;
+	const Queue *far_queue;
+
+	/* The peer is sought or found elsewhere.  If there is one, it is made from this. */
+	bool is_remote;
+	Remote remote;
+
+	/* Set while self stands for a side in another database; it has no service or queue. */
+	Oid guest;
+	text *guest_service;
 } Dialog;
 
 #define dialog_peer(dialog) ((dialog)->has_peer ? &(dialog)->peer : NULL)
 #define dialog_state(dialog) endpoint_state(&(dialog)->self, dialog_peer(dialog))
 
-typedef enum LockOutcome
-{
-	LOCK_TAKEN,
-	LOCK_BUSY,
-	LOCK_GONE
-} LockOutcome;
+
 
 /* An Error that the broker raises on a dialog.  The code is negative. */
 typedef struct Refusal
@@ -61,6 +65,7 @@ extern const Queue *queue_of_service(int32 service);
 extern Oid			dialog_principal(const Dialog *dialog);
 extern void			report_no_conversation(const pg_uuid_t *handle);
 extern void			dialog_read_far_side(Dialog *dialog, Snapshot snapshot);
+extern bool dialog_read(int64 id, Dialog *dialog);
 extern void			dialog_lock(const pg_uuid_t *handle, Dialog *dialog);
 extern void dialog_lock_to_send(const pg_uuid_t *handle, int count, Dialog *dialog);
 extern LockOutcome dialog_lock_id(int64 id, bool wait, Dialog *dialog);
@@ -77,6 +82,7 @@ extern int16 priority_match(List *rules, int32 contract, int32 local, const char
 extern char *validate_body(const MessageType *type, bytea *body);
 
 /* arrival.c */
+extern void dialog_check_opening(const Dialog *dialog, Refusal *refusal);
 extern int	dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies,
 						  int count, Refusal *refusal);
 extern void endpoint_post(const Queue *queue, const Endpoint *endpoint, int32 type,
@@ -88,7 +94,27 @@ extern void dialog_fail(Dialog *dialog, const Refusal *refusal);
 /* transmit.c */
 extern void		   dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count);
 extern bool		   dialog_deliver_held(int64 id);
+extern bool dialog_is_away(const Dialog *dialog);
+extern void dialog_call_housekeeper(const Endpoint *self);
+extern const char *far_queue_obstacle(const Queue *queue);
+extern const char *missing_service_status(const char *target);
 extern const char *dialog_transmission_status(const Dialog *dialog);
+
+/* remote.c */
+extern int broker_replay_window;
+
+extern void remote_depart(Dialog *dialog);
+extern bool remote_return(Dialog *dialog);
+extern void remote_show_peer(Dialog *dialog);
+extern bool remote_has_work(const Dialog *dialog);
+extern bool remote_take(Dialog *dialog, bool wait);
+extern LockOutcome remote_enter(int64 id, Dialog *dialog);
+extern void remote_store(Dialog *dialog);
+extern void remote_bid_farewell(Dialog *dialog, int32 code, const char *text);
+extern void remote_forget_farewell(Dialog *dialog);
+extern void remote_fail(Dialog *dialog, const Refusal *refusal);
+extern void remote_close(Dialog *dialog, Phase phase);
+extern bool remote_forget(Task *task);
 
 /* send.c */
 extern int64 dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies,

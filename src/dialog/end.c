@@ -47,7 +47,7 @@ store_phase(Dialog *dialog, Phase phase)
 
 	self->phase = phase;
 	endpoint_update(self);
-	if (!dialog->has_peer || !endpoint_read(peer->id, NULL, peer))
+	if (!dialog->has_peer || dialog->is_remote || !endpoint_read(peer->id, NULL, peer))
 		return;
 	if (phase_is_closed(phase) && phase_is_closed(peer->phase))
 	{
@@ -64,7 +64,7 @@ dialog_close(Dialog *dialog, Phase phase)
 {
 	Endpoint *self = &dialog->self;
 
-	Assert(self->first_held == NOT_HOLDING);
+	Assert(self->first_held == NOT_HOLDING || dialog->is_remote);
 
 	/* A timer that is firing now is waited for here, and purged next. */
 	tasks_cancel_all(self->id);
@@ -75,8 +75,10 @@ dialog_close(Dialog *dialog, Phase phase)
 	if (dialog->group.members > 0)
 		self->group = (pg_uuid_t){{0}};
 
-	if (dialog->has_peer && !phase_is_closed(dialog->peer.phase))
-		store_phase(dialog, phase);
+	if (dialog->is_remote)
+remote_close(dialog, phase);
+else if (dialog->has_peer && !phase_is_closed(dialog->peer.phase))
+store_phase(dialog, phase);
 	else
 	{
 		if (dialog->has_peer)
@@ -90,17 +92,26 @@ void
 dialog_end(Dialog *dialog, int32 error, const char *description)
 {
 	Endpoint	 *self = &dialog->self;
-	EndpointState state = dialog_state(dialog);
+	EndpointState state;
 
-	state_check(self, state, ACTION_END);
+if (dialog->is_remote)
+(void) remote_take(dialog, true);
+state = dialog_state(dialog);
+state_check(self, state, ACTION_END);
 	if (error != 0)
 		(void) held_discard(self);
 	if (state == STATE_CONVERSING && (dialog->has_peer || error == 0))
 	{
 		bytea *body = error != 0 ? body_make_error(error, description) : NULL;
 
-		dialog_transmit(dialog, error != 0 ? TYPE_ERROR : TYPE_END_DIALOG, &body, 1);
-		if (self->first_held != NOT_HOLDING && !self->failed)
+		if (error != 0 && dialog->is_remote)
+		{
+			remote_bid_farewell(dialog, error, description);
+			remote_store(dialog);
+		}
+		else
+			dialog_transmit(dialog, error != 0 ? TYPE_ERROR : TYPE_END_DIALOG, &body, 1);
+		if (dialog->is_remote || (self->first_held != NOT_HOLDING && !self->failed))
 		{
 			task_cancel(self->id, TASK_TIMER);
 
@@ -122,6 +133,8 @@ dialog_end(Dialog *dialog, int32 error, const char *description)
 void
 dialog_clean_up(Dialog *dialog)
 {
+if (dialog->is_remote)
+(void) remote_take(dialog, true);
 	(void) held_discard(&dialog->self);
 	dialog_close(dialog, PHASE_CLEANED_UP);
 }
@@ -132,8 +145,11 @@ dialog_finish_closing(Task *task)
 {
 	Endpoint self;
 	Endpoint peer;
+Remote remote;
 
-	if (endpoint_read(task->endpoint, NULL, &self) &&
+if (remote_read(task->endpoint, NULL, &remote))
+return remote_forget(task);
+if (endpoint_read(task->endpoint, NULL, &self) &&
 		endpoint_read(id_of_peer(task->endpoint), NULL, &peer))
 	{
 		if (TransactionIdIsValid(self.changer) || TransactionIdIsValid(peer.changer))

@@ -75,7 +75,7 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 	Dialog			   dialog;
 	const MessageType *type;
 	int64			   sequence;
-	bool			   was_holding;
+	int64 first_held;
 
 	dialog_lock_to_send(handle, count, &dialog);
 	state_check(&dialog.self, dialog_state(&dialog), ACTION_SEND);
@@ -88,9 +88,9 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 		return sequence;
 	if (dialog.queue->retention)
 		retain_sent(&dialog, sequence, type->base.id, bodies, count);
-	was_holding = dialog.self.first_held != NOT_HOLDING;
+	first_held = dialog.self.first_held;
 	dialog_transmit(&dialog, type->base.id, bodies, count);
-	if (was_holding || dialog.self.first_held != NOT_HOLDING)
+	if (dialog.self.first_held != first_held || dialog.self.failed)
 		endpoint_update(&dialog.self);
 
 	if (id_is_initiator(dialog.self.id))

@@ -15,6 +15,8 @@
 #include "compat.h"
 #include "dialog/dialog.h"
 #include "dialog/poison.h"
+#include "dialog/route.h"
+#include "shmem/outcome.h"
 #include "store/error_log.h"
 #include "store/held.h"
 
@@ -29,10 +31,9 @@ typedef enum Obstacle
 
 	/* These may go away. */
 	OBSTACLE_BROKER_DISABLED,
-	OBSTACLE_OTHER_BROKER,
+	OBSTACLE_AWAY, /* the transmitter's business */
 	OBSTACLE_NO_SERVICE,
-	OBSTACLE_NO_VIEW,
-	OBSTACLE_QUEUE_OFF,
+	OBSTACLE_QUEUE,
 
 	/* These are final. */
 	OBSTACLE_ERROR,
@@ -42,12 +43,21 @@ typedef enum Obstacle
 
 #define obstacle_is_final(obstacle) ((obstacle) >= OBSTACLE_ERROR)
 
+/* Do the routes send a dialog that has no peer yet to this database? */
+static bool
+is_routed_here(const Dialog *dialog)
+{
+	const Endpoint *self = &dialog->self;
+	RouteMatch match = route_match(&(Destination){text_to_cstring(self->far_service), self->far_broker, self->conversation_id, true});
+
+	return route_leads_here(&match, dialog->far_service != NULL);
+}
+
 static Obstacle
 find_obstacle(const Dialog *dialog)
 {
 	const Endpoint *self = &dialog->self;
-	const Identity *identity = identity_get();
-	bool			names_broker = !uuid_is_nil(&self->far_broker);
+	
 
 	if (endpoint_has_error(self, dialog_peer(dialog)))
 		return OBSTACLE_ERROR;
@@ -55,32 +65,53 @@ find_obstacle(const Dialog *dialog)
 		return OBSTACLE_EXPIRED;
 	if (dialog->has_peer && dialog->peer.phase == PHASE_ENDED)
 		return OBSTACLE_PEER_ENDED;
-	if (!identity->enabled)
+	if (!identity_get()->enabled)
 		return OBSTACLE_BROKER_DISABLED;
-	if (names_broker && !uuid_equal(&self->far_broker, &identity->guid))
-		return OBSTACLE_OTHER_BROKER;
+	if (dialog->has_peer ? dialog->is_remote : !is_routed_here(dialog))
+return OBSTACLE_AWAY;
 
 	/* In these two cases the arrival is refused. */
 	if (dialog->has_peer ? dialog->peer.phase == PHASE_CLEANED_UP :
-						   names_broker && dialog->far_service == NULL)
+						   dialog->far_service == NULL)
 		return OBSTACLE_NONE;
 
 	if (dialog->far_queue == NULL)
 		return OBSTACLE_NO_SERVICE;
-	if (!OidIsValid(dialog->far_queue->relation) &&
-		dialog->far_queue->base.id != EVENT_QUEUE)
-		return OBSTACLE_NO_VIEW;
-	return queue_is_on(dialog->far_queue) ? OBSTACLE_NONE : OBSTACLE_QUEUE_OFF;
+	return far_queue_obstacle(dialog->far_queue) ? OBSTACLE_QUEUE : OBSTACLE_NONE;
 }
 
-/* Why the side's held messages wait; empty if it has none. */
+/* Returns NULL, or the reason why a queue takes no messages. */
+const char *
+far_queue_obstacle(const Queue *queue)
+{
+	if (!OidIsValid(queue->relation) && queue->base.id != EVENT_QUEUE)
+		return psprintf("The view of the target queue %s is missing (28021).", queue_label(queue));
+	if (!queue_is_on(queue))
+		return psprintf("The target queue %s is disabled (28021).", queue_label(queue));
+	return NULL;
+}
+
+const char *
+missing_service_status(const char *target)
+{
+	const char *near = definition_near_miss(KIND_SERVICE, target);
+
+	return psprintf("The target service \"%s\" does not exist (9796).%s", target,
+					near ? psprintf("  Perhaps \"%s\" was meant.", near) : "");
+}
+
+/* Is it for the transmitter to deliver the side's messages? */
+bool
+dialog_is_away(const Dialog *dialog)
+{
+	return find_obstacle(dialog) == OBSTACLE_AWAY;
+}
+
+/* Why the side's held messages wait; empty if it has none.  See transport_status(). */
 const char *
 dialog_transmission_status(const Dialog *dialog)
 {
-	const char *target = text_to_cstring(dialog->self.far_service);
-	const char *near;
-
-	if (dialog->self.first_held == NOT_HOLDING)
+	if (dialog->is_remote ? !remote_has_work(dialog) : dialog->self.first_held == NOT_HOLDING)
 		return "";
 	switch (find_obstacle(dialog))
 	{
@@ -88,19 +119,12 @@ dialog_transmission_status(const Dialog *dialog)
 			return "The message is about to be delivered.";
 		case OBSTACLE_BROKER_DISABLED:
 			return "The broker is disabled in this database (9791).";
-		case OBSTACLE_OTHER_BROKER:
-			return psprintf("There is no route to the broker instance %s (9795).",
-							uuid_string(&dialog->self.far_broker));
-		case OBSTACLE_NO_SERVICE:
-			near = definition_near_miss(KIND_SERVICE, target);
-			return psprintf("The target service \"%s\" does not exist (9796).%s", target,
-							near ? psprintf("  Perhaps \"%s\" was meant.", near) : "");
-		case OBSTACLE_NO_VIEW:
-			return psprintf("The view of the target queue %s is missing (28021).",
-							queue_label(dialog->far_queue));
-		case OBSTACLE_QUEUE_OFF:
-			return psprintf("The target queue %s is disabled (28021).",
-							queue_label(dialog->far_queue));
+case OBSTACLE_AWAY:
+return "The message is on its way.";
+case OBSTACLE_NO_SERVICE:
+return missing_service_status(text_to_cstring(dialog->self.far_service));
+case OBSTACLE_QUEUE:
+return far_queue_obstacle(dialog->far_queue);
 		case OBSTACLE_ERROR:
 			return "The dialog has had an error, so the message will not be sent (9784).";
 		case OBSTACLE_EXPIRED:
@@ -111,12 +135,31 @@ dialog_transmission_status(const Dialog *dialog)
 	pg_unreachable();
 }
 
-/* When a side's turn to deliver is due.  Where priorities count, they give a head start. */
-static TimestampTz
-next_turn(const Endpoint *self)
+/* Asks for a turn at the side's messages.  Where priorities count, they give a head start. */
+void
+dialog_call_housekeeper(const Endpoint *self)
 {
-	return GetCurrentTimestamp() -
-		   (identity_get()->honor_priority ? self->priority * HEAD_START : 0);
+	task_set(self->id, TASK_HELD, GetCurrentTimestamp() - (identity_get()->honor_priority ? self->priority * HEAD_START : 0));
+}
+
+/*
+ * Finds the obstacle of a locked side.  Until a peer has been found, the side
+ * goes from the housekeeper to the transmitter or back as the routes change.
+ */
+static Obstacle
+steer(Dialog *dialog)
+{
+	Obstacle obstacle = find_obstacle(dialog);
+
+	if (obstacle == OBSTACLE_AWAY && !dialog->is_remote)
+		remote_depart(dialog);
+	else if (dialog->is_remote && (obstacle == OBSTACLE_NONE || obstacle == OBSTACLE_QUEUE))
+	{
+		if (!remote_return(dialog))
+			return OBSTACLE_AWAY;
+		dialog_call_housekeeper(&dialog->self);
+	}
+	return obstacle;
 }
 
 /* The refusal is logged too, as the sender may end without ever receiving. */
@@ -150,7 +193,7 @@ flush(Dialog *dialog, int limit, bool warn)
 	Refusal		refusal;
 	RowScan		scan;
 
-	held_scan_begin(&scan, self);
+	held_scan_begin(&scan, self, self->first_held);
 	for (int i = 0; next == NOT_HOLDING && held_scan_next(&scan, &message); i++)
 	{
 		MemoryContextSwitchTo(scratch);
@@ -190,7 +233,7 @@ dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count)
 	int		  delivered = 0;
 
 	self->send_sequence += count;
-	if (find_obstacle(dialog) == OBSTACLE_NONE)
+if (steer(dialog) == OBSTACLE_NONE)
 	{
 		Refusal refusal;
 
@@ -207,8 +250,10 @@ dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count)
 	}
 
 	/* The obstacle may be gone by the time this commits, so look again then. */
-	if (self->first_held == NOT_HOLDING && !self->failed)
-		task_set(self->id, TASK_HELD, next_turn(self));
+	if (dialog->is_remote)
+outcome_transmit(self->id);
+else if (self->first_held == NOT_HOLDING && !self->failed)
+dialog_call_housekeeper(self);
 	held_add(self, sequence + delivered, type, bodies + delivered, count - delivered);
 }
 
@@ -239,7 +284,7 @@ is_resting(int64 id)
 		return false;
 	dialog_read_far_side(&dialog, NULL);
 	obstacle = find_obstacle(&dialog);
-	return obstacle != OBSTACLE_NONE && !obstacle_is_final(obstacle) &&
+	return obstacle != OBSTACLE_NONE && obstacle != OBSTACLE_AWAY && !obstacle_is_final(obstacle) &&
 		   task_find(id, TASK_HELD, NULL, &task) && task.due == TASK_UNSCHEDULED;
 }
 
@@ -264,22 +309,26 @@ dialog_deliver_held(int64 id)
 	if (outcome != LOCK_TAKEN)
 		return outcome == LOCK_GONE;
 
-	if (self->first_held != NOT_HOLDING && find_obstacle(&dialog) == OBSTACLE_NONE)
+	if (dialog.is_remote && !remote_take(&dialog, false))
+		return false;
+
+	if (self->first_held != NOT_HOLDING && steer(&dialog) == OBSTACLE_NONE)
 	{
 		last_type = flush(&dialog, FLUSH_LIMIT, false);
 		endpoint_update(self);
 	}
 	obstacle = find_obstacle(&dialog);
 
-	if (self->phase == PHASE_ENDING && self->first_held == NOT_HOLDING)
+	if (self->phase == PHASE_ENDING && (dialog.is_remote ? !remote_has_work(&dialog) : self->first_held == NOT_HOLDING))
 		dialog_close(&dialog,
 					 last_type == TYPE_ERROR ? PHASE_ENDED_WITH_ERROR : PHASE_ENDED);
 	else if (self->phase == PHASE_ENDING && obstacle_is_final(obstacle))
 		give_up(&dialog, obstacle);
-	else if (self->first_held == NOT_HOLDING || obstacle_is_final(obstacle))
+	else if (self->first_held == NOT_HOLDING || obstacle_is_final(obstacle) || dialog.is_remote)
 		task_cancel(id, TASK_HELD);
+	else if (obstacle == OBSTACLE_NONE)
+		dialog_call_housekeeper(self);
 	else
-		task_set(id, TASK_HELD,
-				 obstacle == OBSTACLE_NONE ? next_turn(self) : TASK_UNSCHEDULED);
+		task_set(id, TASK_HELD, TASK_UNSCHEDULED);
 	return true;
 }

@@ -93,6 +93,24 @@ area_allocate(Size size)
 	return dsa_allocate0(area, size);
 }
 
+/* A copy, for the caller to free.  Returns an invalid pointer if there is no room. */
+dsa_pointer
+area_copy(const void *data, Size size)
+{
+	dsa_pointer pointer = dsa_allocate_extended(area, Max(size, 1), DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
+
+	if (DsaPointerIsValid(pointer) && size > 0)
+		memcpy(area_address(pointer), data, size);
+	return pointer;
+}
+
+void
+area_free(dsa_pointer pointer)
+{
+	if (DsaPointerIsValid(pointer))
+		dsa_free(area, pointer);
+}
+
 void *
 area_address(dsa_pointer pointer)
 {

@@ -40,6 +40,8 @@ static bool			 was_awake; /* before the foreign write */
 static bool			 committed;
 static TransactionId preparing;
 
+static TransmitRequests to_transmit;
+
 /* The newest subtransaction to have removed a row. */
 static SubTransactionId last_remover;
 
@@ -167,6 +169,14 @@ outcome_due_on_rollback(TimestampTz due)
 	earliest_restored = Min(earliest_restored, due);
 }
 
+/* An endpoint was given a message for another database. */
+void
+outcome_transmit(int64 endpoint)
+{
+	pending = true;
+	transmit_requests_add(&to_transmit, endpoint);
+}
+
 /* The housekeeper must read the definitions again. */
 void
 outcome_review(void)
@@ -211,8 +221,12 @@ signal_commit(void)
 			wakeup_signal(entry->queue, takers, entry->groups);
 		wakeup_released(entry->queue);
 	}
-	if (earliest_due != NEVER)
-		workers_call_housekeeper(my_database, earliest_due, review);
+	if (review)
+pg_atomic_fetch_add_u32(&my_database->definitions_version, 1);
+if (to_transmit.count > 0)
+workers_request_transmission(my_database, &to_transmit);
+if (earliest_due != NEVER)
+workers_call_housekeeper(my_database, earliest_due, review);
 }
 
 static void
@@ -233,6 +247,7 @@ forget_transaction(void)
 {
 	pending = review = foreign_write = was_awake = committed = false;
 	ntouches = nremovals = 0;
+to_transmit.from = to_transmit.count = 0;
 	earliest_due = earliest_restored = NEVER;
 	last_remover = last_unlisted = InvalidSubTransactionId;
 }

@@ -17,6 +17,7 @@ extern void outcome_wake_all(SharedQueue *queue);
 extern void outcome_due(TimestampTz due);
 extern void outcome_due_on_rollback(TimestampTz due);
 extern void outcome_review(void);
+extern void outcome_transmit(int64 endpoint);
 extern void outcome_foreign_write(void);
 
 #endif

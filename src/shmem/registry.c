@@ -55,6 +55,7 @@ add_database(Oid oid)
 		database = area_address(pointer);
 		database->self = pointer;
 		pg_atomic_init_u32(&database->epoch, 0);
+pg_atomic_init_u32(&database->definitions_version, 1);
 		SpinLockInit(&database->mutex);
 	}
 	database->oid = oid;
@@ -65,6 +66,11 @@ add_database(Oid oid)
 	database->due = NEVER;
 	database->nprepared = database->ntidy = 0;
 	database->not_before = 0;
+	database->watches_directory = database->has_visitors = false;
+	database->transmit_due = NEVER;
+	database->transmit = (TransmitRequests){0};
+	database->transmitter_not_before = 0;
+	database->listing.version = 0;
 	statistics_clear(database->counters, COUNTER_COUNT);
 	registry_forget_hints(database);
 	database->next = registry->databases;
@@ -116,6 +122,7 @@ registry_set_installation(SharedDatabase *database, Oid installation)
 	if (database->catalog_version != version)
 	{
 		database->catalog_version = version;
+pg_atomic_fetch_add_u32(&database->definitions_version, 1);
 		registry_forget_hints(database);
 		SpinLockAcquire(&database->mutex);
 		database->review = true;

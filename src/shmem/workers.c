@@ -130,14 +130,14 @@ workers_warn_of_shortage(void)
 				 errhint("Consider increasing \"max_worker_processes\".")));
 }
 
-/* The launcher looks again whenever a housekeeper leaves. */
+/* The launcher looks again whenever a worker leaves. */
 static void
-call(SharedDatabase *database)
+call(Latch *const *worker)
 {
 	Latch *latch;
 
 	pg_memory_barrier();
-	latch = database->housekeeper;
+	latch = *worker;
 	if (latch != NULL)
 		SetLatch(latch);
 	else
@@ -153,7 +153,7 @@ workers_resume_database(SharedDatabase *database)
 	database->restoring = false;
 	database->due = 0;
 	SpinLockRelease(&database->mutex);
-	call(database);
+	call(&database->housekeeper);
 }
 
 /* Every call by a user comes through here. */
@@ -178,7 +178,63 @@ workers_call_housekeeper(SharedDatabase *database, TimestampTz due, bool review)
 	database->review |= review;
 	SpinLockRelease(&database->mutex);
 	if (sooner)
-		call(database);
+		call(&database->housekeeper);
+}
+
+/* Asks the transmitter to look at all held messages, at the given time or sooner. */
+void
+workers_call_transmitter(SharedDatabase *database, TimestampTz due)
+{
+	SpinLockAcquire(&database->mutex);
+	database->transmit_due = Min(database->transmit_due, due);
+	database->transmit.review = true;
+	SpinLockRelease(&database->mutex);
+	call(&database->transmitter);
+}
+
+/* Lists an endpoint or, without room, widens the range. */
+void
+transmit_requests_add(TransmitRequests *requests, int64 endpoint)
+{
+	if (requests->count > 0 && requests->endpoints[requests->count - 1] == endpoint)
+		return;
+	if (requests->count < MAX_TRANSMIT_REQUESTS)
+		requests->endpoints[requests->count++] = endpoint;
+	else if (requests->from == 0 || endpoint < requests->from)
+		requests->from = endpoint;
+}
+
+/* Tells the transmitter of new messages. */
+void
+workers_request_transmission(SharedDatabase *database, const TransmitRequests *requests)
+{
+	TransmitRequests *shared = &database->transmit;
+	bool called;
+
+	SpinLockAcquire(&database->mutex);
+	for (int i = 0; i < requests->count; i++)
+		transmit_requests_add(shared, requests->endpoints[i]);
+	if (requests->from != 0 && (shared->from == 0 || requests->from < shared->from))
+		shared->from = requests->from;
+	called = database->transmit_due == 0;
+	database->transmit_due = 0;
+	SpinLockRelease(&database->mutex);
+	if (!called)
+		call(&database->transmitter);
+}
+
+/* Calls for another database's transmitter, without waking its other workers. */
+void
+workers_visit(SharedDatabase *database)
+{
+	bool called;
+
+	SpinLockAcquire(&database->mutex);
+	called = database->has_visitors;
+	database->has_visitors = true;
+	SpinLockRelease(&database->mutex);
+	if (!called)
+		call(&database->transmitter);
 }
 
 /* A request that finds no room is dropped: the next reader will repeat it. */

@@ -13,6 +13,13 @@
 /* Room for a quoted schema and routine name. */
 #define ROUTINE_NAME_BYTES (4 * NAMEDATALEN + 8)
 
+typedef enum WorkerKind
+{
+WORKER_HOUSEKEEPER,
+WORKER_TRANSMITTER,
+WORKER_READER
+} WorkerKind;
+
 typedef enum WorkerActivity
 {
 	WORKER_STARTING,
@@ -27,7 +34,8 @@ typedef struct Worker
 	bool		in_use;
 	uint32		generation;
 	dsa_pointer database;
-	dsa_pointer queue; /* invalid for a housekeeper */
+	WorkerKind kind;
+dsa_pointer queue; /* of a reader */
 	Oid			database_oid;
 	Oid			role;
 	TimestampTz started;
@@ -70,6 +78,10 @@ extern void		workers_resume_database(SharedDatabase *database);
 extern void		workers_wake_database(SharedDatabase *database);
 extern void		workers_call_housekeeper(SharedDatabase *database, TimestampTz due,
 										 bool review);
+extern void workers_call_transmitter(SharedDatabase *database, TimestampTz due);
+extern void transmit_requests_add(TransmitRequests *requests, int64 endpoint);
+extern void workers_request_transmission(SharedDatabase *database, const TransmitRequests *requests);
+extern void workers_visit(SharedDatabase *database);
 extern void workers_request_tidying(SharedDatabase *database, int32 queue, int64 line);
 extern bool workers_watch_prepared(SharedDatabase *database, TransactionId xid);
 

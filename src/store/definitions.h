@@ -1,6 +1,6 @@
 /*
  * definitions.h
- *	  Message types, contracts, queues, services and priorities.
+ *	  What DDL defines: message types, contracts, queues, services, routes and so on.
  */
 #ifndef BROKER_DEFINITIONS_H
 #define BROKER_DEFINITIONS_H
@@ -32,6 +32,10 @@ typedef enum DefinitionKind
 	KIND_QUEUE,
 	KIND_SERVICE,
 	KIND_PRIORITY,
+	KIND_ROUTE,
+	KIND_LISTENER,
+	KIND_CERTIFICATE,
+	KIND_BINDING,
 	KIND_COUNT
 } DefinitionKind;
 
@@ -135,12 +139,65 @@ typedef struct Priority
 	char	  *remote_service;
 } Priority;
 
+typedef struct Route
+{
+	Definition base;
+	char *service; /* NULL matches any */
+	pg_uuid_t broker; /* nil matches any */
+	TimestampTz expires; /* or NEVER */
+	char *address;
+	char *mirror; /* or NULL */
+} Route;
+
+typedef enum ListenerState
+{
+	LISTENER_STARTED = 'a',
+	LISTENER_STOPPED = 's',
+	LISTENER_DISABLED = 'd'
+} ListenerState;
+
+/* What users call the database's endpoint.  Here that word means a side of a dialog. */
+typedef struct Listener
+{
+	Definition base;
+	ListenerState state;
+	bool forwarding;
+} Listener;
+
+#define FINGERPRINT_BYTES 32
+
+typedef struct Certificate
+{
+	Definition base;
+	char *pem;
+	char *private_key; /* at most one of these two is set */
+	char *private_key_file;
+	char *role;
+	bool active;
+
+	/* Read from the certificate when it is created. */
+	uint8 fingerprint[FINGERPRINT_BYTES];
+	char *subject;
+	char *issuer;
+	TimestampTz valid_from;
+	TimestampTz valid_until;
+} Certificate;
+
+typedef struct Binding
+{
+	Definition base;
+	char *service;
+	char *role;
+	bool anonymous;
+} Binding;
+
 /* The database's own settings. */
 typedef struct Identity
 {
 	pg_uuid_t guid;
 	bool	  enabled;
 	bool	  honor_priority;
+	bool default_route; /* AutoCreatedLocal is as it was at first */
 	bool	  moved; /* restored or cloned, and not yet told which it is */
 } Identity;
 
@@ -193,6 +250,10 @@ extern void		   queue_rename(int32 id, const char *schema, const char *name);
 /* identity.c */
 extern void identity_read(Identity *identity);
 extern void identity_save(const Identity *identity);
+
+/* transport_rows.c */
+extern void transport_definition_decode(Definition *base, const Row *row);
+extern void transport_definition_encode(const Definition *base, Row *row);
 
 /* queue_view.c */
 extern bool queue_view_names(Oid relation, const pg_uuid_t *uuid);

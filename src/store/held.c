@@ -3,10 +3,14 @@
  *	  Messages that have been sent but not delivered: the transmission queue.
  *
  * An endpoint's held messages are touched only under the lock of its group, and
- * its row says exactly where they start.  The callers store that row.
+ * its row says exactly where they start.  The callers store that row.  If the
+ * peer is in another database, remotes.h says what differs.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -22,14 +26,22 @@ enum
 	HELD_BODY
 };
 
+/* A batch is written in pieces of this size. */
+#define CHUNK_MESSAGES 128
+#define CHUNK_BYTES 65536
+
 void
 held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodies, int count)
 {
+	Relation heap = tables_open(TABLE_TRANSMISSION, RowExclusiveLock);
 	Row row = {.values = {UUIDPGetDatum(&sender->handle), 0,
 						  TimestampTzGetDatum(GetCurrentTimestamp()),
 						  Int32GetDatum(type)}};
+	HeapTuple tuples[CHUNK_MESSAGES];
+	Size bytes = 0;
+	int filled = 0;
 
-	if (sender->first_held == NOT_HOLDING)
+	if (sender->first_held == NOT_HOLDING && sequence != FAREWELL_SEQUENCE)
 		sender->first_held = sequence;
 	statistics_add(COUNTER_TRANSMISSION_ENQUEUED, count);
 	for (int i = 0; i < count; i++)
@@ -38,17 +50,23 @@ held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodies, int count
 		row.values[HELD_SEQUENCE] = Int64GetDatum(sequence + i);
 		row_set(&row, HELD_BODY, PointerGetDatum(bodies[i]),
 				bodies[i] != NULL && VARSIZE_ANY_EXHDR(bodies[i]) > 0);
-		row_insert(TABLE_TRANSMISSION, &row);
+		tuples[filled] = heap_form_tuple(RelationGetDescr(heap), row.values, row.nulls);
+		bytes += tuples[filled++]->t_len;
+		if (i == count - 1 || filled == CHUNK_MESSAGES || bytes >= CHUNK_BYTES)
+		{
+			row_insert_tuples(heap, tuples, filled);
+			bytes = filled = 0;
+		}
 	}
+	table_close(heap, NoLock);
 }
 
 void
-held_scan_begin(RowScan *scan, const Endpoint *sender)
+held_scan_begin(RowScan *scan, const Endpoint *sender, int64 first)
 {
 	scan_begin(scan, INDEX_TRANSMISSION, NULL);
 	scan_equal(scan, UUIDPGetDatum(&sender->handle));
-	(void) scan_key(scan, 1, BTGreaterEqualStrategyNumber,
-					Int64GetDatum(sender->first_held));
+	(void) scan_key(scan, 1, BTGreaterEqualStrategyNumber, Int64GetDatum(first));
 }
 
 bool
@@ -57,6 +75,7 @@ held_scan_next(RowScan *scan, HeldMessage *message)
 	if (!scan_next(scan, ForwardScanDirection))
 		return false;
 	message->sequence = DatumGetInt64(scan->row.values[HELD_SEQUENCE]);
+	message->stamp = DatumGetTimestampTz(scan->row.values[HELD_ENQUEUED_AT]);
 	message->type = DatumGetInt32(scan->row.values[HELD_TYPE]);
 	message->body = (bytea *) DatumGetPointer(row_get(&scan->row, HELD_BODY));
 	return true;
@@ -69,22 +88,69 @@ held_delete_current(RowScan *scan)
 	statistics_add(COUNTER_TRANSMISSION_DEQUEUED, 1);
 }
 
+static void
+begin_range(RowScan *scan, const Endpoint *sender, int64 first, int64 end)
+{
+	held_scan_begin(scan, sender, first);
+	(void) scan_key(scan, 1, BTLessStrategyNumber, Int64GetDatum(end));
+}
+
+bool
+held_read(const Endpoint *sender, int64 sequence, HeldMessage *message, bool with_body)
+{
+	RowScan scan;
+	bool found;
+
+	begin_range(&scan, sender, sequence, sequence + 1);
+	found = held_scan_next(&scan, message);
+	message->body = found && with_body && message->body ? pg_detoast_datum_copy(message->body) : NULL;
+	scan_end(&scan);
+	return found;
+}
+
+/* Removes those from first up to end, and returns how many were the application's. */
+int64
+held_remove(const Endpoint *sender, int64 first, int64 end)
+{
+	Relation heap = tables_open(TABLE_TRANSMISSION, RowExclusiveLock);
+	int64	count = 0;
+	RowScan scan;
+
+	begin_range(&scan, sender, first, end);
+	while (scan_next(&scan, ForwardScanDirection))
+	{
+		count += !is_system_type(DatumGetInt32(scan.row.values[HELD_TYPE]));
+		(void) row_delete_in(heap, &scan.row.tid, true, false);
+		statistics_add(COUNTER_TRANSMISSION_DEQUEUED, 1);
+	}
+	scan_end(&scan);
+	table_close(heap, NoLock);
+	CommandCounterIncrement();
+	return count;
+}
+
 /* Returns how many of the application's messages were lost. */
 int64
 held_discard(Endpoint *sender)
 {
-	int64	count = 0;
+	int64 first = sender->first_held;
+
+	sender->first_held = NOT_HOLDING;
+	return first == NOT_HOLDING ? 0 : held_remove(sender, first, PG_INT64_MAX);
+}
+
+/* The lowest endpoint, from that one on, that holds a message; 0 if there is none. */
+int64
+held_next_sender(int64 first)
+{
+	pg_uuid_t bound = uuid_bound(first, false);
+	int64 id = 0;
 	RowScan scan;
 
-	if (sender->first_held == NOT_HOLDING)
-		return 0;
-	held_scan_begin(&scan, sender);
-	while (scan_next(&scan, ForwardScanDirection))
-	{
-		count += !is_system_type(DatumGetInt32(scan.row.values[HELD_TYPE]));
-		held_delete_current(&scan);
-	}
+	scan_begin(&scan, INDEX_TRANSMISSION, NULL);
+	(void) scan_key(&scan, 0, BTGreaterEqualStrategyNumber, UUIDPGetDatum(&bound));
+	if (scan_next(&scan, ForwardScanDirection))
+		id = id_of_handle(DatumGetUUIDP(scan.row.values[HELD_HANDLE]));
 	scan_end(&scan);
-	sender->first_held = NOT_HOLDING;
-	return count;
+	return id;
 }

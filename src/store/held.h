@@ -7,18 +7,25 @@
 
 #include "store/endpoints.h"
 
+/* An Error for a peer in another database is outside the sequence, and filed here. */
+#define FAREWELL_SEQUENCE INT64CONST(-1)
+
 typedef struct HeldMessage
 {
 	int64  sequence;
+	TimestampTz stamp;
 	int32  type;
 	bytea *body; /* NULL if empty; may be toasted */
 } HeldMessage;
 
 extern void	 held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodies,
 					  int count);
-extern void	 held_scan_begin(RowScan *scan, const Endpoint *sender);
+extern void	 held_scan_begin(RowScan *scan, const Endpoint *sender, int64 first);
 extern bool	 held_scan_next(RowScan *scan, HeldMessage *message);
 extern void	 held_delete_current(RowScan *scan);
+extern bool held_read(const Endpoint *sender, int64 sequence, HeldMessage *message, bool with_body);
+extern int64 held_remove(const Endpoint *sender, int64 first, int64 end);
 extern int64 held_discard(Endpoint *sender);
+extern int64 held_next_sender(int64 first);
 
 #endif

@@ -97,11 +97,17 @@ index_tuples(Relation heap, HeapTuple *tuples, int count, bool check, bool updat
 void
 row_insert(TableId table, Row *row)
 {
+	row_insert_checked(table, row, table < TABLE_GROUP);
+}
+
+void
+row_insert_checked(TableId table, Row *row, bool check_uniqueness)
+{
 	Relation  heap = tables_open(table, RowExclusiveLock);
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(heap), row->values, row->nulls);
 
 	simple_heap_insert(heap, tuple);
-	index_tuples(heap, &tuple, 1, table < TABLE_GROUP, false);
+	index_tuples(heap, &tuple, 1, check_uniqueness, false);
 	row->tid = tuple->t_self;
 	heap_freetuple(tuple);
 	table_close(heap, NoLock);

@@ -17,6 +17,13 @@ typedef struct Row
 	bool			nulls[MAX_COLUMNS];
 } Row;
 
+typedef enum LockOutcome
+{
+	LOCK_TAKEN,
+	LOCK_BUSY,
+	LOCK_GONE
+} LockOutcome;
+
 /* Sets a column that may be null. */
 static inline void
 row_set(Row *row, int column, Datum value, bool present)
@@ -37,6 +44,7 @@ extern char *row_get_string(const Row *row, int column);
 extern void	 row_read(Row *row, Relation heap, HeapTuple tuple);
 
 extern void			 row_insert(TableId table, Row *row);
+extern void row_insert_checked(TableId table, Row *row, bool check_uniqueness);
 extern void			 row_insert_tuples(Relation heap, HeapTuple *tuples, int count);
 extern void			 row_update(TableId table, Row *row);
 extern TransactionId row_holder(HeapTupleHeader header, bool *mine);

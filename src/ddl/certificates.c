@@ -1,0 +1,171 @@
+/*
+ * certificates.c
+ *	  Creates, alters and drops certificates and remote service bindings.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "ddl/ddl.h"
+#include "dialog/route.h"
+#include "shmem/outcome.h"
+#include "transport/keys.h"
+#include "transport/security.h"
+
+/* Whoever holds a role's certificate acts as that role, so naming one is becoming it. */
+static char *
+check_role(const char *name)
+{
+	Oid role = get_role_oid(name, true);
+
+	if (!OidIsValid(role))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("role \"%s\" does not exist", name),
+						errhint("Create it first.  It need not be able to log in.")));
+	if (!member_can_set_role(GetUserId(), role))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("must be able to SET ROLE \"%s\"", name),
+						errhint("The holder of a role's certificate sends messages as that role.")));
+	return GetUserNameFromId(role, false);
+}
+
+static void
+set_private_key(Certificate *certificate, const CertificateOptions *options)
+{
+	const char *problem;
+
+	if (options->private_key != NULL && options->private_key_file != NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("cannot give both private_key_pem and private_key_file"), errhint("Give one of them.")));
+	if (options->private_key_file != NULL && !superuser())
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("only a superuser may set private_key_file"),
+						errhint("Pass the key itself as private_key_pem.")));
+	certificate->private_key = unconstify(char *, options->private_key);
+	certificate->private_key_file = unconstify(char *, options->private_key_file);
+	problem = keys_check_private(certificate);
+	if (problem != NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("invalid private key for certificate \"%s\"", certificate->base.name),
+						errdetail_internal("%s", problem),
+						errhint("Give the certificate's own key, in PEM form and without a passphrase.")));
+}
+
+static void
+save(Certificate *certificate, const CertificateOptions *options)
+{
+	ListCell *cell;
+
+	foreach(cell, options->reset)
+	{
+		if (pg_strcasecmp(lfirst(cell), "private_key_pem") == 0)
+			certificate->private_key = NULL;
+		else if (pg_strcasecmp(lfirst(cell), "private_key_file") == 0)
+			certificate->private_key_file = NULL;
+		else if (pg_strcasecmp(lfirst(cell), "active_for_begin_dialog") == 0)
+			certificate->active = true;
+		else
+			ddl_report_unknown_reset(lfirst(cell), "private_key_pem, private_key_file or active_for_begin_dialog");
+	}
+	if (options->role != NULL)
+		certificate->role = check_role(options->role);
+	if (options->active != NULL)
+		certificate->active = *options->active;
+	if (options->private_key != NULL || options->private_key_file != NULL)
+		set_private_key(certificate, options);
+	definition_save(&certificate->base);
+	outcome_review();
+}
+
+void
+certificate_create(const char *name, const char *pem, const CertificateOptions *options, bool if_not_exists)
+{
+	Certificate certificate = {.base = {KIND_CERTIFICATE, 0, pstrdup(name)}};
+	const Certificate *twin;
+	const char *problem;
+
+	if (!ddl_start_create(KIND_CERTIFICATE, name, if_not_exists))
+		return;
+	problem = keys_read_certificate(pem, &certificate);
+	if (problem != NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid certificate \"%s\"", name),
+						errdetail_internal("%s", problem),
+						errhint("Make one with openssl req -x509 -newkey rsa:2048 -nodes.")));
+
+	/* A peer is known by its certificate, which must therefore stand for one role. */
+	definition_lock(KIND_CERTIFICATE, "", AccessExclusiveLock);
+	(void) definitions_refresh();
+	twin = certificate_by_fingerprint(certificate.fingerprint);
+	if (twin != NULL)
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
+						errmsg("this certificate is already installed as \"%s\"", twin->base.name),
+						errhint("Alter that one instead.")));
+	certificate.role = GetUserNameFromId(GetUserId(), false);
+	save(&certificate, options);
+}
+
+void
+certificate_alter(const char *name, const CertificateOptions *options)
+{
+	Certificate certificate = *(Certificate *) ddl_start_change(KIND_CERTIFICATE, name, false);
+
+	save(&certificate, options);
+}
+
+void
+certificate_drop(const char *name, bool if_exists)
+{
+	const Certificate *certificate = ddl_start_change(KIND_CERTIFICATE, name, if_exists);
+
+	if (certificate == NULL)
+		return;
+	security_retire(certificate);
+	definition_delete(&certificate->base);
+	outcome_review();
+}
+
+void
+binding_create(const char *name, const char *service, const char *role, bool anonymous, bool if_not_exists)
+{
+	Binding binding = {{KIND_BINDING, 0, pstrdup(name)}, pstrdup(service), NULL, anonymous};
+
+	if (!ddl_start_create(KIND_BINDING, name, if_not_exists))
+		return;
+	ddl_check_name("service", service);
+	binding.role = check_role(role);
+	definition_lock(KIND_BINDING, "", AccessExclusiveLock);
+	(void) definitions_refresh();
+	if (binding_for(service) != NULL)
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
+						errmsg("service \"%s\" already has the binding \"%s\"", service, binding_for(service)->base.name),
+						errdetail_number(9619), errhint("Alter that binding instead.")));
+	definition_save(&binding.base);
+	outcome_review();
+}
+
+void
+binding_alter(const char *name, const char *role, const bool *anonymous, List *reset)
+{
+	Binding binding = *(Binding *) ddl_start_change(KIND_BINDING, name, false);
+	ListCell *cell;
+
+	foreach(cell, reset)
+	{
+		if (pg_strcasecmp(lfirst(cell), "anonymous") != 0)
+			ddl_report_unknown_reset(lfirst(cell), "anonymous");
+		binding.anonymous = false;
+	}
+	if (role != NULL)
+		binding.role = check_role(role);
+	if (anonymous != NULL)
+		binding.anonymous = *anonymous;
+	definition_save(&binding.base);
+	outcome_review();
+}
+
+void
+binding_drop(const char *name, bool if_exists)
+{
+	const Definition *binding = ddl_start_change(KIND_BINDING, name, if_exists);
+
+	if (binding == NULL)
+		return;
+	definition_delete(binding);
+	outcome_review();
+}

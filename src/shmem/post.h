@@ -1,0 +1,31 @@
+/*
+ * post.h
+ *	  Carries batches to another database's transmitter, and its answers back.
+ */
+#ifndef BROKER_POST_H
+#define BROKER_POST_H
+
+#include "lib/stringinfo.h"
+
+#include "shmem/registry.h"
+
+typedef enum LetterState
+{
+	LETTER_SENT,
+	LETTER_TAKEN,
+	LETTER_ANSWERED,
+	LETTER_LOST
+} LetterState;
+
+typedef struct Letter Letter;
+
+/* For the sender, who withdraws every letter in the end. */
+extern Letter *post_send(Oid database, Oid role, const StringInfoData *batch);
+extern LetterState post_collect(Letter *letter, StringInfo answer);
+extern void post_withdraw(Letter *letter);
+
+/* For the transmitter, who answers each letter before it takes the next. */
+extern Letter *post_take(Oid *role, const void **batch, Size *length);
+extern void post_answer(Letter *letter, const StringInfoData *answer);
+
+#endif

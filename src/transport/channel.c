@@ -1,0 +1,367 @@
+/*
+ * channel.c
+ *	  Sends batches along one link and collects the answers, without blocking.
+ *
+ * A link leads to another server, through connection.c, or to another database
+ * of this one, through the post.  Any failure closes the channel, fails its
+ * unanswered calls, and sets the time before which it is not opened again.
+ */
+#include "postgres.h"
+
+#include "commands/dbcommands.h"
+#include "mb/pg_wchar.h"
+#include "nodes/nodes.h"
+#include "storage/latch.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "shmem/workers.h"
+#include "transport/channel.h"
+
+#define FIRST_PAUSE MILLISECONDS(100)
+#define LONGEST_PAUSE MILLISECONDS(60000)
+
+/* How long a letter may lie unopened. */
+#define POST_PATIENCE MILLISECONDS(10000)
+
+#define is_local(channel) OidIsValid((channel)->facts.key.database)
+
+/* Doubles with each failure after the first, up to a minute. */
+int64
+retry_pause(int failures, int64 first)
+{
+	return Min(first << Min(failures - 1, 20), LONGEST_PAUSE);
+}
+
+static void
+publish(Channel *channel)
+{
+	channel->facts.in_flight = list_length(channel->calls);
+	links_publish(channel->entry, &channel->facts);
+}
+
+Channel *
+channel_create(const LinkKey *key)
+{
+	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "broker channel", ALLOCSET_SMALL_SIZES);
+	Channel *channel = MemoryContextAllocZero(context, sizeof(Channel));
+	const char *name = OidIsValid(key->database) ? get_database_name(key->database) : NULL;
+
+	channel->context = context;
+	channel->deadline = NEVER;
+	channel->facts = (LinkFacts){.id = uuid_random(), .key = *key, .state = LINK_CLOSED,
+								 .is_transmitter = MyWorker != NULL && MyWorker->kind == WORKER_TRANSMITTER};
+	namestrcpy(&channel->facts.address, name ? name : "");
+	channel->entry = links_add(&channel->facts);
+	return channel;
+}
+
+void
+channel_destroy(Channel *channel)
+{
+	channel_close(channel);
+	links_remove(channel->entry);
+	MemoryContextDelete(channel->context);
+}
+
+static bool
+same_hosts(List *a, List *b)
+{
+	bool same = list_length(a) == list_length(b);
+
+	for (int i = 0; same && i < list_length(a); i++)
+	{
+		const Host *first = list_nth(a, i);
+		const Host *second = list_nth(b, i);
+
+		same = first->needs_password == second->needs_password && equal(first->options, second->options);
+	}
+	return same;
+}
+
+/*
+ * Reads the servers' options, and starts afresh if they have changed.  The caller
+ * has found in this transaction that the role may use them.
+ */
+void
+channel_configure(Channel *channel)
+{
+	const LinkKey *key = &channel->facts.key;
+	uint64 version = servers_version();
+	MemoryContext context;
+	MemoryContext caller;
+	List *hosts;
+
+	if (is_local(channel) || channel->hosts_version == version)
+		return;
+	context = AllocSetContextCreate(CurrentMemoryContext, "broker hosts", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	hosts = server_hosts(key->server, key->role);
+	if (OidIsValid(key->mirror))
+		hosts = list_concat(hosts, server_hosts(key->mirror, key->role));
+	MemoryContextSwitchTo(caller);
+
+	if (!same_hosts(hosts, channel->hosts))
+	{
+		channel_close(channel);
+		channel->host = channel->failures = 0;
+		channel->facts.retry_at = 0;
+	}
+	if (channel->hosts_context != NULL)
+		MemoryContextDelete(channel->hosts_context);
+	MemoryContextSetParent(context, channel->context);
+	channel->hosts_context = context;
+	channel->hosts = hosts;
+	channel->hosts_version = version;
+}
+
+void
+channel_close(Channel *channel)
+{
+	ListCell *cell;
+
+	foreach(cell, channel->calls)
+	{
+		Call *call = lfirst(cell);
+
+		if (call->letter != NULL)
+			post_withdraw(call->letter);
+		call->letter = NULL;
+		call->failed |= !call->finished;
+		call->finished = true;
+	}
+	connection_close(channel);
+	channel->facts.state = LINK_CLOSED;
+	channel->deadline = NEVER;
+	publish(channel);
+}
+
+static void
+note_problem(Channel *channel, const char *problem, bool add)
+{
+	char *text = channel->facts.problem;
+
+	if (add)
+		problem = psprintf("%s  %s", text, problem);
+	strlcpy(text, problem, pg_mbcliplen(problem, (int) strlen(problem), ERROR_TEXT_BYTES - 1) + 1);
+}
+
+static void
+back_off(Channel *channel)
+{
+	channel->facts.retry_at = GetCurrentTimestamp() + retry_pause(++channel->failures, FIRST_PAUSE);
+	statistics_add(COUNTER_CONNECTION_FAILURES, 1);
+	trace("link to \"%s\" failed: %s", NameStr(channel->facts.address), channel->facts.problem);
+	channel_close(channel);
+}
+
+/* The next attempt starts at another host, in case this one is no longer the right one. */
+void
+channel_fail(Channel *channel, const char *problem)
+{
+	note_problem(channel, problem, false);
+	channel->host++;
+	back_off(channel);
+}
+
+/* Goes on through the hosts until one is worth waiting for. */
+static void
+try_next_host(Channel *channel, const char *problem)
+{
+	while (problem != NULL)
+	{
+		note_problem(channel, problem, channel->hosts_tried > 0);
+		connection_close(channel);
+		channel->host++;
+		if (++channel->hosts_tried >= list_length(channel->hosts))
+		{
+			back_off(channel);
+			return;
+		}
+		problem = connection_start(channel);
+	}
+}
+
+/* Starts to open a closed channel, unless it is too soon after a failure. */
+void
+channel_connect(Channel *channel)
+{
+	LinkFacts *facts = &channel->facts;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (facts->state != LINK_CLOSED || now < facts->retry_at)
+		return;
+	facts->connect_time = facts->last_activity = now;
+	facts->state = is_local(channel) ? LINK_LOGGED_IN : LINK_CONNECTING;
+	channel->hosts_tried = 0;
+	if (is_local(channel))
+		facts->login_time = now;
+	else
+		try_next_host(channel, connection_start(channel));
+	publish(channel);
+}
+
+Call *
+channel_new_call(Channel *channel)
+{
+	MemoryContext context = AllocSetContextCreate(channel->context, "broker call", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Call *call = palloc0(sizeof(Call));
+
+	call->context = context;
+	wire_begin(&call->batch);
+	initStringInfo(&call->answer);
+	MemoryContextSwitchTo(caller);
+	return call;
+}
+
+/* Nothing leaves until channel_advance(). */
+void
+channel_submit(Channel *channel, Call *call)
+{
+	MemoryContext caller = MemoryContextSwitchTo(channel->context);
+
+	channel->calls = lappend(channel->calls, call);
+	MemoryContextSwitchTo(caller);
+	call->failed = call->finished = channel->facts.state == LINK_CLOSED;
+	channel->facts.sends++;
+	channel->facts.bytes_sent += call->batch.len;
+	statistics_add(COUNTER_TRANSPORT_BATCHES_SENT, 1);
+	statistics_add(COUNTER_TRANSPORT_BYTES_SENT, call->batch.len);
+}
+
+static const char *
+advance_letters(Channel *channel)
+{
+	const LinkKey *key = &channel->facts.key;
+	const char *name = NameStr(channel->facts.address);
+	TimestampTz now = GetCurrentTimestamp();
+	bool waiting = false;
+	ListCell *cell;
+
+	foreach(cell, channel->calls)
+	{
+		Call *call = lfirst(cell);
+		LetterState state;
+
+		if (call->finished)
+			continue;
+		if (call->letter == NULL && (call->letter = post_send(key->database, key->role, &call->batch)) == NULL)
+			return "There is no room in shared memory for the message.";
+		state = post_collect(call->letter, &call->answer);
+		if (state == LETTER_LOST)
+			return psprintf("Database \"%s\" did not take the message; see the server log (28012).", name);
+		if (state != LETTER_SENT || channel->deadline == NEVER)
+			channel->deadline = now + POST_PATIENCE;
+		waiting |= state != LETTER_ANSWERED;
+		if (state == LETTER_ANSWERED)
+		{
+			post_withdraw(call->letter);
+			call->letter = NULL;
+			call->finished = true;
+		}
+	}
+	if (!waiting)
+		channel->deadline = NEVER;
+	return now < channel->deadline ? NULL : psprintf("No worker has started in database \"%s\"; see max_worker_processes (28012).", name);
+}
+
+/* Does what can be done without waiting. */
+void
+channel_advance(Channel *channel)
+{
+	LinkState state = channel->facts.state;
+	const char *problem;
+
+	if (state == LINK_CLOSED)
+		return;
+	problem = is_local(channel) ? advance_letters(channel) : connection_advance(channel);
+	if (problem != NULL && channel->facts.state == LINK_CONNECTING)
+		try_next_host(channel, problem);
+	else if (problem != NULL && channel->calls == NIL)
+		channel_close(channel);
+	else if (problem != NULL)
+		channel_fail(channel, problem);
+	if (channel->facts.state != state || channel->facts.in_flight != list_length(channel->calls))
+		publish(channel);
+}
+
+/* The oldest call, if it has finished.  The caller deletes its context. */
+Call *
+channel_next_finished(Channel *channel)
+{
+	Call *call = channel->calls != NIL ? linitial(channel->calls) : NULL;
+
+	if (call == NULL || !call->finished)
+		return NULL;
+	channel->calls = list_delete_first(channel->calls);
+	return call;
+}
+
+/* One answer for each frame of a finished call, or NULL if it has failed. */
+Answer *
+channel_read_answers(Channel *channel, Call *call)
+{
+	LinkFacts *facts = &channel->facts;
+	Answer *answers = call->failed ? NULL : wire_read_answers(bytes_of(&call->answer), call->frames);
+
+	if (answers == NULL && !call->failed)
+	{
+		statistics_add(COUNTER_CORRUPTED_MESSAGES, 1);
+		channel_fail(channel, psprintf("The answer from \"%s\" is malformed.", NameStr(facts->address)));
+	}
+	if (answers == NULL)
+		return NULL;
+	if (facts->state != LINK_CLOSED)
+	{
+		channel->failures = 0;
+		facts->problem[0] = '\0';
+	}
+	facts->receives++;
+	facts->bytes_received += call->answer.len;
+	facts->last_activity = GetCurrentTimestamp();
+	publish(channel);
+	return answers;
+}
+
+static long
+channels_timeout(List *channels, TimestampTz deadline)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
+
+	foreach(cell, channels)
+		deadline = Min(deadline, ((Channel *) lfirst(cell))->deadline);
+	return TimestampDifferenceMilliseconds(now, Min(deadline, now + LONGEST_PAUSE));
+}
+
+/* Sleeps until the latch is set, one of the channels may advance, or the deadline. */
+void
+channels_wait(List *channels, TimestampTz deadline)
+{
+	static uint32 wait_event;
+	WaitEventSet *set = CreateWaitEventSet(NULL, list_length(channels) + 2);
+	WaitEvent event;
+	ListCell *cell;
+
+	PG_TRY();
+	{
+		AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+		AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+		foreach(cell, channels)
+		{
+			const Channel *channel = lfirst(cell);
+
+			if (channel->connection != NULL && PQsocket(channel->connection) >= 0)
+				AddWaitEventToSet(set, channel->awaited, PQsocket(channel->connection), NULL, NULL);
+		}
+		(void) WaitEventSetWait(set, channels_timeout(channels, deadline), &event, 1, named_wait_event(&wait_event, "BrokerTransport"));
+	}
+	PG_FINALLY();
+	{
+		FreeWaitEventSet(set);
+	}
+	PG_END_TRY();
+}

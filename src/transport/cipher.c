@@ -1,0 +1,119 @@
+/*
+ * cipher.c
+ *	  Protects one frame and its answer with a dialog's key.
+ *
+ * HKDF turns the dialog's key and a random salt into keys and a nonce that
+ * serve one frame.  No counter is kept, so no crash or restore can repeat one.
+ */
+#include "postgres.h"
+
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/kdf.h>
+
+#include "transport/cipher.h"
+
+static void
+check(bool succeeded, const char *what)
+{
+	if (succeeded)
+		return;
+	ERR_clear_error();
+	elog(ERROR, "OpenSSL could not %s", what);
+}
+
+void
+cipher_random(uint8 *bytes, size_t length)
+{
+	check(pg_strong_random(bytes, length), "generate random values");
+}
+
+void
+cipher_digest(Bytes text, uint8 *digest)
+{
+	check(EVP_Digest(text.data, text.length, digest, NULL, EVP_sha256(), NULL) == 1, "compute a digest");
+}
+
+void
+cipher_derive(const uint8 *key, Bytes salt, bool from_initiator, FrameKeys *keys)
+{
+	const char *info = from_initiator ? "broker 1 initiator" : "broker 1 target";
+	EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
+	size_t length = sizeof(FrameKeys);
+	bool done = context != NULL && EVP_PKEY_derive_init(context) > 0 &&
+		EVP_PKEY_CTX_set_hkdf_md(context, EVP_sha256()) > 0 &&
+		EVP_PKEY_CTX_set1_hkdf_salt(context, salt.data, (int) salt.length) > 0 &&
+		EVP_PKEY_CTX_set1_hkdf_key(context, key, KEY_BYTES) > 0 &&
+		EVP_PKEY_CTX_add1_hkdf_info(context, (const uint8 *) info, (int) strlen(info)) > 0 &&
+		EVP_PKEY_derive(context, (uint8 *) keys, &length) > 0;
+
+	EVP_PKEY_CTX_free(context);
+	check(done, "derive a key");
+}
+
+/* Writes the tag when it encrypts, and checks it when it decrypts. */
+static bool
+run_gcm(const FrameKeys *keys, bool encrypt, Bytes header, Bytes input, uint8 *output, uint8 *tag)
+{
+	EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+	int written;
+	bool done = context != NULL &&
+		EVP_CipherInit_ex(context, EVP_aes_256_gcm(), NULL, keys->cipher, keys->nonce, encrypt) == 1 &&
+		EVP_CipherUpdate(context, NULL, &written, header.data, (int) header.length) == 1 &&
+		EVP_CipherUpdate(context, output, &written, input.data, (int) input.length) == 1 &&
+		(encrypt || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, tag) == 1) &&
+		EVP_CipherFinal_ex(context, output + written, &written) == 1 &&
+		(!encrypt || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, tag) == 1);
+
+	EVP_CIPHER_CTX_free(context);
+	return done;
+}
+
+/* In place, with the tag at the end. */
+void
+cipher_encrypt(const FrameKeys *keys, Bytes header, StringInfo payload)
+{
+	uint8 tag[TAG_BYTES];
+
+	check(run_gcm(keys, true, header, bytes_of(payload), (uint8 *) payload->data, tag), "encrypt");
+	appendBinaryStringInfo(payload, (char *) tag, TAG_BYTES);
+}
+
+/* Replaces the payload with a plain copy.  Returns false if it or the header has changed. */
+bool
+cipher_decrypt(const FrameKeys *keys, Bytes header, Bytes *payload)
+{
+	uint8 tag[TAG_BYTES];
+	Bytes text = {payload->data, payload->length - TAG_BYTES};
+	uint8 *plain;
+
+	if (payload->length < TAG_BYTES)
+		return false;
+	memcpy(tag, text.data + text.length, TAG_BYTES);
+	plain = palloc(text.length + 1);
+	if (!run_gcm(keys, false, header, text, plain, tag))
+	{
+		ERR_clear_error();
+		return false;
+	}
+	*payload = (Bytes){plain, text.length};
+	return true;
+}
+
+Bytes
+cipher_tag_answer(const FrameKeys *keys, Bytes covered)
+{
+	uint8 *tag = palloc(EVP_MAX_MD_SIZE);
+
+	check(HMAC(EVP_sha256(), keys->answer, KEY_BYTES, covered.data, covered.length, tag, NULL) != NULL, "authenticate an answer");
+	return (Bytes){tag, TAG_BYTES};
+}
+
+bool
+cipher_check_answer(const FrameKeys *keys, const Answer *answer)
+{
+	return answer->tag.length == TAG_BYTES &&
+		CRYPTO_memcmp(cipher_tag_answer(keys, answer->covered).data, answer->tag.data, TAG_BYTES) == 0;
+}

@@ -1,0 +1,121 @@
+/*
+ * hop.c
+ *	  Turns the routes that match into the place where a frame goes next.
+ */
+#include "postgres.h"
+
+#include "commands/dbcommands.h"
+#include "foreign/foreign.h"
+
+#include "compat.h"
+#include "transport/servers.h"
+#include "transport/transport.h"
+
+static Hop
+to_server(Hop hop, const Route *route, const char *service)
+{
+	HostPort place;
+
+	if (address_read(route->address, &place) != ADDRESS_TRANSPORT)
+		hop.link.server = server_of_address(route->address, &hop.problem);
+	else if (address_read_prefix(service, &place))
+		hop.link.server = server_at(&place, &hop.problem);
+	else
+		hop.problem = psprintf("Route \"%s\" needs a service whose name starts with TCP://host:port (9744).", route->base.name);
+	if (route->mirror != NULL && hop.problem == NULL)
+		hop.link.mirror = server_of_address(route->mirror, &hop.problem);
+
+	if (hop.problem == NULL)
+		hop.problem = server_check_access(hop.link.server, hop.link.role);
+	if (hop.problem == NULL && route->mirror != NULL)
+		hop.problem = server_check_access(hop.link.mirror, hop.link.role);
+	hop.kind = hop.problem == NULL ? HOP_LINK : HOP_NONE;
+	return hop;
+}
+
+static Hop
+to_database(Hop hop, Oid database)
+{
+	hop.kind = HOP_LINK;
+	hop.link.database = database;
+	return hop;
+}
+
+static const char *
+no_route(const RouteMatch *match, const Destination *destination, const Neighbour *neighbour)
+{
+	if (OidIsValid(neighbour->database) && !neighbour->open)
+		return psprintf("The broker is disabled in the target database \"%s\", or that has moved (28013).", get_database_name(neighbour->database));
+	if (match->step == STEP_IMPLIED)
+		return psprintf("No route matches the service \"%s\" (9750).", destination->service);
+	if (!uuid_is_nil(&match->broker))
+		return psprintf("There is no route to the broker instance %s (9795).", uuid_string(&match->broker));
+	return missing_service_status(destination->service);
+}
+
+/* For messages that the role sends.  See neighbour_find() for visit. */
+Hop
+hop_find(const Destination *destination, Oid role, bool visit)
+{
+	RouteMatch match = route_match(destination);
+	const Route *onward = match.mirrored ? match.mirrored : match.network ? match.network : match.transport;
+	Hop hop = {.link.role = role, .broker = match.broker, .until = match.until};
+	Neighbour neighbour = {0};
+
+	if (match.step == STEP_ASK)
+	{
+		hop.kind = HOP_ASK;
+		hop.problem = psprintf("The configuration service has been asked for a route to \"%s\" (9770).", destination->service);
+		return hop;
+	}
+	if (route_leads_here(&match, definition_by_name(KIND_SERVICE, destination->service) != NULL))
+	{
+		hop.kind = HOP_HERE;
+		return hop;
+	}
+	if (match.local && match.mirrored == NULL)
+	{
+		neighbour = neighbour_find(&match.broker, destination->service, visit);
+		if (neighbour.open && (neighbour.has_service || onward == NULL))
+			return to_database(hop, neighbour.database);
+		hop.undecided = neighbour.undecided;
+	}
+	if (onward != NULL && !hop.undecided)
+		return to_server(hop, onward, destination->service);
+	hop.problem = onward ? "The other databases of this server are being searched for the service." : no_route(&match, destination, &neighbour);
+	return hop;
+}
+
+/* For a frame from another server.  One for a broker of this cluster needs no route. */
+Hop
+hop_of_arrival(const Frame *frame, Oid role)
+{
+	Destination destination = {name_from_wire(frame->to_service), frame->to_broker, frame->conversation, false};
+	Hop hop = {.kind = HOP_HERE, .link.role = role};
+
+	if (uuid_equal(&frame->to_broker, &identity_get()->guid) )
+		return hop;
+	if (!frame->from_initiator)
+	{
+		Neighbour neighbour = neighbour_find(&frame->to_broker, destination.service, true);
+
+		if (neighbour.open)
+			return to_database(hop, neighbour.database);
+	}
+	return hop_find(&destination, role, true);
+}
+
+const char *
+hop_describe(const LinkKey *link)
+{
+	ForeignServer *server;
+	const char *name;
+
+	if (OidIsValid(link->database))
+	{
+		name = get_database_name(link->database);
+		return psprintf("database \"%s\"", name ? name : "");
+	}
+	server = GetForeignServerExtended(link->server, FSV_MISSING_OK);
+	return psprintf("server \"%s\"", server ? server->servername : "");
+}

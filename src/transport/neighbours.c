@@ -1,0 +1,143 @@
+/*
+ * neighbours.c
+ *	  Finds services and brokers in the other databases of the cluster.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "commands/dbcommands.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "shmem/directory.h"
+#include "shmem/workers.h"
+#include "transport/transport.h"
+
+#define LISTING_PATIENCE MILLISECONDS(3000)
+
+/* The other databases that take connections, and those of them with our owner. */
+static List *all;
+static List *related;
+static bool loaded;
+
+static void
+invalidate(Datum arg, int cache, uint32 hash)
+{
+	loaded = false;
+}
+
+void
+neighbours_init(void)
+{
+	CacheRegisterSyscacheCallback(DATABASEOID, invalidate, 0);
+}
+
+static void
+load(void)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+	Oid owner = tuple ? ((Form_pg_database) GETSTRUCT(tuple))->datdba : InvalidOid;
+	Relation catalog = table_open(DatabaseRelationId, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
+
+	list_free(all);
+	list_free(related);
+	all = related = NIL;
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
+		MemoryContext caller;
+
+		if (form->oid == MyDatabaseId || !form->datallowconn || form->datistemplate || database_is_invalid_form(form))
+			continue;
+		caller = MemoryContextSwitchTo(TopMemoryContext);
+		all = lappend_oid(all, form->oid);
+		if (form->datdba == owner)
+			related = lappend_oid(related, form->oid);
+		MemoryContextSwitchTo(caller);
+	}
+	table_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	loaded = true;
+}
+
+/*
+ * Without a broker id, only databases of our own owner count, so that a stranger
+ * cannot capture messages by taking a name.  With visit, those whose listing is
+ * out of date are asked for a new one.
+ */
+Neighbour
+neighbour_find(const pg_uuid_t *broker, const char *service, bool visit)
+{
+	bool by_id = !uuid_is_nil(broker);
+	Neighbour found = {0};
+	ListCell *cell;
+
+	if (!loaded)
+		load();
+	if (visit && MyWorker != NULL && MyWorker->kind == WORKER_TRANSMITTER)
+	{
+		tables_database()->watches_directory = true;
+		pg_memory_barrier();
+	}
+	service = name_to_wire(service);
+	foreach(cell, by_id ? all : related)
+	{
+		SharedDatabase *database = registry_database(lfirst_oid(cell));
+		Sighting sighting = directory_look(database, service);
+		bool matches = by_id ? uuid_equal(&sighting.guid, broker) : sighting.open && sighting.has_service;
+
+		if (!sighting.current && visit)
+			workers_visit(database);
+		if (matches && sighting.open && (sighting.current || sighting.has_service))
+			return (Neighbour){database->oid, true, sighting.has_service, false};
+		if (matches)
+			found.database = database->oid;
+		found.undecided |= !sighting.current;
+	}
+	return found;
+}
+
+/* Refuses a broker id that another database has, and has enabled. */
+void
+neighbours_check_unique(const pg_uuid_t *broker)
+{
+	TimestampTz deadline = GetCurrentTimestamp() + LISTING_PATIENCE;
+	Neighbour twin;
+
+	while ((twin = neighbour_find(broker, "", true)).undecided && GetCurrentTimestamp() < deadline)
+	{
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 5, PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+	}
+	if (twin.open)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+						errmsg("database \"%s\" has the same broker id, and is enabled", get_database_name(twin.database)),
+						errdetail_number(9772),
+						errhint("Call broker_disable() there first, or broker_new_identity() here.")));
+}
+
+/* For the transmitter, inside a transaction. */
+void
+neighbours_list_self(SharedDatabase *database, bool installed)
+{
+	List *services = NIL;
+	uint32 version;
+	ListCell *cell;
+
+	if (directory_is_current(database, &version))
+		return;
+	if (!installed)
+	{
+		directory_publish(database, version, false, &(pg_uuid_t){{0}}, NIL);
+		return;
+	}
+	definitions_begin();
+	foreach(cell, definitions_all(KIND_SERVICE))
+		services = lappend(services, unconstify(char *, text_to_wire(((Definition *) lfirst(cell))->name)));
+	directory_publish(database, version, inbound_obstacle() == NULL, &identity_get()->guid, services);
+}

@@ -1,0 +1,242 @@
+/*
+ * outbound.c
+ *	  Makes frames of a side's held messages.
+ *
+ * A dialog first probes for the broker that would take it, and sends messages
+ * only to that one.  So no change of route can deliver a message in two places.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "body/error.h"
+#include "compat.h"
+#include "store/held.h"
+#include "transport/outbound.h"
+
+/* Has the side anything that may still be sent? */
+bool
+outbound_has_work(const Dialog *dialog)
+{
+	const Endpoint *self = &dialog->self;
+
+	if (!dialog->is_remote || !remote_has_work(dialog) || endpoint_has_expired(self))
+		return false;
+	return dialog->remote.farewell || (!endpoint_has_error(self, dialog_peer(dialog)) && dialog->remote.far_phase == PHASE_OPEN);
+}
+
+static Oid
+principal_of(const Dialog *dialog)
+{
+	const char *last = dialog->remote.last_principal;
+
+	if (last != NULL)
+		return get_role_oid(last, true);
+	return dialog->queue ? dialog_principal(dialog) : InvalidOid;
+}
+
+static const char *
+check_security(const Dialog *dialog, Plan *plan, const char *target)
+{
+	bool leaves = !OidIsValid(plan->hop.link.database);
+	const char *problem = NULL;
+
+	if (!remote_is_pinned(&plan->terms) && leaves)
+		problem = security_choose(&plan->terms, target, dialog->self.encryption, plan->hop.link.role);
+	else if (leaves && dialog->self.encryption && plan->terms.security == SECURITY_NONE)
+		problem = "The dialog needs security, but began inside one server without it (9727).";
+	return problem ? problem : security_check(&plan->terms);
+}
+
+/* See neighbour_find() for visit. */
+Plan
+outbound_plan(const Dialog *dialog, bool visit)
+{
+	const Endpoint *self = &dialog->self;
+	bool pinned = remote_is_pinned(&dialog->remote);
+	Destination destination = {text_to_cstring(self->far_service), pinned ? dialog->remote.far_broker : self->far_broker, self->conversation_id, true};
+	Plan plan = {.hop.until = NEVER, .terms = dialog->remote};
+	Hop *hop = &plan.hop;
+
+	if (!identity_get()->enabled)
+	{
+		hop->problem = "The broker is disabled in this database (9791).";
+		return plan;
+	}
+	*hop = hop_find(&destination, principal_of(dialog), visit && !identity_get()->moved);
+	if (hop->kind == HOP_HERE && pinned)
+	{
+		hop->kind = HOP_LINK;
+		hop->link.database = MyDatabaseId;
+	}
+	if (identity_get()->moved && hop->kind != HOP_HERE)
+		hop->problem = psprintf("%s%sThis database has been restored or copied, and sends to no other until broker_enable() or broker_new_identity() is called.",
+								hop->problem ? hop->problem : "", hop->problem ? "  " : "");
+	else if (hop->kind != HOP_LINK)
+		return plan;
+	else if (!OidIsValid(hop->link.role))
+		hop->problem = "The role that would send the message no longer exists.";
+	else
+		hop->problem = check_security(dialog, &plan, destination.service);
+	if (hop->problem != NULL)
+		hop->kind = HOP_NONE;
+	return plan;
+}
+
+static Frame
+frame_of(const Dialog *dialog, const Plan *plan, FrameKind kind)
+{
+	const Endpoint *self = &dialog->self;
+	const Contract *contract = contract_by_id(self->contract);
+
+	return (Frame){.hops = MAX_HOPS,
+		.kind = kind,
+		.security = (char) plan->terms.security,
+		.from_initiator = id_is_initiator(self->id),
+		.encryption = self->encryption,
+		.conversation = self->conversation_id,
+		.token = plan->terms.token,
+		.to_broker = plan->hop.broker,
+		.from_broker = identity_get()->guid,
+		.sent_at = GetCurrentTimestamp(),
+		.lifetime = self->lifetime,
+		.acknowledged = plan->terms.acknowledged.count,
+		.received = plan->terms.received,
+		.to_service = name_to_wire(text_to_cstring(self->far_service)),
+		.from_service = dialog->service ? name_to_wire(dialog->service->base.name) : "",
+		.contract = contract ? name_to_wire(contract->base.name) : ""};
+}
+
+/* Returns NULL, or the reason why the frame could not be secured. */
+static const char *
+put_frame(Frame *frame, const Plan *plan, StringInfo payload, StringInfo batch, Sent *sent)
+{
+	bool secured = plan->terms.security != SECURITY_NONE;
+	const char *problem = secured ? security_prepare(&plan->terms, frame, &sent->keys) : NULL;
+	StringInfoData header;
+
+	sent->endpoint = plan->terms.endpoint;
+	sent->kind = frame->kind;
+	sent->security = plan->terms.security;
+	if (problem != NULL)
+		return problem;
+	initStringInfo(&header);
+	wire_put_header(&header, frame);
+	if (secured)
+		cipher_encrypt(&sent->keys, bytes_of(&header), payload);
+	wire_put_frame(batch, frame->hops, bytes_of(&header), bytes_of(payload));
+	return NULL;
+}
+
+/* The far side also checks the types, which are ids. */
+const char *
+outbound_probe(const Dialog *dialog, const Plan *plan, List *types, StringInfo batch, Sent *sent)
+{
+	Frame frame = frame_of(dialog, plan, FRAME_PROBE);
+	StringInfoData payload;
+	ListCell *cell;
+
+	initStringInfo(&payload);
+	foreach(cell, types)
+		wire_put_message(&payload, &(WireMessage){name_to_wire(message_type_by_id(lfirst_int(cell))->base.name)}, false);
+	frame.count = list_length(types);
+	trace("conversation %s to service \"%s\" is routed to %s", uuid_string(&frame.conversation), text_to_cstring(dialog->self.far_service), hop_describe(&plan->hop.link));
+	return put_frame(&frame, plan, &payload, batch, sent);
+}
+
+static bool
+put_farewell(const Dialog *dialog, StringInfo payload)
+{
+	HeldMessage farewell;
+	text *description;
+	int32 code;
+
+	if (!held_read(&dialog->self, FAREWELL_SEQUENCE, &farewell, true))
+		return false;
+	body_parse_error(farewell.body, &code, &description);
+	wire_put_farewell(payload, code, text_to_wire(text_to_cstring(description)));
+	return true;
+}
+
+static void
+put_message(StringInfo payload, const HeldMessage *held, bool same_type)
+{
+	const MessageType *type = same_type ? NULL : message_type_by_id(held->type);
+	bytea *body = held->body ? pg_detoast_datum_packed(held->body) : NULL;
+	WireMessage message = {.stamp = held->stamp};
+
+	if (!same_type && type == NULL)
+		elog(ERROR, "message type %d of a held message has been dropped", held->type);
+	if (type != NULL)
+		message.type = name_to_wire(type->base.name);
+	if (body != NULL)
+		message.body = (Bytes){(uint8 *) VARDATA_ANY(body), VARSIZE_ANY_EXHDR(body)};
+	wire_put_message(payload, &message, same_type);
+	if (body != held->body)
+		pfree(body);
+}
+
+static Filling
+put_messages(const Dialog *dialog, Outgoing *outgoing, Frame *frame, StringInfo payload)
+{
+	Filling filling = FILL_ALL;
+	int32 last_type = 0;
+	HeldMessage held;
+	RowScan scan;
+
+	frame->start = outgoing->position;
+	held_scan_begin(&scan, &dialog->self, frame->start.count);
+	while (held_scan_next(&scan, &held) && held.sequence == outgoing->position.count)
+	{
+		bool bulky = held.body != NULL && toast_raw_datum_size(PointerGetDatum(held.body)) > BULK_BYTES;
+
+		/* The target forgets a dialog that has ended, so it must first know that we will not begin it again. */
+		if (held.type == TYPE_END_DIALOG && frame->from_initiator && frame->acknowledged == 0)
+			break;
+		if (bulky != outgoing->bulk || frame->count == MAX_FRAME_MESSAGES || payload->len >= outgoing->room)
+		{
+			filling = frame->count > 0 ? FILL_SOME : FILL_OTHER_LANE;
+			break;
+		}
+		put_message(payload, &held, held.type == last_type);
+		last_type = held.type;
+		outgoing->position = (Mark){held.sequence + 1, held.stamp};
+		frame->count++;
+	}
+	scan_end(&scan);
+	statistics_add(COUNTER_TRANSPORT_MESSAGES_SENT, frame->count);
+	return filling == FILL_ALL && frame->count == 0 ? FILL_NOTHING : filling;
+}
+
+/* Adds the side's next frame to the batch, if it has one. */
+Filling
+outbound_fill(const Dialog *dialog, const Plan *plan, Outgoing *outgoing, StringInfo batch)
+{
+	const Remote *remote = &dialog->remote;
+	Filling filling = FILL_ALL;
+	StringInfoData payload;
+	Frame frame;
+
+	if (outgoing->in_flight && (!remote_is_pinned(remote) || remote->farewell))
+		return FILL_NOTHING;
+	if (!remote_is_pinned(remote))
+	{
+		outgoing->problem = outbound_probe(dialog, plan, NIL, batch, &outgoing->sent);
+		return outgoing->problem ? FILL_PROBLEM : FILL_ALL;
+	}
+
+	if (!outgoing->in_flight || outgoing->position.count < remote->acknowledged.count)
+		outgoing->position = remote->acknowledged;
+	frame = frame_of(dialog, plan, remote->farewell ? FRAME_FAREWELL : FRAME_MESSAGES);
+	initStringInfo(&payload);
+	if (!remote->farewell)
+		filling = put_messages(dialog, outgoing, &frame, &payload);
+	else if (!put_farewell(dialog, &payload))
+		filling = FILL_NOTHING;
+	if (filling < FILL_ALL)
+		return filling;
+	outgoing->problem = put_frame(&frame, plan, &payload, batch, &outgoing->sent);
+	return outgoing->problem ? FILL_PROBLEM : filling;
+}

@@ -1,0 +1,64 @@
+/*
+ * outbound.h
+ *	  Makes frames of a side's held messages, and records the answers.
+ */
+#ifndef BROKER_OUTBOUND_H
+#define BROKER_OUTBOUND_H
+
+#include "transport/security.h"
+#include "transport/transport.h"
+
+/* A body that is larger goes alone, on a link of its own. */
+#define BULK_BYTES (1024 * 1024)
+
+/* How a side's messages would go now. */
+typedef struct Plan
+{
+	Hop hop;
+	Remote terms; /* its remote row, with the security that it has or would get */
+} Plan;
+
+/* What a sender must remember of a frame until it is answered. */
+typedef struct Sent
+{
+	int64 endpoint;
+	uint32 epoch; /* the stream's */
+	FrameKind kind;
+	int64 end; /* the number after its last message */
+	Security security;
+	FrameKeys keys;
+} Sent;
+
+typedef enum Filling
+{
+	FILL_NOTHING,
+	FILL_OTHER_LANE, /* the next message is for the other link */
+	FILL_PROBLEM,
+	FILL_ALL,
+	FILL_SOME
+} Filling;
+
+typedef struct Outgoing
+{
+	Mark position; /* where to start; moved past what is sent */
+	bool in_flight; /* earlier frames await their answers */
+	bool bulk;
+	size_t room;
+	Sent sent;
+	const char *problem;
+} Outgoing;
+
+/* outbound.c */
+extern bool outbound_has_work(const Dialog *dialog);
+extern Plan outbound_plan(const Dialog *dialog, bool visit);
+extern const char *outbound_probe(const Dialog *dialog, const Plan *plan, List *types, StringInfo batch, Sent *sent);
+extern Filling outbound_fill(const Dialog *dialog, const Plan *plan, Outgoing *outgoing, StringInfo batch);
+
+/* answers.c */
+extern Answer answer_read(const Sent *sent, const Answer *answer);
+extern bool answer_record(const Sent *sent, const Answer *answer);
+
+/* notices.c */
+extern TimestampTz notice_missing_route(const char *service);
+
+#endif

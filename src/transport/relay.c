@@ -1,0 +1,229 @@
+/*
+ * relay.c
+ *	  Passes frames on from a backend, and waits a while for their answers.
+ *
+ * Nothing is stored.  A link that is slow or down is answered for, so that it
+ * does not hold up the frames that share a batch with it.  The sender tries
+ * again, and by then the link has answered or failed.
+ */
+#include "postgres.h"
+
+#include "storage/latch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "transport/channel.h"
+
+#define FIRST_PATIENCE MILLISECONDS(1000)
+
+/* A link that outlives one batch. */
+typedef struct Onward
+{
+	Channel *channel;
+	int timeouts; /* in a row */
+} Onward;
+
+struct Relay
+{
+	Onward *onward;
+	StringInfoData batch;
+	List *answers; /* where each frame's goes */
+	Call *call;
+	TimestampTz deadline;
+};
+
+static List *onwards;
+
+static void
+discard_finished(Channel *channel)
+{
+	Call *call;
+
+	while ((call = channel_next_finished(channel)) != NULL)
+		MemoryContextDelete(call->context);
+}
+
+/* Also drops the links that have long been idle. */
+static Onward *
+find_onward(const LinkKey *key, List *relays)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Onward *found = NULL;
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach(cell, onwards)
+	{
+		Onward *onward = lfirst(cell);
+		const LinkFacts *facts = &onward->channel->facts;
+
+		if (memcmp(&facts->key, key, sizeof(LinkKey)) == 0)
+			found = onward;
+		else if (relays == NIL && now > Max(facts->last_activity, facts->retry_at) + 20 * CHANNEL_LINGER)
+		{
+			onwards = foreach_delete_current(onwards, cell);
+			channel_destroy(onward->channel);
+		}
+	}
+	if (found == NULL)
+	{
+		Channel *channel = channel_create(key);
+
+		found = MemoryContextAllocZero(channel->context, sizeof(Onward));
+		found->channel = channel;
+		caller = MemoryContextSwitchTo(TopMemoryContext);
+		onwards = lappend(onwards, found);
+		MemoryContextSwitchTo(caller);
+	}
+	return found;
+}
+
+/* Finds or adds the relay for a link that hop_find() has just given. */
+Relay *
+relay_prepare(List **relays, const LinkKey *link)
+{
+	Relay *relay;
+	ListCell *cell;
+
+	foreach(cell, *relays)
+	{
+		relay = lfirst(cell);
+		if (memcmp(&relay->onward->channel->facts.key, link, sizeof(LinkKey)) == 0)
+			return relay;
+	}
+	relay = palloc0(sizeof(Relay));
+	relay->onward = find_onward(link, *relays);
+	channel_configure(relay->onward->channel);
+	wire_begin(&relay->batch);
+	*relays = lappend(*relays, relay);
+	return relay;
+}
+
+void
+relay_add(Relay *relay, const Frame *frame, uint8 hops, Answer *answer)
+{
+	wire_relay_frame(&relay->batch, frame, hops);
+	relay->answers = lappend(relay->answers, answer);
+}
+
+static void
+answer_for(const Relay *relay, const char *problem)
+{
+	const char *text = text_to_wire(problem);
+	ListCell *cell;
+
+	foreach(cell, relay->answers)
+		*(Answer *) lfirst(cell) = answer_wait(text);
+	statistics_add(COUNTER_FORWARDED_DISCARDED, list_length(relay->answers));
+}
+
+static const char *
+slowness(const Channel *channel)
+{
+	return psprintf("The next hop, \"%s\", has not answered yet.", NameStr(channel->facts.address));
+}
+
+/* Returns false if the relay has been answered for. */
+static bool
+start(Relay *relay, int64 least_patience)
+{
+	Channel *channel = relay->onward->channel;
+	bool was_connecting = channel->facts.state == LINK_CONNECTING;
+
+	channel_advance(channel);
+	discard_finished(channel);
+	if (least_patience > 0)
+		channel->facts.retry_at = 0;
+	channel_connect(channel);
+	if (channel->facts.state == LINK_CLOSED || (channel->calls != NIL && !was_connecting))
+	{
+		answer_for(relay, channel->calls != NIL ? slowness(channel) : channel_problem(channel));
+		return false;
+	}
+	relay->call = channel_new_call(channel);
+	resetStringInfo(&relay->call->batch);
+	appendBinaryStringInfo(&relay->call->batch, relay->batch.data, relay->batch.len);
+	relay->call->frames = list_length(relay->answers);
+
+	/* A microsecond for each byte allows for a megabyte a second. */
+	relay->deadline = GetCurrentTimestamp() + relay->batch.len +
+		Max(least_patience, channel_is_open(channel) ? retry_pause(relay->onward->timeouts + 1, FIRST_PATIENCE) : FIRST_PATIENCE);
+	channel_submit(channel, relay->call);
+	return true;
+}
+
+/* Returns false while it is worth waiting. */
+static bool
+finish(Relay *relay)
+{
+	Channel *channel = relay->onward->channel;
+	Call *call = relay->call;
+	Answer *answers;
+	ListCell *cell;
+
+	channel_advance(channel);
+	if (!call->finished && GetCurrentTimestamp() < relay->deadline)
+		return false;
+	if (!call->finished)
+	{
+		relay->onward->timeouts += channel_is_open(channel);
+		answer_for(relay, slowness(channel));
+
+		/* A call that has not left need not be kept. */
+		if (!channel_is_open(channel))
+			call->finished = call->failed = true;
+		discard_finished(channel);
+		return true;
+	}
+
+	/* The answers point into the call's memory, which the caller's now takes over. */
+	while (channel_next_finished(channel) != call)
+		;
+	MemoryContextSetParent(call->context, CurrentMemoryContext);
+	answers = channel_read_answers(channel, call);
+	if (answers == NULL)
+		answer_for(relay, channel_problem(channel));
+	foreach(cell, answers ? relay->answers : NIL)
+		*(Answer *) lfirst(cell) = answers[foreach_current_index(cell)];
+	if (GetCurrentTimestamp() + FIRST_PATIENCE < relay->deadline)
+		relay->onward->timeouts = Max(relay->onward->timeouts - 1, 0);
+	return true;
+}
+
+/* Fills in all the answers.  A caller that wants to know waits longer than a forwarder. */
+void
+relay_run(List *relays, int64 least_patience)
+{
+	List *running = NIL;
+	ListCell *cell;
+
+	foreach(cell, relays)
+	{
+		if (start(lfirst(cell), least_patience))
+			running = lappend(running, lfirst(cell));
+	}
+	while (running != NIL)
+	{
+		TimestampTz deadline = NEVER;
+		List *channels = NIL;
+
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		foreach(cell, running)
+		{
+			Relay *relay = lfirst(cell);
+
+			if (finish(relay))
+				running = foreach_delete_current(running, cell);
+			else
+			{
+				deadline = Min(deadline, relay->deadline);
+				channels = lappend(channels, relay->onward->channel);
+			}
+		}
+		if (channels != NIL)
+			channels_wait(channels, deadline);
+		list_free(channels);
+	}
+}

@@ -1,0 +1,414 @@
+/*
+ * security.c
+ *	  Dialog security: who each side is, and which key they share.
+ *
+ * Every frame carries its key in an envelope, for the certificates that are best
+ * at that moment.  So under full security no key is ever stored, and changing a
+ * certificate needs no step in the dialog.  Only an anonymous initiator, to which
+ * nothing can be sealed, makes a key that both sides keep.  docs/security.md has
+ * the construction.
+ */
+#include "postgres.h"
+
+#include <openssl/crypto.h>
+
+#include "commands/dbcommands.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "dialog/route.h"
+#include "transport/keys.h"
+#include "transport/security.h"
+
+#define MAX_KNOWN_KEYS 16384
+
+/* Spares this process the public-key operations after a dialog's first frame. */
+typedef struct KnownKey
+{
+	uint8 digest[DIGEST_BYTES];
+	uint8 key[KEY_BYTES];
+	Bytes envelope; /* if this process made it */
+} KnownKey;
+
+static MemoryContext known_context;
+static HTAB *known_keys;
+
+static const Bytes nothing = {0};
+
+static KnownKey *
+recall(Bytes label, Bytes detail, uint8 *digest)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	wire_put_envelope(&text, &(Envelope){label, detail});
+	cipher_digest(bytes_of(&text), digest);
+	return known_keys ? hash_search(known_keys, digest, HASH_FIND, NULL) : NULL;
+}
+
+static KnownKey *
+memorize(const uint8 *digest, const uint8 *key, Bytes envelope)
+{
+	KnownKey *known;
+	uint8 *copy;
+
+	if (known_context == NULL)
+		known_context = AllocSetContextCreate(TopMemoryContext, "broker keys", ALLOCSET_DEFAULT_SIZES);
+	if (known_keys == NULL || hash_get_num_entries(known_keys) >= MAX_KNOWN_KEYS)
+	{
+		known_keys = NULL;
+		MemoryContextReset(known_context);
+		known_keys = hash_create("broker keys", 64, &(HASHCTL){.keysize = DIGEST_BYTES, .entrysize = sizeof(KnownKey), .hcxt = known_context},
+								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+	copy = MemoryContextAlloc(known_context, envelope.length);
+	if (envelope.length > 0)
+		memcpy(copy, envelope.data, envelope.length);
+	known = hash_search(known_keys, digest, HASH_ENTER, NULL);
+	memcpy(known->key, key, KEY_BYTES);
+	known->envelope = (Bytes){copy, envelope.length};
+	return known;
+}
+
+static Bytes
+fingerprint_of(const Certificate *certificate)
+{
+	return certificate ? (Bytes){certificate->fingerprint, FINGERPRINT_BYTES} : nothing;
+}
+
+/* Ties a sealed key to its dialog, its direction and both certificates. */
+static Bytes
+label_of(const pg_uuid_t *conversation, bool from_initiator, const Envelope *envelope)
+{
+	StringInfoData label;
+
+	initStringInfo(&label);
+	appendStringInfoString(&label, from_initiator ? "broker 1 key i" : "broker 1 key t");
+	appendBinaryStringInfo(&label, (const char *) conversation->data, UUID_LEN);
+	wire_put_envelope(&label, &(Envelope){envelope->receiver, envelope->signer});
+	return bytes_of(&label);
+}
+
+static Bytes
+signed_part(Bytes label, const Envelope *envelope)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	appendBinaryStringInfo(&text, (const char *) label.data, (int) label.length);
+	appendBinaryStringInfo(&text, (const char *) envelope->sealed.data, (int) envelope->sealed.length);
+	return bytes_of(&text);
+}
+
+static const char *
+check_dates(const Certificate *certificate)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (now < certificate->valid_from)
+		return psprintf("The certificate \"%s\" is not valid yet (28024).", certificate->base.name);
+	if (now > certificate->valid_until)
+		return psprintf("The certificate \"%s\" has expired (28025).", certificate->base.name);
+	return NULL;
+}
+
+#define has_private_key(certificate) ((certificate)->private_key != NULL || (certificate)->private_key_file != NULL)
+
+/* The role's usable certificate that expires last. */
+static const char *
+choose_certificate(const char *role, bool own, const Certificate **best)
+{
+	const char *problem = psprintf("Role \"%s\" has no certificate (9731).", role);
+	ListCell *cell;
+
+	*best = NULL;
+	foreach(cell, definitions_all(KIND_CERTIFICATE))
+	{
+		const Certificate *certificate = lfirst(cell);
+
+		if (strcmp(certificate->role, role) != 0)
+			continue;
+		if (check_dates(certificate) != NULL)
+			problem = check_dates(certificate);
+		else if (!certificate->active)
+			problem = psprintf("The certificate \"%s\" is not active for dialogs (9767).", certificate->base.name);
+		else if (own && !has_private_key(certificate))
+			problem = psprintf("The certificate \"%s\" has no private key (9733).", certificate->base.name);
+		else if (*best == NULL || certificate->valid_until >= (*best)->valid_until)
+			*best = certificate;
+	}
+	return *best ? NULL : problem;
+}
+
+/* Fills in the security of a dialog that is about to leave the server. */
+const char *
+security_choose(Remote *terms, const char *service, bool encryption, Oid principal)
+{
+	const Binding *binding = binding_for(service);
+
+	if (binding == NULL)
+		return encryption ? psprintf("The dialog needs security, but the service \"%s\" has no remote service binding (9727).", service) : NULL;
+	terms->security = binding->anonymous ? SECURITY_ANONYMOUS : SECURITY_FULL;
+	terms->own_role = GetUserNameFromId(principal, false);
+	terms->far_role = binding->role;
+	return NULL;
+}
+
+/* An anonymous target needs neither: it answers under the initiator's key. */
+static const char *
+choose_certificates(const Remote *terms, const Certificate **receiver, const Certificate **signer)
+{
+	const char *problem = NULL;
+
+	*receiver = *signer = NULL;
+	if (terms->security == SECURITY_FULL)
+		problem = choose_certificate(terms->own_role, true, signer);
+	if (problem == NULL && terms->far_role != NULL)
+		problem = choose_certificate(terms->far_role, false, receiver);
+	return problem;
+}
+
+/* Are the certificates there? */
+const char *
+security_check(const Remote *terms)
+{
+	const Certificate *receiver;
+	const Certificate *signer;
+
+	return choose_certificates(terms, &receiver, &signer);
+}
+
+static const char *
+find_certificate(Bytes fingerprint, const char *whose, const Certificate **certificate)
+{
+	*certificate = fingerprint.length == FINGERPRINT_BYTES ? certificate_by_fingerprint(fingerprint.data) : NULL;
+	return *certificate ? NULL : psprintf("The %s certificate is not installed in database \"%s\" (11229).", whose, get_database_name(MyDatabaseId));
+}
+
+static const char *
+open_envelope(const pg_uuid_t *conversation, bool from_initiator, const Envelope *envelope,
+			  const Certificate *receiver, const Certificate *signer, uint8 *key)
+{
+	Bytes label = label_of(conversation, from_initiator, envelope);
+	uint8 digest[DIGEST_BYTES];
+	const KnownKey *known = recall(label, envelope->sealed, digest);
+	const char *problem;
+
+	if (!has_private_key(receiver))
+		return psprintf("The certificate \"%s\" has no private key (9733).", receiver->base.name);
+	if (known != NULL)
+	{
+		memcpy(key, known->key, KEY_BYTES);
+		return NULL;
+	}
+	if (signer != NULL && !keys_verify(signer, signed_part(label, envelope), envelope->signature))
+		return "The signature on the dialog's key is wrong (11233).";
+	problem = keys_unseal(receiver, label, envelope->sealed, key);
+	if (problem == NULL)
+		(void) memorize(digest, key, nothing);
+	return problem;
+}
+
+static bool
+read_stored(const Remote *remote, Envelope *envelope)
+{
+	return remote->secret != NULL && wire_read_envelope((Bytes){(uint8 *) VARDATA(remote->secret), VARSIZE(remote->secret) - VARHDRSZ}, envelope);
+}
+
+static const char *
+read_secret(const Remote *remote, uint8 *key)
+{
+	const Certificate *holder;
+	const char *problem;
+	Envelope envelope;
+
+	if (!read_stored(remote, &envelope))
+		return "The dialog's key is damaged.";
+	if (envelope.receiver.length == 0 && envelope.sealed.length == KEY_BYTES)
+	{
+		memcpy(key, envelope.sealed.data, KEY_BYTES);
+		return NULL;
+	}
+	problem = find_certificate(envelope.receiver, "dialog's", &holder);
+	return problem ? problem : open_envelope(&remote->conversation_id, true, &envelope, holder, NULL, key);
+}
+
+/* Sealed to the certificate if there is one, so that a dump does not give it away. */
+static void
+write_secret(Remote *remote, const Certificate *holder, const uint8 *key)
+{
+	Envelope envelope = {.receiver = fingerprint_of(holder), .sealed = {key, KEY_BYTES}};
+	StringInfoData buffer;
+
+	if (holder != NULL)
+		envelope.sealed = keys_seal(holder, label_of(&remote->conversation_id, true, &envelope), key);
+	initStringInfo(&buffer);
+	wire_put_envelope(&buffer, &envelope);
+	remote->secret = cstring_to_text_with_len(buffer.data, buffer.len);
+}
+
+/* The certificate that best keeps a role's secrets, if any does. */
+static const Certificate *
+choose_holder(const char *role, const Certificate *except)
+{
+	const Certificate *best = NULL;
+	ListCell *cell;
+
+	foreach(cell, definitions_all(KIND_CERTIFICATE))
+	{
+		const Certificate *certificate = lfirst(cell);
+
+		if (strcmp(certificate->role, role) == 0 && has_private_key(certificate) &&
+			(except == NULL || except->base.id != certificate->base.id) &&
+			(best == NULL || certificate->valid_until >= best->valid_until))
+			best = certificate;
+	}
+	return best;
+}
+
+/* For an anonymous initiator. */
+void
+security_make_secret(Remote *remote)
+{
+	uint8 key[KEY_BYTES];
+
+	cipher_random(key, KEY_BYTES);
+	write_secret(remote, choose_holder(remote->own_role, NULL), key);
+}
+
+/* Seals what a certificate keeps to another of the role's, before it is dropped. */
+void
+security_retire(const Certificate *certificate)
+{
+	const Certificate *heir = choose_holder(certificate->role, certificate);
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch = AllocSetContextCreate(caller, "broker reseal", ALLOCSET_DEFAULT_SIZES);
+	Remote remote = {0};
+	uint8 key[KEY_BYTES];
+	Envelope envelope;
+
+	MemoryContextSwitchTo(scratch);
+	while (heir != NULL && has_private_key(certificate) && remote_next(remote.endpoint, &remote))
+	{
+		if (read_stored(&remote, &envelope) && envelope.receiver.length == FINGERPRINT_BYTES &&
+			memcmp(envelope.receiver.data, certificate->fingerprint, FINGERPRINT_BYTES) == 0 &&
+			remote_lock(remote.endpoint, true, &remote) == LOCK_TAKEN && read_secret(&remote, key) == NULL)
+		{
+			write_secret(&remote, heir, key);
+			remote_update(&remote);
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+/* Seals the key or, if it is not given, finds or makes one to seal. */
+static const char *
+make_envelope(Frame *frame, const Certificate *receiver, const Certificate *signer, uint8 *key, bool given)
+{
+	Envelope envelope = {fingerprint_of(receiver), fingerprint_of(signer)};
+	Bytes label = label_of(&frame->conversation, frame->from_initiator, &envelope);
+	uint8 digest[DIGEST_BYTES];
+	const KnownKey *known = recall(label, given ? (Bytes){key, KEY_BYTES} : (Bytes){frame->token.data, UUID_LEN}, digest);
+
+	if (known == NULL || known->envelope.length == 0)
+	{
+		const char *problem;
+		StringInfoData buffer;
+
+		if (!given)
+			cipher_random(key, KEY_BYTES);
+		envelope.sealed = keys_seal(receiver, label, key);
+		problem = signer ? keys_sign(signer, signed_part(label, &envelope), &envelope.signature) : NULL;
+		if (problem != NULL)
+			return problem;
+		initStringInfo(&buffer);
+		wire_put_envelope(&buffer, &envelope);
+		known = memorize(digest, key, bytes_of(&buffer));
+	}
+	memcpy(key, known->key, KEY_BYTES);
+	frame->envelope = known->envelope;
+	return NULL;
+}
+
+/* Gives a frame its envelope, which lasts until the next call, and its salt and keys. */
+const char *
+security_prepare(const Remote *terms, Frame *frame, FrameKeys *keys)
+{
+	const Certificate *receiver;
+	const Certificate *signer;
+	const char *problem = choose_certificates(terms, &receiver, &signer);
+	uint8 *salt = palloc(SALT_BYTES);
+	uint8 key[KEY_BYTES];
+
+	if (problem == NULL && terms->secret != NULL)
+		problem = read_secret(terms, key);
+	if (problem == NULL && receiver != NULL)
+		problem = make_envelope(frame, receiver, signer, key, terms->secret != NULL);
+	if (problem != NULL)
+		return problem;
+	if (receiver == NULL && terms->secret == NULL)
+		elog(ERROR, "secured conversation %s has no key", uuid_string(&frame->conversation));
+	cipher_random(salt, SALT_BYTES);
+	frame->salt = (Bytes){salt, SALT_BYTES};
+	cipher_derive(key, frame->salt, frame->from_initiator, keys);
+	return NULL;
+}
+
+static const char *
+key_from_envelope(const Frame *frame, Opened *opened, uint8 *key)
+{
+	bool full = frame->security == SECURITY_FULL;
+	const Certificate *receiver;
+	const Certificate *signer = NULL;
+	const char *problem;
+	Envelope envelope;
+
+	if (!wire_read_envelope(frame->envelope, &envelope) || (!full && envelope.signer.length > 0))
+		return "The envelope of the dialog's key is malformed.";
+	problem = find_certificate(envelope.receiver, "receiver's", &receiver);
+	if (problem == NULL && full)
+		problem = find_certificate(envelope.signer, "sender's", &signer);
+	if (problem == NULL)
+		problem = check_dates(receiver);
+	if (problem == NULL && full)
+		problem = check_dates(signer);
+	if (problem != NULL)
+		return problem;
+	opened->own_role = receiver->role;
+	opened->far_role = signer ? signer->role : NULL;
+	return open_envelope(&frame->conversation, frame->from_initiator, &envelope, receiver, signer, key);
+}
+
+/* Authenticates and decrypts a secured frame.  The dialog is NULL if it is not known. */
+const char *
+security_open(const Frame *frame, const Remote *known, Opened *opened)
+{
+	bool anonymous = frame->security == SECURITY_ANONYMOUS;
+	bool has_secret = anonymous && known != NULL && known->secret != NULL;
+	uint8 secret[KEY_BYTES] = {0};
+	uint8 key[KEY_BYTES] = {0};
+	const char *problem = has_secret ? read_secret(known, secret) : NULL;
+
+	*opened = (Opened){.payload = frame->payload};
+	if (problem != NULL)
+		return problem;
+	if (!anonymous || frame->from_initiator)
+		problem = key_from_envelope(frame, opened, key);
+	else if (has_secret)
+		memcpy(key, secret, KEY_BYTES);
+	else
+		problem = "The far side no longer has the dialog, or its key.";
+	if (problem != NULL)
+		return problem;
+
+	cipher_derive(key, frame->salt, frame->from_initiator, &opened->keys);
+	if (!cipher_decrypt(&opened->keys, frame->header, &opened->payload))
+		return "The message failed its integrity check (11230).";
+	opened->same_key = !has_secret || CRYPTO_memcmp(key, secret, KEY_BYTES) == 0;
+	return NULL;
+}

@@ -1,0 +1,30 @@
+/*
+ * status.c
+ *	  Says why a side's messages have not been delivered.
+ */
+#include "postgres.h"
+
+#include "transport/outbound.h"
+
+/*
+ * What stands in the way here comes first, then what is wrong with the link, and
+ * last what the far side said.  Empty if nothing is held.
+ */
+const char *
+transport_status(const Dialog *dialog)
+{
+	const char *problem;
+	Plan plan;
+
+	if (!outbound_has_work(dialog))
+		return dialog_transmission_status(dialog);
+	plan = outbound_plan(dialog, false);
+	if (plan.hop.kind == HOP_HERE)
+		return dialog_transmission_status(dialog);
+	if (plan.hop.kind != HOP_LINK)
+		return plan.hop.problem;
+	problem = links_problem(&plan.hop.link);
+	if (problem == NULL)
+		problem = dialog->remote.status;
+	return problem ? problem : psprintf("The message is on its way to %s.", hop_describe(&plan.hop.link));
+}

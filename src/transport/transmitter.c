@@ -1,0 +1,244 @@
+/*
+ * transmitter.c
+ *	  The worker that sends a database's messages to others, and takes theirs.
+ *
+ * It runs no user code.  It stays while it has something in flight or to retry,
+ * and otherwise leaves a note of when it is next needed.
+ */
+#include "postgres.h"
+
+#include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "activation/activation.h"
+#include "compat.h"
+#include "shmem/directory.h"
+#include "transport/dispatch.h"
+
+#define STANDBY_PATIENCE MILLISECONDS(5000)
+#define ERROR_PAUSE MILLISECONDS(1000)
+#define LOCKED_PAUSE_MS 200
+
+/* A database that was only asked what it has is left sooner than one at work. */
+#define SHORT_LINGER MILLISECONDS(50)
+
+bool broker_trace;
+
+static SharedDatabase *database;
+static bool installed;
+static TimestampTz idle_until;
+
+typedef struct Mail
+{
+	Bytes batch;
+	Oid role;
+	StringInfoData reply;
+} Mail;
+
+/* Waits out whoever is dropping the extension.  Returns whether it is there. */
+static bool
+begin_work(void)
+{
+	MyWorker->activity = WORKER_BUSY;
+	pgstat_report_activity(STATE_RUNNING, "broker transmission");
+	worker_begin_transaction();
+	while (!worker_pin_extension(&installed))
+	{
+		worker_commit();
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, LOCKED_PAUSE_MS, PG_WAIT_EXTENSION);
+		worker_check_requests();
+		if (MyWorker->asked_to_yield)
+			worker_leave(DEPARTURE_EARLY);
+		worker_begin_transaction();
+	}
+	if (installed)
+		definitions_begin();
+	return installed;
+}
+
+static void
+list_self(void *usable)
+{
+	if (usable != NULL)
+		(void) begin_work();
+	neighbours_list_self(database, usable != NULL && installed);
+	if (usable != NULL)
+		worker_commit();
+}
+
+static void
+answer_letter(void *arg)
+{
+	Mail *mail = arg;
+
+	if (begin_work())
+		deliver_letter(mail->batch, mail->role, &mail->reply);
+	else
+		directory_outdate(database);
+	worker_commit();
+}
+
+static void
+serve_visitors(void)
+{
+	ErrorData *error;
+	uint32 version;
+	Letter *letter;
+	Mail mail = {0};
+
+	/* One at a time, so that our own messages get their turn too. */
+	letter = post_take(&mail.role, (const void **) &mail.batch.data, &mail.batch.length);
+	if (letter != NULL)
+	{
+		post_answer(letter, worker_try(answer_letter, &mail, &error) && installed ? &mail.reply : NULL);
+		idle_until = GetCurrentTimestamp() + CHANNEL_LINGER;
+		workers_visit(database);
+	}
+
+	/* A database that cannot be read is listed as having nothing. */
+	if (!directory_is_current(database, &version) && !worker_try(list_self, database, &error))
+		(void) worker_try(list_self, NULL, &error);
+}
+
+static void
+take_turn(void *requests)
+{
+	if (begin_work())
+		dispatch_turn(requests);
+	else
+		dispatch_reset();
+	worker_commit();
+}
+
+static bool
+has_unsent_call(const Channel *channel)
+{
+	const Call *call = channel->calls != NIL ? llast(channel->calls) : NULL;
+
+	return call != NULL && !call->finished && !call->cleared && channel->connection != NULL;
+}
+
+/* What a turn has read leaves the server only once it is durable. */
+static void
+advance_links(void *arg)
+{
+	const char *problem = NULL;
+	bool waited = false;
+	ListCell *cell;
+
+	foreach(cell, links_in_use())
+	{
+		Channel *channel = ((Link *) lfirst(cell))->channel;
+
+		if (has_unsent_call(channel))
+		{
+			if (!waited)
+				problem = durability_wait(STANDBY_PATIENCE);
+			waited = true;
+			((Call *) llast(channel->calls))->cleared = true;
+			if (problem != NULL)
+				channel_fail(channel, problem);
+		}
+		channel_advance(channel);
+	}
+}
+
+static void
+leave(TimestampTz due)
+{
+	if (due != NEVER)
+		workers_call_transmitter(database, due);
+	worker_leave(DEPARTURE_DONE);
+}
+
+static void
+sleep_or_leave(void *arg)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next = dispatch_next_turn();
+	List *channels = NIL;
+	bool has_streams = false;
+	bool at_work = next <= now;
+	ListCell *cell;
+
+	foreach(cell, links_in_use())
+	{
+		const Link *link = lfirst(cell);
+
+		channels = lappend(channels, link->channel);
+		has_streams |= link->members > 0 || link->backlog.next != 0;
+		at_work |= link->channel->calls != NIL || link->channel->facts.state == LINK_CONNECTING;
+	}
+	if (!at_work)
+		worker_report_idle();
+	if (MyWorker->asked_to_yield)
+		leave(at_work ? 0 : Min(has_streams ? next : NEVER, dispatch_next_review()));
+	if (channels == NIL && !at_work && now >= idle_until)
+		leave(dispatch_next_review());
+	next = Min(next, dispatch_next_review());
+	if (next > now)
+		channels_wait(channels, channels == NIL ? Min(next, idle_until) : next);
+}
+
+static void
+find_whether_due(void *due)
+{
+	*(bool *) due = Min(dispatch_next_turn(), dispatch_next_review()) <= GetCurrentTimestamp();
+}
+
+/* Returns whether there are any.  A review that was booked for later waits until then. */
+static bool
+take_requests(TransmitRequests *requests, bool *visitors)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	bool due;
+
+	SpinLockAcquire(&database->mutex);
+	*visitors = database->has_visitors;
+	database->has_visitors = false;
+	due = database->awake && database->transmit_due <= now;
+	requests->review = false;
+	requests->from = requests->count = 0;
+	if (due)
+	{
+		memcpy(requests, &database->transmit, offsetof(TransmitRequests, endpoints) + database->transmit.count * sizeof(int64));
+		database->transmit.review = false;
+		database->transmit.from = database->transmit.count = 0;
+		database->transmit_due = NEVER;
+	}
+	SpinLockRelease(&database->mutex);
+	return due;
+}
+
+void
+broker_transmitter_main(Datum arg)
+{
+	worker_start(arg);
+	database = area_address(MyWorker->database);
+	worker_fix_settings();
+	dispatch_reset();
+	idle_until = GetCurrentTimestamp() + SHORT_LINGER;
+	for (;;)
+	{
+		TransmitRequests requests;
+		ErrorData *error;
+		bool visitors;
+		bool due = false;
+
+		ResetLatch(MyLatch);
+		worker_check_requests();
+		due = take_requests(&requests, &visitors);
+		if (visitors)
+			serve_visitors();
+		if (!database->awake)
+			dispatch_reset();
+		if ((!due && !worker_try(find_whether_due, &due, &error)) ||
+			(due && !worker_try(take_turn, &requests, &error)) ||
+			!worker_try(advance_links, NULL, &error) || !worker_try(sleep_or_leave, NULL, &error))
+		{
+			dispatch_recover(error->message);
+			idle_until = GetCurrentTimestamp() + ERROR_PAUSE;
+		}
+	}
+}
