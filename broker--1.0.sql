@@ -128,6 +128,8 @@ CREATE TABLE broker_internal.event_backlog (
     number bigint,
     body bytea NOT NULL,
     PRIMARY KEY (notification_id, number)
+) USING heap;
+
 CREATE TABLE broker_internal.route (
     id integer PRIMARY KEY,
     name text COLLATE "C" NOT NULL UNIQUE,
@@ -294,9 +296,12 @@ INSERT INTO broker_internal.message_type VALUES
     (2, 'http://schemas.microsoft.com/SQL/ServiceBroker/EndDialog', 'E'),
     (4, 'http://schemas.microsoft.com/SQL/Notifications/EventNotification', 'X'),
     (5, 'http://schemas.microsoft.com/SQL/ServiceBroker/DialogTimer', 'E'),
+    (7, 'http://schemas.microsoft.com/SQL/ServiceBroker/BrokerConfigurationNotice/MissingRoute', 'X'),
+    (8, 'http://schemas.microsoft.com/SQL/ServiceBroker/BrokerConfigurationNotice/MissingRemoteServiceBinding', 'X'),
     (14, 'DEFAULT', 'N');
 INSERT INTO broker_internal.contract VALUES
     (2, 'http://schemas.microsoft.com/SQL/Notifications/PostEventNotification', '{4}', '{}'),
+    (3, 'http://schemas.microsoft.com/SQL/ServiceBroker/BrokerConfigurationNotice', '{7, 8}', '{}'),
     (6, 'DEFAULT', '{14}', '{14}');
 
 CREATE FUNCTION broker_internal.guard_table() RETURNS trigger
@@ -1130,7 +1135,6 @@ GRANT SELECT ON
 TO PUBLIC;
 
 
--- The installing role's default privileges must not open the private schema.
 -- The installing role's default privileges must not open the private schema, or let peers in.
 DO $$
 DECLARE

@@ -33,17 +33,21 @@ _PG_init(void)
 							&broker_handler_batch_size, 100, 1, 100000, PGC_USERSET, 0,
 							NULL, NULL, NULL);
 	events_init();
-	DefineCustomBoolVariable("broker.trace", "Logs routing decisions, acknowledgements and dropped messages.", NULL,
-							 &broker_trace, false, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("broker.replay_window", "How long a dialog with another database is remembered after it has ended.",
-							"The clocks of two servers may differ by up to half of this.",
-							&broker_replay_window, 1800, 2, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
+	DefineCustomBoolVariable("broker.trace",
+							 "Logs routing decisions, acknowledgements and dropped messages.",
+							 NULL, &broker_trace, false, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"broker.replay_window",
+		"How long a dialog with another database is remembered after it has ended.",
+		"The clocks of two servers may differ by up to half of this.",
+		&broker_replay_window, 1800, 2, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, NULL, NULL,
+		NULL);
 	MarkGUCPrefixReserved("broker");
 
 	tables_init();
 	definitions_init();
-servers_init();
-neighbours_init();
+	servers_init();
+	neighbours_init();
 	statistics_init();
 
 	/* Callbacks run last first: a failure is counted before anybody is woken to retry. */

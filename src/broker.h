@@ -37,7 +37,7 @@
  */
 typedef struct Mark
 {
-	int64 count;
+	int64		count;
 	TimestampTz stamp;
 } Mark;
 

@@ -35,10 +35,11 @@
 	((classid) == RelationRelationId ? pg_class_ownercheck(objectid, role) : \
 									   pg_database_ownercheck(objectid, role))
 #define object_aclcheck(classid, objectid, role, mode) \
-	((classid) == DatabaseRelationId  ? pg_database_aclcheck(objectid, role, mode) : \
-	 (classid) == ProcedureRelationId ? pg_proc_aclcheck(objectid, role, mode) : \
-(classid) == ForeignServerRelationId ? pg_foreign_server_aclcheck(objectid, role, mode) : \
-										pg_namespace_aclcheck(objectid, role, mode))
+	((classid) == DatabaseRelationId	  ? pg_database_aclcheck(objectid, role, mode) : \
+	 (classid) == ProcedureRelationId	  ? pg_proc_aclcheck(objectid, role, mode) : \
+	 (classid) == ForeignServerRelationId ? pg_foreign_server_aclcheck(objectid, role, \
+																	   mode) : \
+											pg_namespace_aclcheck(objectid, role, mode))
 #define member_can_set_role(member, role) is_member_of_role(member, role)
 #define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
 #define heap_update(rel, tid, tuple, cid, crosscheck, wait, failure, mode, indexes) \

@@ -44,14 +44,15 @@ typedef enum Launch
 	LAUNCH_NO_ROOM
 } Launch;
 
-extern void		   slots_take_over(void);
-extern void		   slots_reap(void);
-extern void		   slots_begin_round(void);
-extern Launch	   slots_launch(WorkerKind kind, SharedDatabase *database, SharedQueue *queue, Oid role);
-extern bool		   slots_capped(void);
-extern bool		   slots_in_database(const SharedDatabase *database);
-extern void		   slots_evict(const SharedDatabase *database);
-extern void		   slot_release(Worker *worker, Departure departure);
+extern void	  slots_take_over(void);
+extern void	  slots_reap(void);
+extern void	  slots_begin_round(void);
+extern Launch slots_launch(WorkerKind kind, SharedDatabase *database, SharedQueue *queue,
+						   Oid role);
+extern bool	  slots_capped(void);
+extern bool	  slots_in_database(const SharedDatabase *database);
+extern void	  slots_evict(const SharedDatabase *database);
+extern void	  slot_release(Worker *worker, Departure departure);
 extern TimestampTz note_reader_failure(SharedQueue *queue, const char *unlogged_error);
 
 /* exclusive_use.c */

@@ -82,16 +82,16 @@ watch_prepared_transactions(void)
 static void
 review(void)
 {
-Remote any;
+	Remote any;
 
-if (max_prepared_xacts > 0)
+	if (max_prepared_xacts > 0)
 		watch_prepared_transactions();
 	definitions_begin();
 	monitors_review(database);
 	event_hooks.review();
-directory_outdate(database);
-if (remote_next(0, &any))
-workers_call_transmitter(database, 0);
+	directory_outdate(database);
+	if (remote_next(0, &any))
+		workers_call_transmitter(database, 0);
 	held_review_wanted = true;
 }
 

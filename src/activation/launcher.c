@@ -49,7 +49,7 @@ typedef struct Round
 	List	   *existing; /* OIDs of all databases */
 	List	   *open;	  /* and of those that allow connections */
 	List	   *housekeepers;
-List *transmitters;
+	List	   *transmitters;
 	List	   *requests;
 } Round;
 
@@ -199,7 +199,7 @@ consider_database(Round *round, SharedDatabase *database)
 {
 	bool		occupied = slots_in_database(database);
 	bool		needs_housekeeper = false;
-bool transmitter = needs_transmitter(round, database);
+	bool		transmitter = needs_transmitter(round, database);
 	List	   *requests = NIL;
 	TimestampTz due;
 	bool		awake;
@@ -240,8 +240,8 @@ bool transmitter = needs_transmitter(round, database);
 	{
 		if (needs_housekeeper)
 			round->housekeepers = lappend(round->housekeepers, database);
-if (transmitter)
-round->transmitters = lappend(round->transmitters, database);
+		if (transmitter)
+			round->transmitters = lappend(round->transmitters, database);
 		round->requests = list_concat(round->requests, requests);
 	}
 }
@@ -274,7 +274,8 @@ compare_transmitters(const ListCell *a, const ListCell *b)
 
 	if (first->has_visitors != second->has_visitors)
 		return first->has_visitors ? -1 : 1;
-	return timestamptz_cmp_internal(first->transmitter_not_before, second->transmitter_not_before);
+	return timestamptz_cmp_internal(first->transmitter_not_before,
+									second->transmitter_not_before);
 }
 
 static void
@@ -291,7 +292,8 @@ launch_reader(const Request *request)
 		if (queue->error_unlogged)
 			workers_call_housekeeper(request->database, 0, false);
 	}
-	else if (slots_launch(WORKER_READER, request->database, queue, role) == LAUNCH_NO_ROOM)
+	else if (slots_launch(WORKER_READER, request->database, queue, role) ==
+			 LAUNCH_NO_ROOM)
 	{
 		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
 		if (queue->wanted_since != 0)
@@ -327,7 +329,8 @@ run_round(void)
 	list_sort(round.housekeepers, compare_last_served);
 	foreach(cell, round.housekeepers)
 	{
-		if (slots_launch(WORKER_HOUSEKEEPER, lfirst(cell), NULL, InvalidOid) == LAUNCH_NO_ROOM &&
+		if (slots_launch(WORKER_HOUSEKEEPER, lfirst(cell), NULL, InvalidOid) ==
+				LAUNCH_NO_ROOM &&
 			!((SharedDatabase *) lfirst(cell))->wake_on_sight)
 			workers_warn_of_shortage();
 	}

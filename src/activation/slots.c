@@ -82,7 +82,8 @@ slot_release(Worker *worker, Departure departure)
 	{
 		database->transmitter = NULL;
 		database->has_transmitter = false;
-		database->transmitter_not_before = departure == DEPARTURE_FAILED ? now + HOUSEKEEPER_PAUSE : now;
+		database->transmitter_not_before =
+			departure == DEPARTURE_FAILED ? now + HOUSEKEEPER_PAUSE : now;
 		if (departure != DEPARTURE_DONE)
 		{
 			workers_call_transmitter(database, 0);
@@ -175,7 +176,8 @@ dispensability(const Worker *worker, const SharedQueue *wanting, TimestampTz now
 	if (worker->activity == WORKER_IDLE)
 		return 3 * BROKER_MAX_READERS;
 	if (worker->kind == WORKER_TRANSMITTER && worker->activity != WORKER_STARTING)
-		return (wanting == NULL || wanting->readers == 0) && TimestampDifferenceExceeds(worker->started, now, TURN_MS);
+		return (wanting == NULL || wanting->readers == 0) &&
+			   TimestampDifferenceExceeds(worker->started, now, TURN_MS);
 	if (queue == NULL || worker->activity == WORKER_STARTING)
 		return 0;
 	if (worker->activity == WORKER_WAITING)
@@ -225,7 +227,7 @@ register_worker(int slot, Worker *entry, const SharedDatabase *database, WorkerK
 		[WORKER_TRANSMITTER] = {"broker transmitter", "broker_transmitter_main"},
 		[WORKER_READER] = {"broker reader", "broker_reader_main"},
 	};
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	MemoryContext	 caller = MemoryContextSwitchTo(TopMemoryContext);
 	BackgroundWorker worker;
 	bool			 registered;
 
@@ -241,12 +243,13 @@ register_worker(int slot, Worker *entry, const SharedDatabase *database, WorkerK
 }
 
 static void
-occupy(Worker *worker, WorkerKind kind, SharedDatabase *database, SharedQueue *queue, Oid role)
+occupy(Worker *worker, WorkerKind kind, SharedDatabase *database, SharedQueue *queue,
+	   Oid role)
 {
 	*worker = (Worker){.in_use = true,
 					   .generation = worker->generation,
 					   .database = database->self,
-.kind = kind,
+					   .kind = kind,
 					   .queue = queue ? queue->self : InvalidDsaPointer,
 					   .database_oid = database->oid,
 					   .role = role,
@@ -254,7 +257,7 @@ occupy(Worker *worker, WorkerKind kind, SharedDatabase *database, SharedQueue *q
 	if (queue == NULL)
 	{
 		database->has_housekeeper |= kind == WORKER_HOUSEKEEPER;
-database->has_transmitter |= kind == WORKER_TRANSMITTER;
+		database->has_transmitter |= kind == WORKER_TRANSMITTER;
 		return;
 	}
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);

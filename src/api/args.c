@@ -41,7 +41,8 @@ api_enter(void)
 bool
 api_may_commit(FunctionCallInfo fcinfo)
 {
-	return fcinfo->context != NULL && IsA(fcinfo->context, CallContext) && !((CallContext *) fcinfo->context)->atomic && !IsSubTransaction();
+	return fcinfo->context != NULL && IsA(fcinfo->context, CallContext) &&
+		   !((CallContext *) fcinfo->context)->atomic && !IsSubTransaction();
 }
 
 /* The name that the SQL declaration gives an input argument. */

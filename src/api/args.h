@@ -22,7 +22,7 @@ extern char			   *arg_optional_string(FunctionCallInfo fcinfo, int n);
 extern const bool	   *arg_optional_bool(FunctionCallInfo fcinfo, int n);
 extern const int32	   *arg_optional_int32(FunctionCallInfo fcinfo, int n);
 extern const pg_uuid_t *arg_optional_uuid(FunctionCallInfo fcinfo, int n);
-extern pg_uuid_t arg_broker_instance(FunctionCallInfo fcinfo, int n);
+extern pg_uuid_t		arg_broker_instance(FunctionCallInfo fcinfo, int n);
 extern List			   *arg_strings(FunctionCallInfo fcinfo, int n);
 extern List			   *arg_optional_strings(FunctionCallInfo fcinfo, int n);
 extern int				arg_elements(FunctionCallInfo fcinfo, int n, Datum **elements);

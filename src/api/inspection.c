@@ -91,7 +91,7 @@ broker_identity(PG_FUNCTION_ARGS)
 	row.values[1] = BoolGetDatum(identity->enabled);
 	row.values[2] = BoolGetDatum(identity->honor_priority);
 	row.values[3] = BoolGetDatum(identity->moved);
-row.values[4] = BoolGetDatum(identity->default_route);
+	row.values[4] = BoolGetDatum(identity->default_route);
 	PG_RETURN_DATUM(result_record(fcinfo, &row));
 }
 
@@ -113,13 +113,13 @@ API_FUNCTION(broker_endpoint_facts);
 Datum
 broker_endpoint_facts(PG_FUNCTION_ARGS)
 {
-	Dialog			dialog;
-	const Endpoint *peer = &dialog.peer;
-const pg_uuid_t *far_broker = &dialog.self.far_broker;
-Security security = SECURITY_NONE;
-	int64			arrived = 0;
-	Row				row = {0};
-	Task			timer = {0};
+	Dialog			 dialog;
+	const Endpoint	*peer = &dialog.peer;
+	const pg_uuid_t *far_broker = &dialog.self.far_broker;
+	Security		 security = SECURITY_NONE;
+	int64			 arrived = 0;
+	Row				 row = {0};
+	Task			 timer = {0};
 
 	if (!read_dialog(arg_uuid(fcinfo, 0), &dialog))
 		PG_RETURN_NULL();
@@ -143,7 +143,10 @@ Security security = SECURITY_NONE;
 	row_set(&row, 5, UUIDPGetDatum(far_broker), !uuid_is_nil(far_broker));
 	if (dialog.is_remote)
 		security = dialog.remote.security;
-	row_set_string(&row, 6, security == SECURITY_FULL ? "full" : security == SECURITY_ANONYMOUS ? "anonymous" : "none");
+	row_set_string(&row, 6,
+				   security == SECURITY_FULL	  ? "full" :
+				   security == SECURITY_ANONYMOUS ? "anonymous" :
+													"none");
 	row_set_string(&row, 7, security != SECURITY_NONE ? dialog.remote.far_role : NULL);
 	PG_RETURN_DATUM(result_record(fcinfo, &row));
 }
@@ -154,9 +157,8 @@ broker_get_transmission_status(PG_FUNCTION_ARGS)
 {
 	Dialog dialog;
 
-	PG_RETURN_TEXT_P(cstring_to_text(read_dialog(arg_uuid(fcinfo, 0), &dialog) ?
-										 transport_status(&dialog) :
-										 ""));
+	PG_RETURN_TEXT_P(cstring_to_text(
+		read_dialog(arg_uuid(fcinfo, 0), &dialog) ? transport_status(&dialog) : ""));
 }
 
 /* Returns false for a message that crossed with the end of its dialog. */

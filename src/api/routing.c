@@ -26,7 +26,8 @@ route_options(FunctionCallInfo fcinfo, pg_uuid_t *broker)
 	return (RouteOptions){.address = arg_optional_string(fcinfo, 1),
 						  .service = arg_optional_string(fcinfo, 2),
 						  .broker = PG_ARGISNULL(3) ? NULL : broker,
-						  .lifetime = PG_ARGISNULL(4) ? 0 : arg_duration(fcinfo, 4, false),
+						  .lifetime =
+							  PG_ARGISNULL(4) ? 0 : arg_duration(fcinfo, 4, false),
 						  .mirror = arg_optional_string(fcinfo, 5)};
 }
 
@@ -35,7 +36,7 @@ Datum
 broker_create_route(PG_FUNCTION_ARGS)
 {
 	RouteOptions options;
-	pg_uuid_t broker;
+	pg_uuid_t	 broker;
 
 	api_enter();
 	(void) arg(fcinfo, 1);
@@ -49,7 +50,7 @@ Datum
 broker_alter_route(PG_FUNCTION_ARGS)
 {
 	RouteOptions options;
-	pg_uuid_t broker;
+	pg_uuid_t	 broker;
 
 	api_enter();
 	options = route_options(fcinfo, &broker);
@@ -63,7 +64,8 @@ Datum
 broker_create_endpoint(PG_FUNCTION_ARGS)
 {
 	api_enter();
-	listener_create(arg_string(fcinfo, 0), arg_string(fcinfo, 1), arg_bool(fcinfo, 2), arg_bool(fcinfo, 3));
+	listener_create(arg_string(fcinfo, 0), arg_string(fcinfo, 1), arg_bool(fcinfo, 2),
+					arg_bool(fcinfo, 3));
 	PG_RETURN_VOID();
 }
 
@@ -72,7 +74,8 @@ Datum
 broker_alter_endpoint(PG_FUNCTION_ARGS)
 {
 	api_enter();
-	listener_alter(arg_string(fcinfo, 0), arg_optional_string(fcinfo, 1), arg_optional_bool(fcinfo, 2), arg_optional_strings(fcinfo, 3));
+	listener_alter(arg_string(fcinfo, 0), arg_optional_string(fcinfo, 1),
+				   arg_optional_bool(fcinfo, 2), arg_optional_strings(fcinfo, 3));
 	PG_RETURN_VOID();
 }
 
@@ -98,18 +101,20 @@ static Datum
 define_certificate(FunctionCallInfo fcinfo, bool create)
 {
 	ErrorContextCallback secrecy = {error_context_stack, hide_statement, NULL};
-	int first = create ? 2 : 1;
-	CertificateOptions options = {.private_key = arg_optional_string(fcinfo, first),
-								  .role = arg_optional_string(fcinfo, first + 1),
-								  .active = arg_optional_bool(fcinfo, first + 2),
-								  .private_key_file = arg_optional_string(fcinfo, first + 3)};
+	int					 first = create ? 2 : 1;
+	CertificateOptions	 options = {.private_key = arg_optional_string(fcinfo, first),
+									.role = arg_optional_string(fcinfo, first + 1),
+									.active = arg_optional_bool(fcinfo, first + 2),
+									.private_key_file =
+										arg_optional_string(fcinfo, first + 3)};
 
 	error_context_stack = &secrecy;
 	api_enter();
 	if (create)
 	{
 		(void) arg(fcinfo, 4);
-		certificate_create(arg_string(fcinfo, 0), arg_string(fcinfo, 1), &options, arg_bool(fcinfo, 6));
+		certificate_create(arg_string(fcinfo, 0), arg_string(fcinfo, 1), &options,
+						   arg_bool(fcinfo, 6));
 	}
 	else
 	{
@@ -128,7 +133,8 @@ Datum
 broker_create_remote_service_binding(PG_FUNCTION_ARGS)
 {
 	api_enter();
-	binding_create(arg_string(fcinfo, 0), arg_string(fcinfo, 1), arg_string(fcinfo, 2), arg_bool(fcinfo, 3), arg_bool(fcinfo, 4));
+	binding_create(arg_string(fcinfo, 0), arg_string(fcinfo, 1), arg_string(fcinfo, 2),
+				   arg_bool(fcinfo, 3), arg_bool(fcinfo, 4));
 	PG_RETURN_VOID();
 }
 
@@ -137,6 +143,7 @@ Datum
 broker_alter_remote_service_binding(PG_FUNCTION_ARGS)
 {
 	api_enter();
-	binding_alter(arg_string(fcinfo, 0), arg_optional_string(fcinfo, 1), arg_optional_bool(fcinfo, 2), arg_optional_strings(fcinfo, 3));
+	binding_alter(arg_string(fcinfo, 0), arg_optional_string(fcinfo, 1),
+				  arg_optional_bool(fcinfo, 2), arg_optional_strings(fcinfo, 3));
 	PG_RETURN_VOID();
 }

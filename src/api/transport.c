@@ -20,25 +20,30 @@ API_FUNCTION(broker_deliver);
 Datum
 broker_deliver(PG_FUNCTION_ARGS)
 {
-	bytea *part = DatumGetByteaPP(arg(fcinfo, 0));
-	bool more = arg_bool(fcinfo, 1);
-	bytea *reply;
+	bytea	 *part = DatumGetByteaPP(arg(fcinfo, 0));
+	bool	  more = arg_bool(fcinfo, 1);
+	bytea	 *reply;
 	TupleDesc desc;
-	Datum result;
+	Datum	  result;
 
 	PreventCommandDuringRecovery("broker.deliver()");
 	PreventCommandIfReadOnly("broker.deliver()");
 	if (!api_may_commit(fcinfo))
-		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-						errmsg("broker.deliver() cannot run inside a transaction block or a function"),
-						errhint("It commits before it answers.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				 errmsg(
+					 "broker.deliver() cannot run inside a transaction block or a function"),
+				 errhint("It commits before it answers.")));
 	definitions_begin();
 	(void) get_call_result_type(fcinfo, NULL, &desc);
 	desc = BlessTupleDesc(desc);
 
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	reply = deliver_batch(part, more, SPI_commit);
-	result = PointerGetDatum(SPI_returntuple(heap_form_tuple(desc, &(Datum){PointerGetDatum(reply)}, &(bool){reply == NULL}), desc));
+	result = PointerGetDatum(
+		SPI_returntuple(heap_form_tuple(desc, &(Datum){PointerGetDatum(reply)},
+										&(bool){reply == NULL}),
+						desc));
 	SPI_finish();
 	return result;
 }
@@ -61,17 +66,20 @@ Datum
 broker_connections(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	ListCell *cell;
+	ListCell	  *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	(void) tables_database();
 	foreach(cell, links_copy_all())
 	{
 		const LinkFacts *facts = &((LinkCopy *) lfirst(cell))->facts;
-		bool failed = facts->problem[0] != '\0';
+		bool			 failed = facts->problem[0] != '\0';
 		Row row = {.values = {UUIDPGetDatum(&facts->id), Int16GetDatum(facts->state)}};
 
-		row_set_string(&row, 2, facts->state == LINK_CLOSED ? "CLOSED" : facts->state == LINK_CONNECTING ? "CONNECTING" : "LOGGED_IN");
+		row_set_string(&row, 2,
+					   facts->state == LINK_CLOSED	   ? "CLOSED" :
+					   facts->state == LINK_CONNECTING ? "CONNECTING" :
+														 "LOGGED_IN");
 		set_time(&row, 3, facts->connect_time);
 		set_time(&row, 4, facts->login_time);
 		row_set_string(&row, 5, GetUserNameFromId(facts->key.role, true));
@@ -98,10 +106,13 @@ broker_connections(PG_FUNCTION_ARGS)
 static void
 add_forwarded(ReturnSetInfo *result, const LinkFacts *facts, const Frame *frame)
 {
-	Row row = {.values = {UUIDPGetDatum(&frame->conversation), BoolGetDatum(frame->from_initiator)}};
+	Row row = {.values = {UUIDPGetDatum(&frame->conversation),
+						  BoolGetDatum(frame->from_initiator)}};
 
 	row_set_string(&row, 2, text_from_wire(frame->to_service, BROKER_MAX_NAME_CHARS));
-	row_set_string(&row, 3, uuid_is_nil(&frame->to_broker) ? NULL : uuid_string(&frame->to_broker));
+	row_set_string(&row, 3,
+				   uuid_is_nil(&frame->to_broker) ? NULL :
+													uuid_string(&frame->to_broker));
 	row_set_string(&row, 4, text_from_wire(frame->from_service, BROKER_MAX_NAME_CHARS));
 	row_set_string(&row, 5, uuid_string(&frame->from_broker));
 	set_foreign_text(&row, 6, NameStr(facts->address));
@@ -123,8 +134,8 @@ broker_forwarded_messages(PG_FUNCTION_ARGS)
 	foreach(cell, links_copy_all())
 	{
 		LinkCopy *link = lfirst(cell);
-		int count;
-		Frame *frames = wire_read_frames(bytes_of(&link->forwarding), &count);
+		int		  count;
+		Frame	 *frames = wire_read_frames(bytes_of(&link->forwarding), &count);
 
 		for (int i = 0; frames != NULL && i < count; i++)
 			add_forwarded((ReturnSetInfo *) fcinfo->resultinfo, &link->facts, &frames[i]);

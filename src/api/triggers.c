@@ -67,7 +67,10 @@ broker_follow_servers(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not called as an event trigger");
 	command = ((EventTriggerData *) fcinfo->context)->parsetree;
-	if (!IsBinaryUpgrade && (!IsA(command, GrantStmt) || ((GrantStmt *) command)->objtype == OBJECT_FOREIGN_SERVER) && tables_installed())
+	if (!IsBinaryUpgrade &&
+		(!IsA(command, GrantStmt) ||
+		 ((GrantStmt *) command)->objtype == OBJECT_FOREIGN_SERVER) &&
+		tables_installed())
 		outcome_review();
 	PG_RETURN_VOID();
 }

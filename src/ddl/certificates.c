@@ -18,11 +18,15 @@ check_role(const char *name)
 	Oid role = get_role_oid(name, true);
 
 	if (!OidIsValid(role))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("role \"%s\" does not exist", name),
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("role \"%s\" does not exist", name),
 						errhint("Create it first.  It need not be able to log in.")));
 	if (!member_can_set_role(GetUserId(), role))
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("must be able to SET ROLE \"%s\"", name),
-						errhint("The holder of a role's certificate sends messages as that role.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("must be able to SET ROLE \"%s\"", name),
+				 errhint(
+					 "The holder of a role's certificate sends messages as that role.")));
 	return GetUserNameFromId(role, false);
 }
 
@@ -33,18 +37,23 @@ set_private_key(Certificate *certificate, const CertificateOptions *options)
 
 	if (options->private_key != NULL && options->private_key_file != NULL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("cannot give both private_key_pem and private_key_file"), errhint("Give one of them.")));
+						errmsg("cannot give both private_key_pem and private_key_file"),
+						errhint("Give one of them.")));
 	if (options->private_key_file != NULL && !superuser())
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("only a superuser may set private_key_file"),
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("only a superuser may set private_key_file"),
 						errhint("Pass the key itself as private_key_pem.")));
 	certificate->private_key = unconstify(char *, options->private_key);
 	certificate->private_key_file = unconstify(char *, options->private_key_file);
 	problem = keys_check_private(certificate);
 	if (problem != NULL)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("invalid private key for certificate \"%s\"", certificate->base.name),
-						errdetail_internal("%s", problem),
-						errhint("Give the certificate's own key, in PEM form and without a passphrase.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid private key for certificate \"%s\"",
+						certificate->base.name),
+				 errdetail_internal("%s", problem),
+				 errhint(
+					 "Give the certificate's own key, in PEM form and without a passphrase.")));
 }
 
 static void
@@ -61,7 +70,9 @@ save(Certificate *certificate, const CertificateOptions *options)
 		else if (pg_strcasecmp(lfirst(cell), "active_for_begin_dialog") == 0)
 			certificate->active = true;
 		else
-			ddl_report_unknown_reset(lfirst(cell), "private_key_pem, private_key_file or active_for_begin_dialog");
+			ddl_report_unknown_reset(
+				lfirst(cell),
+				"private_key_pem, private_key_file or active_for_begin_dialog");
 	}
 	if (options->role != NULL)
 		certificate->role = check_role(options->role);
@@ -74,19 +85,22 @@ save(Certificate *certificate, const CertificateOptions *options)
 }
 
 void
-certificate_create(const char *name, const char *pem, const CertificateOptions *options, bool if_not_exists)
+certificate_create(const char *name, const char *pem, const CertificateOptions *options,
+				   bool if_not_exists)
 {
-	Certificate certificate = {.base = {KIND_CERTIFICATE, 0, pstrdup(name)}};
+	Certificate		   certificate = {.base = {KIND_CERTIFICATE, 0, pstrdup(name)}};
 	const Certificate *twin;
-	const char *problem;
+	const char		  *problem;
 
 	if (!ddl_start_create(KIND_CERTIFICATE, name, if_not_exists))
 		return;
 	problem = keys_read_certificate(pem, &certificate);
 	if (problem != NULL)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid certificate \"%s\"", name),
-						errdetail_internal("%s", problem),
-						errhint("Make one with openssl req -x509 -newkey rsa:2048 -nodes.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid certificate \"%s\"", name),
+				 errdetail_internal("%s", problem),
+				 errhint("Make one with openssl req -x509 -newkey rsa:2048 -nodes.")));
 
 	/* A peer is known by its certificate, which must therefore stand for one role. */
 	definition_lock(KIND_CERTIFICATE, "", AccessExclusiveLock);
@@ -94,7 +108,8 @@ certificate_create(const char *name, const char *pem, const CertificateOptions *
 	twin = certificate_by_fingerprint(certificate.fingerprint);
 	if (twin != NULL)
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
-						errmsg("this certificate is already installed as \"%s\"", twin->base.name),
+						errmsg("this certificate is already installed as \"%s\"",
+							   twin->base.name),
 						errhint("Alter that one instead.")));
 	certificate.role = GetUserNameFromId(GetUserId(), false);
 	save(&certificate, options);
@@ -103,7 +118,8 @@ certificate_create(const char *name, const char *pem, const CertificateOptions *
 void
 certificate_alter(const char *name, const CertificateOptions *options)
 {
-	Certificate certificate = *(Certificate *) ddl_start_change(KIND_CERTIFICATE, name, false);
+	Certificate certificate =
+		*(Certificate *) ddl_start_change(KIND_CERTIFICATE, name, false);
 
 	save(&certificate, options);
 }
@@ -121,9 +137,13 @@ certificate_drop(const char *name, bool if_exists)
 }
 
 void
-binding_create(const char *name, const char *service, const char *role, bool anonymous, bool if_not_exists)
+binding_create(const char *name, const char *service, const char *role, bool anonymous,
+			   bool if_not_exists)
 {
-	Binding binding = {{KIND_BINDING, 0, pstrdup(name)}, pstrdup(service), NULL, anonymous};
+	Binding binding = {{KIND_BINDING, 0, pstrdup(name)},
+					   pstrdup(service),
+					   NULL,
+					   anonymous};
 
 	if (!ddl_start_create(KIND_BINDING, name, if_not_exists))
 		return;
@@ -133,7 +153,8 @@ binding_create(const char *name, const char *service, const char *role, bool ano
 	(void) definitions_refresh();
 	if (binding_for(service) != NULL)
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
-						errmsg("service \"%s\" already has the binding \"%s\"", service, binding_for(service)->base.name),
+						errmsg("service \"%s\" already has the binding \"%s\"", service,
+							   binding_for(service)->base.name),
 						errdetail_number(9619), errhint("Alter that binding instead.")));
 	definition_save(&binding.base);
 	outcome_review();
@@ -142,7 +163,7 @@ binding_create(const char *name, const char *service, const char *role, bool ano
 void
 binding_alter(const char *name, const char *role, const bool *anonymous, List *reset)
 {
-	Binding binding = *(Binding *) ddl_start_change(KIND_BINDING, name, false);
+	Binding	  binding = *(Binding *) ddl_start_change(KIND_BINDING, name, false);
 	ListCell *cell;
 
 	foreach(cell, reset)

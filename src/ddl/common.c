@@ -45,8 +45,9 @@ ddl_check_database_owner(void)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("must be owner of database %s", get_database_name(MyDatabaseId)),
-				 errhint("Only its owner can change a database's broker switches, routes and "
-						 "security.")));
+				 errhint(
+					 "Only its owner can change a database's broker switches, routes and "
+					 "security.")));
 }
 
 static void
@@ -93,7 +94,7 @@ bool
 ddl_start_create(DefinitionKind kind, const char *name, bool if_not_exists)
 {
 	check_right(kind);
-ddl_check_name(definition_noun(kind), name);
+	ddl_check_name(definition_noun(kind), name);
 
 	/* A script that is run again need not wait for those who use the object. */
 	if (definition_by_name(kind, name) == NULL &&
@@ -110,7 +111,7 @@ ddl_start_change(DefinitionKind kind, const char *name, bool if_exists)
 	Definition *definition;
 
 	check_right(kind);
-if (lock_name(kind, name, AccessExclusiveLock) == NULL && if_exists)
+	if (lock_name(kind, name, AccessExclusiveLock) == NULL && if_exists)
 	{
 		ereport(NOTICE, (errmsg("%s \"%s\" does not exist, skipping",
 								definition_noun(kind), name)));

@@ -12,8 +12,8 @@
 /* common.c */
 extern void	 ddl_check_name(const char *noun, const char *name);
 extern void	 ddl_check_create_right(void);
-extern void ddl_check_database_owner(void);
-extern void ddl_report_unknown_reset(const char *option, const char *known);
+extern void	 ddl_check_database_owner(void);
+extern void	 ddl_report_unknown_reset(const char *option, const char *known);
 extern bool	 ddl_start_create(DefinitionKind kind, const char *name, bool if_not_exists);
 extern void *ddl_start_change(DefinitionKind kind, const char *name, bool if_exists);
 extern void *ddl_refer_to(DefinitionKind kind, const char *name);
@@ -88,21 +88,24 @@ extern void	 priority_drop(const char *name, bool if_exists);
 /* routes.c */
 typedef struct RouteOptions
 {
-	const char *address;
-	const char *service;
+	const char		*address;
+	const char		*service;
 	const pg_uuid_t *broker;
-	int64 lifetime; /* microseconds; 0 if not given */
-	const char *mirror;
-	List *reset;
+	int64			 lifetime; /* microseconds; 0 if not given */
+	const char		*mirror;
+	List			*reset;
 } RouteOptions;
 
-extern void route_create(const char *name, const RouteOptions *options, bool if_not_exists);
+extern void route_create(const char *name, const RouteOptions *options,
+						 bool if_not_exists);
 extern void route_alter(const char *name, const RouteOptions *options);
 extern void route_drop(const char *name, bool if_exists);
 
 /* listeners.c */
-extern void listener_create(const char *name, const char *state, bool forwarding, bool if_not_exists);
-extern void listener_alter(const char *name, const char *state, const bool *forwarding, List *reset);
+extern void listener_create(const char *name, const char *state, bool forwarding,
+							bool if_not_exists);
+extern void listener_alter(const char *name, const char *state, const bool *forwarding,
+						   List *reset);
 extern void listener_drop(const char *name, bool if_exists);
 extern void listener_grant(const char *role, bool grant);
 
@@ -113,22 +116,25 @@ typedef struct CertificateOptions
 	const char *private_key_file;
 	const char *role;
 	const bool *active;
-	List *reset;
+	List	   *reset;
 } CertificateOptions;
 
-extern void certificate_create(const char *name, const char *pem, const CertificateOptions *options, bool if_not_exists);
+extern void certificate_create(const char *name, const char *pem,
+							   const CertificateOptions *options, bool if_not_exists);
 extern void certificate_alter(const char *name, const CertificateOptions *options);
 extern void certificate_drop(const char *name, bool if_exists);
-extern void binding_create(const char *name, const char *service, const char *role, bool anonymous, bool if_not_exists);
-extern void binding_alter(const char *name, const char *role, const bool *anonymous, List *reset);
+extern void binding_create(const char *name, const char *service, const char *role,
+						   bool anonymous, bool if_not_exists);
+extern void binding_alter(const char *name, const char *role, const bool *anonymous,
+						  List *reset);
 extern void binding_drop(const char *name, bool if_exists);
 
 /* switches.c */
 extern Identity lock_identity(void);
-extern void database_enable(bool enabled);
-extern void database_honor_priority(bool honor);
-extern void database_new_identity(void);
-extern void database_error_conversations(void);
+extern void		database_enable(bool enabled);
+extern void		database_honor_priority(bool honor);
+extern void		database_new_identity(void);
+extern void		database_error_conversations(void);
 
 /* open_dialogs.c; 0 matches any service or contract */
 extern void dialogs_fail(int32 service, int32 contract, bool only_targets, int32 code,

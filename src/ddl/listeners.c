@@ -28,7 +28,9 @@ read_state(const char *state)
 void
 listener_create(const char *name, const char *state, bool forwarding, bool if_not_exists)
 {
-	Listener listener = {{KIND_LISTENER, 0, pstrdup(name)}, read_state(state), forwarding};
+	Listener listener = {{KIND_LISTENER, 0, pstrdup(name)},
+						 read_state(state),
+						 forwarding};
 
 	if (!ddl_start_create(KIND_LISTENER, name, if_not_exists))
 		return;
@@ -37,16 +39,18 @@ listener_create(const char *name, const char *state, bool forwarding, bool if_no
 	definition_lock(KIND_LISTENER, "", AccessExclusiveLock);
 	(void) definitions_refresh();
 	if (definitions_all(KIND_LISTENER) != NIL)
-		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
-						errmsg("this database already has the endpoint \"%s\"", ((Definition *) linitial(definitions_all(KIND_LISTENER)))->name),
-						errhint("A database has at most one.  Alter or drop it.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg("this database already has the endpoint \"%s\"",
+						((Definition *) linitial(definitions_all(KIND_LISTENER)))->name),
+				 errhint("A database has at most one.  Alter or drop it.")));
 	definition_save(&listener.base);
 }
 
 void
 listener_alter(const char *name, const char *state, const bool *forwarding, List *reset)
 {
-	Listener listener = *(Listener *) ddl_start_change(KIND_LISTENER, name, false);
+	Listener  listener = *(Listener *) ddl_start_change(KIND_LISTENER, name, false);
 	ListCell *cell;
 
 	foreach(cell, reset)
@@ -83,22 +87,27 @@ void
 listener_grant(const char *role, bool grant)
 {
 	bool everyone = strcmp(role, "public") == 0 || strcmp(role, "PUBLIC") == 0;
-	Oid user;
-	int context;
-	int level;
+	Oid	 user;
+	int	 context;
+	int	 level;
 
 	ddl_check_database_owner();
 	if (!everyone && !OidIsValid(get_role_oid(role, true)))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("role \"%s\" does not exist", role),
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("role \"%s\" does not exist", role),
 						errhint("Name the role that the peer logs in as, or public.")));
 
 	GetUserIdAndSecContext(&user, &context);
-	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE |
+													  SECURITY_RESTRICTED_OPERATION);
 	level = NewGUCNestLevel();
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
+							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	SPI_connect();
-	if (SPI_execute(psprintf("%s EXECUTE ON PROCEDURE broker.deliver(bytea, boolean) %s %s", grant ? "GRANT" : "REVOKE", grant ? "TO" : "FROM",
-							 everyone ? "PUBLIC" : quote_identifier(role)), false, 0) != SPI_OK_UTILITY)
+	if (SPI_execute(psprintf("%s EXECUTE ON PROCEDURE broker.deliver(bytea, boolean) %s %s",
+							 grant ? "GRANT" : "REVOKE", grant ? "TO" : "FROM",
+							 everyone ? "PUBLIC" : quote_identifier(role)),
+					false, 0) != SPI_OK_UTILITY)
 		elog(ERROR, "could not change the connect right");
 	SPI_finish();
 	AtEOXact_GUC(false, level);

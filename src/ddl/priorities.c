@@ -30,7 +30,8 @@ reset_option(Priority *rule, const char *option)
 	else if (pg_strcasecmp(option, "remote_service") == 0)
 		rule->remote_service = NULL;
 	else
-		ddl_report_unknown_reset(option, "level, contract, local_service or remote_service");
+		ddl_report_unknown_reset(option,
+								 "level, contract, local_service or remote_service");
 }
 
 static void

@@ -23,13 +23,15 @@ refuse(const char *name, int number, const char *hint)
 static bool
 check_address(const char *address)
 {
-	HostPort unused;
+	HostPort	unused;
 	AddressKind kind = address_read(address, &unused);
 
 	if (kind == ADDRESS_MALFORMED)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("invalid route address"), errdetail_number(9744),
-						errhint("Give LOCAL, TRANSPORT, TCP://host:port, or the name of a foreign server.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid route address"), errdetail_number(9744),
+				 errhint(
+					 "Give LOCAL, TRANSPORT, TCP://host:port, or the name of a foreign server.")));
 	return kind == ADDRESS_SERVER || kind == ADDRESS_TCP;
 }
 
@@ -39,30 +41,37 @@ warn_if_undeclared(const char *address)
 {
 	const char *problem;
 
-	if (address != NULL && check_address(address) && !OidIsValid(server_of_address(address, &problem)))
-		ereport(WARNING, (errmsg("address \"%s\" leads nowhere yet", address), errdetail_internal("%s", problem),
-						  errhint("Messages will wait for CREATE SERVER ... FOREIGN DATA WRAPPER broker.")));
+	if (address != NULL && check_address(address) &&
+		!OidIsValid(server_of_address(address, &problem)))
+		ereport(WARNING,
+				(errmsg("address \"%s\" leads nowhere yet", address),
+				 errdetail_internal("%s", problem),
+				 errhint(
+					 "Messages will wait for CREATE SERVER ... FOREIGN DATA WRAPPER broker.")));
 }
 
 static void
 check(const Route *route)
 {
 	const char *name = route->base.name;
-	bool has_broker = !uuid_is_nil(&route->broker);
-	bool to_server = check_address(route->address);
+	bool		has_broker = !uuid_is_nil(&route->broker);
+	bool		to_server = check_address(route->address);
 
 	if (has_broker && route->service == NULL)
 		refuse(name, 9662, "A route with a broker_instance needs a service_name.");
 	if (has_broker && strcmp(route->service, CONFIGURATION_SERVICE) == 0)
-		refuse(name, 9662, "A route to the configuration service takes no broker_instance.");
+		refuse(name, 9662,
+			   "A route to the configuration service takes no broker_instance.");
 	if (route->service != NULL && pg_strcasecmp(route->address, "TRANSPORT") == 0)
 		refuse(name, 9745, "A TRANSPORT route takes no service_name.");
 	if (route->mirror == NULL)
 		return;
 	if (!has_broker)
-		refuse(name, 9661, "A route with a mirror_address needs a service_name and a broker_instance.");
+		refuse(name, 9661,
+			   "A route with a mirror_address needs a service_name and a broker_instance.");
 	if (!to_server || !check_address(route->mirror))
-		refuse(name, 9743, "Neither address of a mirrored route can be LOCAL or TRANSPORT.");
+		refuse(name, 9743,
+			   "Neither address of a mirrored route can be LOCAL or TRANSPORT.");
 	if (strcmp(route->address, route->mirror) == 0)
 		refuse(name, 9747, "The mirror_address must differ from the address.");
 }
@@ -79,7 +88,8 @@ reset_option(Route *route, const char *option)
 	else if (pg_strcasecmp(option, "mirror_address") == 0)
 		route->mirror = NULL;
 	else
-		ddl_report_unknown_reset(option, "service_name, broker_instance, lifetime or mirror_address");
+		ddl_report_unknown_reset(option,
+								 "service_name, broker_instance, lifetime or mirror_address");
 }
 
 static void

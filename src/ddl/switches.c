@@ -23,9 +23,9 @@ lock_identity(void)
 static void
 save_enabled(Identity identity, bool enabled)
 {
-if (enabled && (!identity.enabled || identity.moved))
-neighbours_check_unique(&identity.guid);
-identity.enabled = enabled;
+	if (enabled && (!identity.enabled || identity.moved))
+		neighbours_check_unique(&identity.guid);
+	identity.enabled = enabled;
 	identity.moved &= !enabled;
 	identity_save(&identity);
 }
@@ -74,9 +74,9 @@ database_new_identity(void)
 	lock_all_services();
 	dialogs_remove_all();
 	identity.guid = uuid_random();
-identity.enabled = true;
-identity.moved = false;
-save_enabled(identity, true);
+	identity.enabled = true;
+	identity.moved = false;
+	save_enabled(identity, true);
 }
 
 void

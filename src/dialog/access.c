@@ -25,10 +25,10 @@ static const struct
 	[KIND_QUEUE] = {"queue", "service_queues"},
 	[KIND_SERVICE] = {"service", "services"},
 	[KIND_PRIORITY] = {"priority", "conversation_priorities"},
-[KIND_ROUTE] = {"route", "routes"},
-[KIND_LISTENER] = {"endpoint", "service_broker_endpoints"},
-[KIND_CERTIFICATE] = {"certificate", "certificates"},
-[KIND_BINDING] = {"remote service binding", "remote_service_bindings"},
+	[KIND_ROUTE] = {"route", "routes"},
+	[KIND_LISTENER] = {"endpoint", "service_broker_endpoints"},
+	[KIND_CERTIFICATE] = {"certificate", "certificates"},
+	[KIND_BINDING] = {"remote service binding", "remote_service_bindings"},
 };
 
 const char *

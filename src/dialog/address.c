@@ -15,7 +15,7 @@
 const char *
 address_read_host_port(const char *text, HostPort *result)
 {
-	bool bracketed = *text == '[';
+	bool   bracketed = *text == '[';
 	size_t length;
 
 	text += bracketed;
@@ -31,14 +31,17 @@ address_read_host_port(const char *text, HostPort *result)
 		return text;
 	length = strspn(++text, DIGITS);
 	result->port = length <= 5 ? (int) strtol(text, NULL, 10) : 0;
-	return length > 0 && result->port >= 1 && result->port <= PG_UINT16_MAX ? text + length : NULL;
+	return length > 0 && result->port >= 1 && result->port <= PG_UINT16_MAX ?
+			   text + length :
+			   NULL;
 }
 
 static const char *
 read_tcp(const char *text, HostPort *result)
 {
 	return pg_strncasecmp(text, SCHEME, strlen(SCHEME)) == 0 ?
-		address_read_host_port(text + strlen(SCHEME), result) : NULL;
+			   address_read_host_port(text + strlen(SCHEME), result) :
+			   NULL;
 }
 
 /* Reads the address at the front of a service's name. */
@@ -61,7 +64,9 @@ address_read(const char *address, HostPort *result)
 	if (pg_strcasecmp(address, "TRANSPORT") == 0)
 		return ADDRESS_TRANSPORT;
 	if (strstr(address, "://") == NULL)
-		return address[0] != '\0' && strlen(address) < NAMEDATALEN ? ADDRESS_SERVER : ADDRESS_MALFORMED;
+		return address[0] != '\0' && strlen(address) < NAMEDATALEN ? ADDRESS_SERVER :
+																	 ADDRESS_MALFORMED;
 	rest = read_tcp(address, result);
-	return rest != NULL && (*rest == '\0' || strcmp(rest, "/") == 0) ? ADDRESS_TCP : ADDRESS_MALFORMED;
+	return rest != NULL && (*rest == '\0' || strcmp(rest, "/") == 0) ? ADDRESS_TCP :
+																	   ADDRESS_MALFORMED;
 }

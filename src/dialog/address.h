@@ -20,11 +20,11 @@ typedef enum AddressKind
 typedef struct HostPort
 {
 	char host[MAX_HOST_BYTES + 1]; /* without the brackets of an IPv6 address */
-	int port;
+	int	 port;
 } HostPort;
 
 extern const char *address_read_host_port(const char *text, HostPort *result);
-extern bool address_read_prefix(const char *service, HostPort *result);
+extern bool		   address_read_prefix(const char *service, HostPort *result);
 extern AddressKind address_read(const char *address, HostPort *result);
 
 #endif

@@ -86,8 +86,14 @@ dialog_check_opening(const Dialog *dialog, Refusal *refusal)
 	else if (!queue_allows(dialog->far_queue, dialog_principal(dialog), ACL_INSERT))
 		*refusal =
 			(Refusal){-8494,
-					  psprintf("%s may not send to the service \"%s\": that needs " "the INSERT privilege on its queue.",
- OidIsValid(dialog->guest) ? psprintf("Role \"%s\"", GetUserNameFromId(dialog->guest, false)) : psprintf("The owner of queue %s", queue_label(dialog->queue)), target)};
+					  psprintf("%s may not send to the service \"%s\": that needs "
+							   "the INSERT privilege on its queue.",
+							   OidIsValid(dialog->guest) ?
+								   psprintf("Role \"%s\"",
+											GetUserNameFromId(dialog->guest, false)) :
+								   psprintf("The owner of queue %s",
+											queue_label(dialog->queue)),
+							   target)};
 	else if (!list_member_int(dialog->far_service->contracts, self->contract))
 	{
 		const Contract *contract = contract_by_id(self->contract);
@@ -101,9 +107,12 @@ dialog_check_opening(const Dialog *dialog, Refusal *refusal)
 
 /* How many of the bodies, from the first on, are valid. */
 static int
-count_valid(const Dialog *dialog, int32 type_id, bytea **bodies, int count, Refusal *refusal)
+count_valid(const Dialog *dialog, int32 type_id, bytea **bodies, int count,
+			Refusal *refusal)
 {
-	const MessageType *type = is_system_type(type_id) && !OidIsValid(dialog->guest) ? NULL : message_type_by_id(type_id);
+	const MessageType *type = is_system_type(type_id) && !OidIsValid(dialog->guest) ?
+								  NULL :
+								  message_type_by_id(type_id);
 
 	if (type == NULL || type->validation == VALIDATION_NONE)
 		return count;
@@ -136,7 +145,7 @@ dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies, int co
 	*refusal = (Refusal){0};
 	if (!dialog->has_peer)
 		dialog_check_opening(dialog, refusal);
-else if (dialog->peer.phase == PHASE_CLEANED_UP && !is_system_type(type))
+	else if (dialog->peer.phase == PHASE_CLEANED_UP && !is_system_type(type))
 		*refusal = (Refusal){-8462, "The far side of the dialog has been removed."};
 	else if (dialog->peer.phase != PHASE_OPEN)
 		return count; /* a side that has ended hears no more */

@@ -124,7 +124,8 @@ dialog_begin(const NewDialog *request)
 	endpoint.service = service->base.id;
 	endpoint.contract = contract->base.id;
 	endpoint.encryption = request->encryption ||
-		(definitions_all(KIND_BINDING) != NIL && binding_for(text_to_cstring(request->to_service)) != NULL);
+						  (definitions_all(KIND_BINDING) != NIL &&
+						   binding_for(text_to_cstring(request->to_service)) != NULL);
 	endpoint.far_service = request->to_service;
 	endpoint.far_broker = request->far_broker;
 	insert_endpoint(&endpoint);
@@ -148,7 +149,9 @@ dialog_create_target(Dialog *dialog)
 				   .service = dialog->far_service->base.id,
 				   .contract = self->contract,
 				   .encryption = self->encryption,
-				   .far_service = OidIsValid(dialog->guest) ? dialog->guest_service : DatumGetTextPP(dialog->service->base.name_text)};
+				   .far_service = OidIsValid(dialog->guest) ?
+									  dialog->guest_service :
+									  DatumGetTextPP(dialog->service->base.name_text)};
 	group_create(&dialog->peer.group, dialog->peer.service);
 	insert_endpoint(&dialog->peer);
 	dialog->has_peer = true;

@@ -47,11 +47,13 @@ void
 dialog_read_far_side(Dialog *dialog, Snapshot snapshot)
 {
 	const Endpoint *self = &dialog->self;
-bool started = !id_is_initiator(self->id) || self->send_sequence > 0;
+	bool			started = !id_is_initiator(self->id) || self->send_sequence > 0;
 
-dialog->guest = InvalidOid;
-	dialog->has_peer = started && endpoint_read(id_of_peer(self->id), snapshot, &dialog->peer);
-	dialog->is_remote = started && !dialog->has_peer && remote_read(self->id, snapshot, &dialog->remote);
+	dialog->guest = InvalidOid;
+	dialog->has_peer =
+		started && endpoint_read(id_of_peer(self->id), snapshot, &dialog->peer);
+	dialog->is_remote =
+		started && !dialog->has_peer && remote_read(self->id, snapshot, &dialog->remote);
 	if (dialog->is_remote)
 		remote_show_peer(dialog);
 	if (!dialog->has_peer)

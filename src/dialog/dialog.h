@@ -22,21 +22,19 @@ typedef struct Dialog
 	bool		   has_peer;
 	Endpoint	   peer;
 	const Service *far_service; /* NULL if there is none, or the peer is closed */
-	const Queue *far_queue;
+	const Queue	  *far_queue;
 
 	/* The peer is sought or found elsewhere.  If there is one, it is made from this. */
-	bool is_remote;
+	bool   is_remote;
 	Remote remote;
 
 	/* Set while self stands for a side in another database; it has no service or queue. */
-	Oid guest;
+	Oid	  guest;
 	text *guest_service;
 } Dialog;
 
 #define dialog_peer(dialog) ((dialog)->has_peer ? &(dialog)->peer : NULL)
 #define dialog_state(dialog) endpoint_state(&(dialog)->self, dialog_peer(dialog))
-
-
 
 /* An Error that the broker raises on a dialog.  The code is negative. */
 typedef struct Refusal
@@ -65,7 +63,7 @@ extern const Queue *queue_of_service(int32 service);
 extern Oid			dialog_principal(const Dialog *dialog);
 extern void			report_no_conversation(const pg_uuid_t *handle);
 extern void			dialog_read_far_side(Dialog *dialog, Snapshot snapshot);
-extern bool dialog_read(int64 id, Dialog *dialog);
+extern bool			dialog_read(int64 id, Dialog *dialog);
 extern void			dialog_lock(const pg_uuid_t *handle, Dialog *dialog);
 extern void dialog_lock_to_send(const pg_uuid_t *handle, int count, Dialog *dialog);
 extern LockOutcome dialog_lock_id(int64 id, bool wait, Dialog *dialog);
@@ -94,8 +92,8 @@ extern void dialog_fail(Dialog *dialog, const Refusal *refusal);
 /* transmit.c */
 extern void		   dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count);
 extern bool		   dialog_deliver_held(int64 id);
-extern bool dialog_is_away(const Dialog *dialog);
-extern void dialog_call_housekeeper(const Endpoint *self);
+extern bool		   dialog_is_away(const Dialog *dialog);
+extern void		   dialog_call_housekeeper(const Endpoint *self);
 extern const char *far_queue_obstacle(const Queue *queue);
 extern const char *missing_service_status(const char *target);
 extern const char *dialog_transmission_status(const Dialog *dialog);
@@ -103,18 +101,18 @@ extern const char *dialog_transmission_status(const Dialog *dialog);
 /* remote.c */
 extern int broker_replay_window;
 
-extern void remote_depart(Dialog *dialog);
-extern bool remote_return(Dialog *dialog);
-extern void remote_show_peer(Dialog *dialog);
-extern bool remote_has_work(const Dialog *dialog);
-extern bool remote_take(Dialog *dialog, bool wait);
+extern void		   remote_depart(Dialog *dialog);
+extern bool		   remote_return(Dialog *dialog);
+extern void		   remote_show_peer(Dialog *dialog);
+extern bool		   remote_has_work(const Dialog *dialog);
+extern bool		   remote_take(Dialog *dialog, bool wait);
 extern LockOutcome remote_enter(int64 id, Dialog *dialog);
-extern void remote_store(Dialog *dialog);
-extern void remote_bid_farewell(Dialog *dialog, int32 code, const char *text);
-extern void remote_forget_farewell(Dialog *dialog);
-extern void remote_fail(Dialog *dialog, const Refusal *refusal);
-extern void remote_close(Dialog *dialog, Phase phase);
-extern bool remote_forget(Task *task);
+extern void		   remote_store(Dialog *dialog);
+extern void		   remote_bid_farewell(Dialog *dialog, int32 code, const char *text);
+extern void		   remote_forget_farewell(Dialog *dialog);
+extern void		   remote_fail(Dialog *dialog, const Refusal *refusal);
+extern void		   remote_close(Dialog *dialog, Phase phase);
+extern bool		   remote_forget(Task *task);
 
 /* send.c */
 extern int64 dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies,

@@ -76,9 +76,9 @@ dialog_close(Dialog *dialog, Phase phase)
 		self->group = (pg_uuid_t){{0}};
 
 	if (dialog->is_remote)
-remote_close(dialog, phase);
-else if (dialog->has_peer && !phase_is_closed(dialog->peer.phase))
-store_phase(dialog, phase);
+		remote_close(dialog, phase);
+	else if (dialog->has_peer && !phase_is_closed(dialog->peer.phase))
+		store_phase(dialog, phase);
 	else
 	{
 		if (dialog->has_peer)
@@ -94,10 +94,10 @@ dialog_end(Dialog *dialog, int32 error, const char *description)
 	Endpoint	 *self = &dialog->self;
 	EndpointState state;
 
-if (dialog->is_remote)
-(void) remote_take(dialog, true);
-state = dialog_state(dialog);
-state_check(self, state, ACTION_END);
+	if (dialog->is_remote)
+		(void) remote_take(dialog, true);
+	state = dialog_state(dialog);
+	state_check(self, state, ACTION_END);
 	if (error != 0)
 		(void) held_discard(self);
 	if (state == STATE_CONVERSING && (dialog->has_peer || error == 0))
@@ -133,8 +133,8 @@ state_check(self, state, ACTION_END);
 void
 dialog_clean_up(Dialog *dialog)
 {
-if (dialog->is_remote)
-(void) remote_take(dialog, true);
+	if (dialog->is_remote)
+		(void) remote_take(dialog, true);
 	(void) held_discard(&dialog->self);
 	dialog_close(dialog, PHASE_CLEANED_UP);
 }
@@ -145,11 +145,11 @@ dialog_finish_closing(Task *task)
 {
 	Endpoint self;
 	Endpoint peer;
-Remote remote;
+	Remote	 remote;
 
-if (remote_read(task->endpoint, NULL, &remote))
-return remote_forget(task);
-if (endpoint_read(task->endpoint, NULL, &self) &&
+	if (remote_read(task->endpoint, NULL, &remote))
+		return remote_forget(task);
+	if (endpoint_read(task->endpoint, NULL, &self) &&
 		endpoint_read(id_of_peer(task->endpoint), NULL, &peer))
 	{
 		if (TransactionIdIsValid(self.changer) || TransactionIdIsValid(peer.changer))

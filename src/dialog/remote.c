@@ -65,19 +65,21 @@ remote_show_peer(Dialog *dialog)
 bool
 remote_has_work(const Dialog *dialog)
 {
-	return dialog->remote.farewell || (dialog->self.first_held != NOT_HOLDING &&
-									   dialog->remote.acknowledged.count < dialog->self.send_sequence);
+	return dialog->remote.farewell ||
+		   (dialog->self.first_held != NOT_HOLDING &&
+			dialog->remote.acknowledged.count < dialog->self.send_sequence);
 }
 
 /* For the holder of the side's group: locks the remote row too, and reads it again. */
 bool
 remote_take(Dialog *dialog, bool wait)
 {
-	Endpoint *self = &dialog->self;
+	Endpoint   *self = &dialog->self;
 	LockOutcome outcome = remote_lock(self->id, wait, &dialog->remote);
 
 	if (outcome == LOCK_GONE)
-		elog(ERROR, "the far side of conversation %s has vanished", uuid_string(&self->handle));
+		elog(ERROR, "the far side of conversation %s has vanished",
+			 uuid_string(&self->handle));
 	if (outcome == LOCK_BUSY)
 		return false;
 	remote_show_peer(dialog);
@@ -115,13 +117,14 @@ void
 remote_store(Dialog *dialog)
 {
 	const Endpoint *self = &dialog->self;
-	Remote *remote = &dialog->remote;
+	Remote		   *remote = &dialog->remote;
 
 	remote_update(remote);
 	remote_show_peer(dialog);
 	if (phase_is_closed(self->phase))
 		task_set(self->id, TASK_CLOSE, end_of_window(GetCurrentTimestamp()));
-	else if (self->phase == PHASE_ENDING && (!remote_has_work(dialog) || remote->failed || remote->far_phase != PHASE_OPEN))
+	else if (self->phase == PHASE_ENDING && (!remote_has_work(dialog) || remote->failed ||
+											 remote->far_phase != PHASE_OPEN))
 		dialog_call_housekeeper(self);
 }
 
@@ -130,9 +133,10 @@ void
 remote_bid_farewell(Dialog *dialog, int32 code, const char *text)
 {
 	Remote *remote = &dialog->remote;
-	bytea *body;
+	bytea  *body;
 
-	if (!remote_is_pinned(remote) || remote->far_phase != PHASE_OPEN || remote->failed || remote->farewell)
+	if (!remote_is_pinned(remote) || remote->far_phase != PHASE_OPEN || remote->failed ||
+		remote->farewell)
 		return;
 	body = body_make_error(code, text);
 	held_add(&dialog->self, FAREWELL_SEQUENCE, TYPE_ERROR, &body, 1);
@@ -201,15 +205,17 @@ remote_close(Dialog *dialog, Phase phase)
 bool
 remote_forget(Task *task)
 {
-	Dialog dialog;
+	Dialog			dialog;
 	const Endpoint *self = &dialog.self;
-	LockOutcome outcome = remote_enter(task->endpoint, &dialog);
+	LockOutcome		outcome = remote_enter(task->endpoint, &dialog);
 
 	if (outcome == LOCK_BUSY)
 		return false;
-	if (!task_delete(task, false) || outcome == LOCK_GONE || !phase_is_closed(self->phase))
+	if (!task_delete(task, false) || outcome == LOCK_GONE ||
+		!phase_is_closed(self->phase))
 		return true;
-	if (id_is_initiator(self->id) || dialog.remote.settled || self->phase == PHASE_CLEANED_UP || endpoint_has_expired(self))
+	if (id_is_initiator(self->id) || dialog.remote.settled ||
+		self->phase == PHASE_CLEANED_UP || endpoint_has_expired(self))
 		remove_side(&dialog);
 	else if (self->lifetime != NEVER)
 		task_add(self->id, TASK_CLOSE, self->lifetime);

@@ -19,7 +19,9 @@
 const Route *
 route_default(void)
 {
-	static const Route route = {.base = {KIND_ROUTE, 1, DEFAULT_ROUTE_NAME}, .expires = NEVER, .address = "LOCAL"};
+	static const Route route = {.base = {KIND_ROUTE, 1, DEFAULT_ROUTE_NAME},
+								.expires = NEVER,
+								.address = "LOCAL"};
 
 	return identity_get()->default_route ? &route : NULL;
 }
@@ -31,7 +33,10 @@ step_of(const Route *route, const Destination *destination)
 	if (route->service == NULL)
 		return 5;
 	if (strcmp(route->service, destination->service) != 0)
-		return destination->may_ask && strcmp(route->service, CONFIGURATION_SERVICE) == 0 ? STEP_ASK : 0;
+		return destination->may_ask &&
+					   strcmp(route->service, CONFIGURATION_SERVICE) == 0 ?
+				   STEP_ASK :
+				   0;
 	if (uuid_is_nil(&route->broker))
 		return 2;
 	if (uuid_is_nil(&destination->broker))
@@ -43,20 +48,26 @@ step_of(const Route *route, const Destination *destination)
 static uint64
 affinity(const pg_uuid_t *broker, const Destination *destination)
 {
-	return hash_bytes_extended(broker->data, UUID_LEN, hash_bytes_extended(destination->conversation.data, UUID_LEN, 0));
+	return hash_bytes_extended(broker->data, UUID_LEN,
+							   hash_bytes_extended(destination->conversation.data,
+												   UUID_LEN, 0));
 }
 
 static void
 consider(RouteMatch *match, const Route *route, const Destination *destination)
 {
-	int step = step_of(route, destination);
+	int			  step = step_of(route, destination);
 	const Route **place = NULL;
-	HostPort unused;
+	HostPort	  unused;
 
-	if (step == 0 || step > match->step || (route->expires != NEVER && route->expires <= GetCurrentTimestamp()))
+	if (step == 0 || step > match->step ||
+		(route->expires != NEVER && route->expires <= GetCurrentTimestamp()))
 		return;
-	if (step < match->step || (step == 3 && affinity(&route->broker, destination) > affinity(&match->broker, destination)))
-		*match = (RouteMatch){.step = step, .broker = step == 3 ? route->broker : destination->broker, .until = NEVER};
+	if (step < match->step || (step == 3 && affinity(&route->broker, destination) >
+												affinity(&match->broker, destination)))
+		*match = (RouteMatch){.step = step,
+							  .broker = step == 3 ? route->broker : destination->broker,
+							  .until = NEVER};
 	else if (step == 3 && !uuid_equal(&route->broker, &match->broker))
 		return;
 
@@ -81,8 +92,11 @@ consider(RouteMatch *match, const Route *route, const Destination *destination)
 RouteMatch
 route_match(const Destination *destination)
 {
-	RouteMatch match = {.step = STEP_IMPLIED, .broker = destination->broker, .local = !uuid_is_nil(&destination->broker), .until = NEVER};
-	ListCell *cell;
+	RouteMatch match = {.step = STEP_IMPLIED,
+						.broker = destination->broker,
+						.local = !uuid_is_nil(&destination->broker),
+						.until = NEVER};
+	ListCell  *cell;
 
 	if (route_default() != NULL)
 		consider(&match, route_default(), destination);
@@ -103,7 +117,7 @@ route_leads_here(const RouteMatch *match, bool has_service)
 	if (uuid_is_nil(&match->broker))
 		return has_service;
 	return uuid_equal(&match->broker, &identity_get()->guid) &&
-		(has_service || (match->network == NULL && match->transport == NULL));
+		   (has_service || (match->network == NULL && match->transport == NULL));
 }
 
 const Binding *

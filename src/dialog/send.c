@@ -75,7 +75,7 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 	Dialog			   dialog;
 	const MessageType *type;
 	int64			   sequence;
-	int64 first_held;
+	int64			   first_held;
 
 	dialog_lock_to_send(handle, count, &dialog);
 	state_check(&dialog.self, dialog_state(&dialog), ACTION_SEND);

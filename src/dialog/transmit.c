@@ -48,7 +48,9 @@ static bool
 is_routed_here(const Dialog *dialog)
 {
 	const Endpoint *self = &dialog->self;
-	RouteMatch match = route_match(&(Destination){text_to_cstring(self->far_service), self->far_broker, self->conversation_id, true});
+	RouteMatch		match =
+		route_match(&(Destination){text_to_cstring(self->far_service), self->far_broker,
+								   self->conversation_id, dialog->far_service == NULL});
 
 	return route_leads_here(&match, dialog->far_service != NULL);
 }
@@ -57,7 +59,6 @@ static Obstacle
 find_obstacle(const Dialog *dialog)
 {
 	const Endpoint *self = &dialog->self;
-	
 
 	if (endpoint_has_error(self, dialog_peer(dialog)))
 		return OBSTACLE_ERROR;
@@ -68,7 +69,7 @@ find_obstacle(const Dialog *dialog)
 	if (!identity_get()->enabled)
 		return OBSTACLE_BROKER_DISABLED;
 	if (dialog->has_peer ? dialog->is_remote : !is_routed_here(dialog))
-return OBSTACLE_AWAY;
+		return OBSTACLE_AWAY;
 
 	/* In these two cases the arrival is refused. */
 	if (dialog->has_peer ? dialog->peer.phase == PHASE_CLEANED_UP :
@@ -85,7 +86,8 @@ const char *
 far_queue_obstacle(const Queue *queue)
 {
 	if (!OidIsValid(queue->relation) && queue->base.id != EVENT_QUEUE)
-		return psprintf("The view of the target queue %s is missing (28021).", queue_label(queue));
+		return psprintf("The view of the target queue %s is missing (28021).",
+						queue_label(queue));
 	if (!queue_is_on(queue))
 		return psprintf("The target queue %s is disabled (28021).", queue_label(queue));
 	return NULL;
@@ -111,7 +113,8 @@ dialog_is_away(const Dialog *dialog)
 const char *
 dialog_transmission_status(const Dialog *dialog)
 {
-	if (dialog->is_remote ? !remote_has_work(dialog) : dialog->self.first_held == NOT_HOLDING)
+	if (dialog->is_remote ? !remote_has_work(dialog) :
+							dialog->self.first_held == NOT_HOLDING)
 		return "";
 	switch (find_obstacle(dialog))
 	{
@@ -119,12 +122,12 @@ dialog_transmission_status(const Dialog *dialog)
 			return "The message is about to be delivered.";
 		case OBSTACLE_BROKER_DISABLED:
 			return "The broker is disabled in this database (9791).";
-case OBSTACLE_AWAY:
-return "The message is on its way.";
-case OBSTACLE_NO_SERVICE:
-return missing_service_status(text_to_cstring(dialog->self.far_service));
-case OBSTACLE_QUEUE:
-return far_queue_obstacle(dialog->far_queue);
+		case OBSTACLE_AWAY:
+			return "The message is on its way.";
+		case OBSTACLE_NO_SERVICE:
+			return missing_service_status(text_to_cstring(dialog->self.far_service));
+		case OBSTACLE_QUEUE:
+			return far_queue_obstacle(dialog->far_queue);
 		case OBSTACLE_ERROR:
 			return "The dialog has had an error, so the message will not be sent (9784).";
 		case OBSTACLE_EXPIRED:
@@ -139,7 +142,9 @@ return far_queue_obstacle(dialog->far_queue);
 void
 dialog_call_housekeeper(const Endpoint *self)
 {
-	task_set(self->id, TASK_HELD, GetCurrentTimestamp() - (identity_get()->honor_priority ? self->priority * HEAD_START : 0));
+	task_set(self->id, TASK_HELD,
+			 GetCurrentTimestamp() -
+				 (identity_get()->honor_priority ? self->priority * HEAD_START : 0));
 }
 
 /*
@@ -153,7 +158,8 @@ steer(Dialog *dialog)
 
 	if (obstacle == OBSTACLE_AWAY && !dialog->is_remote)
 		remote_depart(dialog);
-	else if (dialog->is_remote && (obstacle == OBSTACLE_NONE || obstacle == OBSTACLE_QUEUE))
+	else if (dialog->is_remote &&
+			 (obstacle == OBSTACLE_NONE || obstacle == OBSTACLE_QUEUE))
 	{
 		if (!remote_return(dialog))
 			return OBSTACLE_AWAY;
@@ -233,7 +239,7 @@ dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count)
 	int		  delivered = 0;
 
 	self->send_sequence += count;
-if (steer(dialog) == OBSTACLE_NONE)
+	if (steer(dialog) == OBSTACLE_NONE)
 	{
 		Refusal refusal;
 
@@ -251,9 +257,9 @@ if (steer(dialog) == OBSTACLE_NONE)
 
 	/* The obstacle may be gone by the time this commits, so look again then. */
 	if (dialog->is_remote)
-outcome_transmit(self->id);
-else if (self->first_held == NOT_HOLDING && !self->failed)
-dialog_call_housekeeper(self);
+		outcome_transmit(self->id);
+	else if (self->first_held == NOT_HOLDING && !self->failed)
+		dialog_call_housekeeper(self);
 	held_add(self, sequence + delivered, type, bodies + delivered, count - delivered);
 }
 
@@ -284,8 +290,9 @@ is_resting(int64 id)
 		return false;
 	dialog_read_far_side(&dialog, NULL);
 	obstacle = find_obstacle(&dialog);
-	return obstacle != OBSTACLE_NONE && obstacle != OBSTACLE_AWAY && !obstacle_is_final(obstacle) &&
-		   task_find(id, TASK_HELD, NULL, &task) && task.due == TASK_UNSCHEDULED;
+	return obstacle != OBSTACLE_NONE && obstacle != OBSTACLE_AWAY &&
+		   !obstacle_is_final(obstacle) && task_find(id, TASK_HELD, NULL, &task) &&
+		   task.due == TASK_UNSCHEDULED;
 }
 
 /*
@@ -319,12 +326,14 @@ dialog_deliver_held(int64 id)
 	}
 	obstacle = find_obstacle(&dialog);
 
-	if (self->phase == PHASE_ENDING && (dialog.is_remote ? !remote_has_work(&dialog) : self->first_held == NOT_HOLDING))
+	if (self->phase == PHASE_ENDING &&
+		(dialog.is_remote ? !remote_has_work(&dialog) : self->first_held == NOT_HOLDING))
 		dialog_close(&dialog,
 					 last_type == TYPE_ERROR ? PHASE_ENDED_WITH_ERROR : PHASE_ENDED);
 	else if (self->phase == PHASE_ENDING && obstacle_is_final(obstacle))
 		give_up(&dialog, obstacle);
-	else if (self->first_held == NOT_HOLDING || obstacle_is_final(obstacle) || dialog.is_remote)
+	else if (self->first_held == NOT_HOLDING || obstacle_is_final(obstacle) ||
+			 dialog.is_remote)
 		task_cancel(id, TASK_HELD);
 	else if (obstacle == OBSTACLE_NONE)
 		dialog_call_housekeeper(self);

@@ -97,7 +97,8 @@ area_allocate(Size size)
 dsa_pointer
 area_copy(const void *data, Size size)
 {
-	dsa_pointer pointer = dsa_allocate_extended(area, Max(size, 1), DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
+	dsa_pointer pointer =
+		dsa_allocate_extended(area, Max(size, 1), DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
 
 	if (DsaPointerIsValid(pointer) && size > 0)
 		memcpy(area_address(pointer), data, size);

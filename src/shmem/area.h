@@ -11,12 +11,12 @@
 /* The fixed-size parts.  Each belongs to the file of the same name. */
 typedef enum AreaPart
 {
-AREA_DIRECTORY,
+	AREA_DIRECTORY,
 	AREA_FAILURES,
 	AREA_GATES,
 	AREA_HINTS,
-AREA_LINKS,
-AREA_POST,
+	AREA_LINKS,
+	AREA_POST,
 	AREA_REGISTRY,
 	AREA_WAKEUP,
 	AREA_WORKERS,
@@ -26,7 +26,7 @@ AREA_POST,
 extern void		  *area_part(AreaPart part, Size size, void (*initialize)(void *));
 extern dsa_pointer area_allocate(Size size);
 extern dsa_pointer area_copy(const void *data, Size size);
-extern void area_free(dsa_pointer pointer);
+extern void		   area_free(dsa_pointer pointer);
 extern void		  *area_address(dsa_pointer pointer);
 extern void		   area_init_lock(LWLock *lock);
 

@@ -37,7 +37,8 @@ hash_name(const char *name)
 static int
 compare_hashes(const void *a, const void *b)
 {
-	return (*(const uint64 *) a > *(const uint64 *) b) - (*(const uint64 *) a < *(const uint64 *) b);
+	return (*(const uint64 *) a > *(const uint64 *) b) -
+		   (*(const uint64 *) a < *(const uint64 *) b);
 }
 
 static void
@@ -72,11 +73,12 @@ directory_is_current(SharedDatabase *database, uint32 *version)
 
 /* The names are in UTF-8. */
 void
-directory_publish(SharedDatabase *database, uint32 version, bool open, const pg_uuid_t *guid, List *services)
+directory_publish(SharedDatabase *database, uint32 version, bool open,
+				  const pg_uuid_t *guid, List *services)
 {
-	int count = list_length(services);
-	uint64 *hashes = palloc(count * sizeof(uint64));
-	Listing listing = {version, open, *guid, InvalidDsaPointer, count};
+	int			count = list_length(services);
+	uint64	   *hashes = palloc(count * sizeof(uint64));
+	Listing		listing = {version, open, *guid, InvalidDsaPointer, count};
 	dsa_pointer old;
 
 	for (int i = 0; i < count; i++)
@@ -98,14 +100,18 @@ Sighting
 directory_look(SharedDatabase *database, const char *service)
 {
 	const Listing *listing = &database->listing;
-	uint64 hash = hash_name(service);
-	Sighting sighting = {0};
+	uint64		   hash = hash_name(service);
+	Sighting	   sighting = {0};
 
 	lock_directory(LW_SHARED);
 	if (listing->version != 0)
-		sighting = (Sighting){listing->version == pg_atomic_read_u32(&database->definitions_version), listing->open,
-							  bsearch(&hash, area_address(listing->services), listing->nservices, sizeof(uint64), compare_hashes) != NULL,
-							  listing->guid};
+		sighting =
+			(Sighting){listing->version ==
+						   pg_atomic_read_u32(&database->definitions_version),
+					   listing->open,
+					   bsearch(&hash, area_address(listing->services), listing->nservices,
+							   sizeof(uint64), compare_hashes) != NULL,
+					   listing->guid};
 	LWLockRelease(lock);
 	return sighting;
 }

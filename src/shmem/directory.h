@@ -9,15 +9,16 @@
 
 typedef struct Sighting
 {
-	bool current; /* the rest may be out of date if not */
-	bool open;
-	bool has_service;
+	bool	  current; /* the rest may be out of date if not */
+	bool	  open;
+	bool	  has_service;
 	pg_uuid_t guid; /* nil if the extension is not there */
 } Sighting;
 
-extern void directory_outdate(SharedDatabase *database);
-extern bool directory_is_current(SharedDatabase *database, uint32 *version);
-extern void directory_publish(SharedDatabase *database, uint32 version, bool open, const pg_uuid_t *guid, List *services);
+extern void		directory_outdate(SharedDatabase *database);
+extern bool		directory_is_current(SharedDatabase *database, uint32 *version);
+extern void		directory_publish(SharedDatabase *database, uint32 version, bool open,
+								  const pg_uuid_t *guid, List *services);
 extern Sighting directory_look(SharedDatabase *database, const char *service);
 
 #endif

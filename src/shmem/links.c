@@ -12,22 +12,23 @@
 struct LinkEntry
 {
 	dsa_pointer next;
-	bool in_use;
-	LinkFacts facts;
+	bool		in_use;
+	LinkFacts	facts;
 	dsa_pointer forwarding;
-	int forwarding_length;
+	int			forwarding_length;
 };
 
 typedef struct Links
 {
-	LWLock lock;
+	LWLock		lock;
 	dsa_pointer first;
 } Links;
 
 static Links *links;
 
 #define foreach_entry(entry) \
-	for (LinkEntry *entry = area_address(links->first); entry != NULL; entry = area_address(entry->next))
+	for (LinkEntry *entry = area_address(links->first); entry != NULL; \
+		 entry = area_address(entry->next))
 
 static void
 initialize(void *address)
@@ -103,7 +104,8 @@ links_publish(LinkEntry *entry, const LinkFacts *facts)
 void
 links_set_forwarding(LinkEntry *entry, const StringInfoData *headers)
 {
-	dsa_pointer copy = headers ? area_copy(headers->data, headers->len) : InvalidDsaPointer;
+	dsa_pointer copy =
+		headers ? area_copy(headers->data, headers->len) : InvalidDsaPointer;
 
 	lock_links(LW_EXCLUSIVE);
 	area_free(entry->forwarding);
@@ -137,7 +139,8 @@ links_copy_all(void)
 		copy->facts = entry->facts;
 		initStringInfo(&copy->forwarding);
 		if (entry->forwarding_length > 0)
-			appendBinaryStringInfo(&copy->forwarding, area_address(entry->forwarding), entry->forwarding_length);
+			appendBinaryStringInfo(&copy->forwarding, area_address(entry->forwarding),
+								   entry->forwarding_length);
 		copies = lappend(copies, copy);
 	}
 	LWLockRelease(&links->lock);
@@ -155,7 +158,8 @@ links_problem(const LinkKey *key)
 	{
 		const LinkFacts *facts = &entry->facts;
 
-		if (entry->in_use && facts->is_transmitter && facts->database == MyDatabaseId && facts->problem[0] != '\0' &&
+		if (entry->in_use && facts->is_transmitter && facts->database == MyDatabaseId &&
+			facts->problem[0] != '\0' &&
 			memcmp(&facts->key, key, offsetof(LinkKey, bulk)) == 0)
 			problem = pstrdup(facts->problem);
 	}

@@ -222,11 +222,11 @@ signal_commit(void)
 		wakeup_released(entry->queue);
 	}
 	if (review)
-pg_atomic_fetch_add_u32(&my_database->definitions_version, 1);
-if (to_transmit.count > 0)
-workers_request_transmission(my_database, &to_transmit);
-if (earliest_due != NEVER)
-workers_call_housekeeper(my_database, earliest_due, review);
+		pg_atomic_fetch_add_u32(&my_database->definitions_version, 1);
+	if (to_transmit.count > 0)
+		workers_request_transmission(my_database, &to_transmit);
+	if (earliest_due != NEVER)
+		workers_call_housekeeper(my_database, earliest_due, review);
 }
 
 static void
@@ -247,7 +247,7 @@ forget_transaction(void)
 {
 	pending = review = foreign_write = was_awake = committed = false;
 	ntouches = nremovals = 0;
-to_transmit.from = to_transmit.count = 0;
+	to_transmit.from = to_transmit.count = 0;
 	earliest_due = earliest_restored = NEVER;
 	last_remover = last_unlisted = InvalidSubTransactionId;
 }

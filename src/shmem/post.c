@@ -17,18 +17,18 @@ struct Letter
 {
 	dsa_pointer self;
 	dsa_pointer next;
-	Oid database;
-	Oid role;
+	Oid			database;
+	Oid			role;
 	LetterState state;
-	Latch *sender; /* NULL once it is withdrawn */
-	Latch *taker;
+	Latch	   *sender; /* NULL once it is withdrawn */
+	Latch	   *taker;
 	dsa_pointer data; /* the batch, and later the answer */
-	Size length;
+	Size		length;
 };
 
 typedef struct Post
 {
-	LWLock lock;
+	LWLock		lock;
 	dsa_pointer first; /* the oldest */
 } Post;
 
@@ -102,9 +102,12 @@ Letter *
 post_send(Oid database, Oid role, const StringInfoData *batch)
 {
 	SharedDatabase *receiver = registry_database(database);
-	Letter model = {.database = database, .role = role, .sender = MyLatch, .length = batch->len};
-	dsa_pointer pointer = InvalidDsaPointer;
-	Letter *letter;
+	Letter			model = {.database = database,
+							 .role = role,
+							 .sender = MyLatch,
+							 .length = batch->len};
+	dsa_pointer		pointer = InvalidDsaPointer;
+	Letter		   *letter;
 
 	attach();
 	model.data = area_copy(batch->data, batch->len);
@@ -156,7 +159,8 @@ post_take(Oid *role, const void **batch, Size *length)
 	attach();
 	LWLockAcquire(&post->lock, LW_EXCLUSIVE);
 	letter = area_address(post->first);
-	while (letter != NULL && (letter->database != MyDatabaseId || letter->state != LETTER_SENT))
+	while (letter != NULL &&
+		   (letter->database != MyDatabaseId || letter->state != LETTER_SENT))
 		letter = area_address(letter->next);
 	if (letter != NULL)
 	{

@@ -55,7 +55,7 @@ add_database(Oid oid)
 		database = area_address(pointer);
 		database->self = pointer;
 		pg_atomic_init_u32(&database->epoch, 0);
-pg_atomic_init_u32(&database->definitions_version, 1);
+		pg_atomic_init_u32(&database->definitions_version, 1);
 		SpinLockInit(&database->mutex);
 	}
 	database->oid = oid;
@@ -122,7 +122,7 @@ registry_set_installation(SharedDatabase *database, Oid installation)
 	if (database->catalog_version != version)
 	{
 		database->catalog_version = version;
-pg_atomic_fetch_add_u32(&database->definitions_version, 1);
+		pg_atomic_fetch_add_u32(&database->definitions_version, 1);
 		registry_forget_hints(database);
 		SpinLockAcquire(&database->mutex);
 		database->review = true;

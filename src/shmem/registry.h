@@ -40,20 +40,20 @@ typedef struct NumberBlock
 /* What a database's transmitter has been asked to look at. */
 typedef struct TransmitRequests
 {
-	bool review; /* everything, and at once */
-	int64 from; /* every endpoint from this one on, unless it is 0 */
-	int count;
+	bool  review; /* everything, and at once */
+	int64 from;	  /* every endpoint from this one on, unless it is 0 */
+	int	  count;
 	int64 endpoints[MAX_TRANSMIT_REQUESTS];
 } TransmitRequests;
 
 /* What other databases may know of one; see directory.c. */
 typedef struct Listing
 {
-	uint32 version; /* of the definitions that it was made from; 0 if none */
-	bool open; /* the broker is enabled, and has not moved */
-	pg_uuid_t guid;
+	uint32		version; /* of the definitions that it was made from; 0 if none */
+	bool		open;	 /* the broker is enabled, and has not moved */
+	pg_uuid_t	guid;
 	dsa_pointer services; /* sorted hashes of their names */
-	int nservices;
+	int			nservices;
 } Listing;
 
 typedef struct SharedDatabase
@@ -69,7 +69,7 @@ typedef struct SharedDatabase
 	pg_atomic_uint32 epoch; /* part of the key of every hint */
 
 	pg_atomic_uint32 definitions_version;
-	Listing listing; /* guarded by the directory's lock */
+	Listing			 listing; /* guarded by the directory's lock */
 
 	/* Guarded by mutex. */
 	slock_t		  mutex;
@@ -83,9 +83,9 @@ typedef struct SharedDatabase
 	TransactionId prepared[MAX_WATCHED_PREPARED];
 	int			  ntidy;
 	TidyRequest	  tidy[MAX_TIDY_REQUESTS];
-	bool watches_directory;
-	bool has_visitors; /* another database needs the transmitter, awake or not */
-	TimestampTz transmit_due;
+	bool		  watches_directory;
+	bool		  has_visitors; /* another database needs the transmitter, awake or not */
+	TimestampTz	  transmit_due;
 	TransmitRequests transmit;
 
 	pg_atomic_uint64 counters[COUNTER_COUNT];
@@ -93,10 +93,10 @@ typedef struct SharedDatabase
 	/* Guarded by the workers' lock. */
 	struct Latch *housekeeper;
 	bool		  has_housekeeper; /* running or starting */
-	TimestampTz not_before;
-struct Latch *transmitter;
-bool has_transmitter;
-TimestampTz transmitter_not_before;
+	TimestampTz	  not_before;
+	struct Latch *transmitter;
+	bool		  has_transmitter;
+	TimestampTz	  transmitter_not_before;
 } SharedDatabase;
 
 /* Why a queue that wants a reader has not got one. */

@@ -209,7 +209,7 @@ void
 workers_request_transmission(SharedDatabase *database, const TransmitRequests *requests)
 {
 	TransmitRequests *shared = &database->transmit;
-	bool called;
+	bool			  called;
 
 	SpinLockAcquire(&database->mutex);
 	for (int i = 0; i < requests->count; i++)

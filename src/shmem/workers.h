@@ -15,9 +15,9 @@
 
 typedef enum WorkerKind
 {
-WORKER_HOUSEKEEPER,
-WORKER_TRANSMITTER,
-WORKER_READER
+	WORKER_HOUSEKEEPER,
+	WORKER_TRANSMITTER,
+	WORKER_READER
 } WorkerKind;
 
 typedef enum WorkerActivity
@@ -34,8 +34,8 @@ typedef struct Worker
 	bool		in_use;
 	uint32		generation;
 	dsa_pointer database;
-	WorkerKind kind;
-dsa_pointer queue; /* of a reader */
+	WorkerKind	kind;
+	dsa_pointer queue; /* of a reader */
 	Oid			database_oid;
 	Oid			role;
 	TimestampTz started;
@@ -78,10 +78,11 @@ extern void		workers_resume_database(SharedDatabase *database);
 extern void		workers_wake_database(SharedDatabase *database);
 extern void		workers_call_housekeeper(SharedDatabase *database, TimestampTz due,
 										 bool review);
-extern void workers_call_transmitter(SharedDatabase *database, TimestampTz due);
-extern void transmit_requests_add(TransmitRequests *requests, int64 endpoint);
-extern void workers_request_transmission(SharedDatabase *database, const TransmitRequests *requests);
-extern void workers_visit(SharedDatabase *database);
+extern void		workers_call_transmitter(SharedDatabase *database, TimestampTz due);
+extern void		transmit_requests_add(TransmitRequests *requests, int64 endpoint);
+extern void		workers_request_transmission(SharedDatabase			*database,
+											 const TransmitRequests *requests);
+extern void		workers_visit(SharedDatabase *database);
 extern void workers_request_tidying(SharedDatabase *database, int32 queue, int64 line);
 extern bool workers_watch_prepared(SharedDatabase *database, TransactionId xid);
 

@@ -64,10 +64,12 @@ static const struct
 	[KIND_SERVICE] = {TABLE_SERVICE, INDEX_SERVICE, INDEX_SERVICE_NAME, sizeof(Service)},
 	[KIND_PRIORITY] = {TABLE_PRIORITY, INDEX_PRIORITY, INDEX_PRIORITY_NAME,
 					   sizeof(Priority)},
-[KIND_ROUTE] = {TABLE_ROUTE, INDEX_ROUTE, INDEX_ROUTE_NAME, sizeof(Route)},
-[KIND_LISTENER] = {TABLE_LISTENER, INDEX_LISTENER, INDEX_LISTENER_NAME, sizeof(Listener)},
-[KIND_CERTIFICATE] = {TABLE_CERTIFICATE, INDEX_CERTIFICATE, INDEX_CERTIFICATE_NAME, sizeof(Certificate)},
-[KIND_BINDING] = {TABLE_BINDING, INDEX_BINDING, INDEX_BINDING_NAME, sizeof(Binding)},
+	[KIND_ROUTE] = {TABLE_ROUTE, INDEX_ROUTE, INDEX_ROUTE_NAME, sizeof(Route)},
+	[KIND_LISTENER] = {TABLE_LISTENER, INDEX_LISTENER, INDEX_LISTENER_NAME,
+					   sizeof(Listener)},
+	[KIND_CERTIFICATE] = {TABLE_CERTIFICATE, INDEX_CERTIFICATE, INDEX_CERTIFICATE_NAME,
+						  sizeof(Certificate)},
+	[KIND_BINDING] = {TABLE_BINDING, INDEX_BINDING, INDEX_BINDING_NAME, sizeof(Binding)},
 };
 
 /* An array of int4 or text, as a list. */
@@ -200,12 +202,12 @@ definition_decode(DefinitionKind kind, const Row *row)
 			((Priority *) base)->local_service = DatumGetInt32(row_get(row, 4));
 			((Priority *) base)->remote_service = row_get_string(row, 5);
 			break;
-case KIND_ROUTE:
-case KIND_LISTENER:
-case KIND_CERTIFICATE:
-case KIND_BINDING:
-transport_definition_decode(base, row);
-break;
+		case KIND_ROUTE:
+		case KIND_LISTENER:
+		case KIND_CERTIFICATE:
+		case KIND_BINDING:
+			transport_definition_decode(base, row);
+			break;
 		case KIND_COUNT:
 			break;
 	}
@@ -254,12 +256,12 @@ encode(const Definition *base, Row *row)
 			set_reference(row, 4, ((Priority *) base)->local_service);
 			row_set_string(row, 5, ((Priority *) base)->remote_service);
 			break;
-case KIND_ROUTE:
-case KIND_LISTENER:
-case KIND_CERTIFICATE:
-case KIND_BINDING:
-transport_definition_encode(base, row);
-break;
+		case KIND_ROUTE:
+		case KIND_LISTENER:
+		case KIND_CERTIFICATE:
+		case KIND_BINDING:
+			transport_definition_encode(base, row);
+			break;
 		case KIND_COUNT:
 			break;
 	}

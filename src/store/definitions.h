@@ -13,7 +13,10 @@
 #define TYPE_END_DIALOG 2
 #define TYPE_EVENT_NOTIFICATION 4
 #define TYPE_DIALOG_TIMER 5
+#define TYPE_MISSING_ROUTE 7
+#define TYPE_MISSING_BINDING 8
 #define TYPE_DEFAULT 14
+#define CONTRACT_CONFIGURATION 3
 #define CONTRACT_POST_EVENT 2
 
 /* The service that sends event notifications, and its queue, which has no view. */
@@ -141,12 +144,12 @@ typedef struct Priority
 
 typedef struct Route
 {
-	Definition base;
-	char *service; /* NULL matches any */
-	pg_uuid_t broker; /* nil matches any */
+	Definition	base;
+	char	   *service; /* NULL matches any */
+	pg_uuid_t	broker;	 /* nil matches any */
 	TimestampTz expires; /* or NEVER */
-	char *address;
-	char *mirror; /* or NULL */
+	char	   *address;
+	char	   *mirror; /* or NULL */
 } Route;
 
 typedef enum ListenerState
@@ -159,9 +162,9 @@ typedef enum ListenerState
 /* What users call the database's endpoint.  Here that word means a side of a dialog. */
 typedef struct Listener
 {
-	Definition base;
+	Definition	  base;
 	ListenerState state;
-	bool forwarding;
+	bool		  forwarding;
 } Listener;
 
 #define FINGERPRINT_BYTES 32
@@ -169,16 +172,16 @@ typedef struct Listener
 typedef struct Certificate
 {
 	Definition base;
-	char *pem;
-	char *private_key; /* at most one of these two is set */
-	char *private_key_file;
-	char *role;
-	bool active;
+	char	  *pem;
+	char	  *private_key; /* at most one of these two is set */
+	char	  *private_key_file;
+	char	  *role;
+	bool	   active;
 
 	/* Read from the certificate when it is created. */
-	uint8 fingerprint[FINGERPRINT_BYTES];
-	char *subject;
-	char *issuer;
+	uint8		fingerprint[FINGERPRINT_BYTES];
+	char	   *subject;
+	char	   *issuer;
 	TimestampTz valid_from;
 	TimestampTz valid_until;
 } Certificate;
@@ -186,9 +189,9 @@ typedef struct Certificate
 typedef struct Binding
 {
 	Definition base;
-	char *service;
-	char *role;
-	bool anonymous;
+	char	  *service;
+	char	  *role;
+	bool	   anonymous;
 } Binding;
 
 /* The database's own settings. */
@@ -197,8 +200,8 @@ typedef struct Identity
 	pg_uuid_t guid;
 	bool	  enabled;
 	bool	  honor_priority;
-	bool default_route; /* AutoCreatedLocal is as it was at first */
-	bool	  moved; /* restored or cloned, and not yet told which it is */
+	bool	  default_route; /* AutoCreatedLocal is as it was at first */
+	bool	  moved;		 /* restored or cloned, and not yet told which it is */
 } Identity;
 
 typedef enum DefinitionChange

@@ -33,13 +33,13 @@ enum
 void
 held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodies, int count)
 {
-	Relation heap = tables_open(TABLE_TRANSMISSION, RowExclusiveLock);
-	Row row = {.values = {UUIDPGetDatum(&sender->handle), 0,
-						  TimestampTzGetDatum(GetCurrentTimestamp()),
-						  Int32GetDatum(type)}};
+	Relation  heap = tables_open(TABLE_TRANSMISSION, RowExclusiveLock);
+	Row		  row = {.values = {UUIDPGetDatum(&sender->handle), 0,
+								TimestampTzGetDatum(GetCurrentTimestamp()),
+								Int32GetDatum(type)}};
 	HeapTuple tuples[CHUNK_MESSAGES];
-	Size bytes = 0;
-	int filled = 0;
+	Size	  bytes = 0;
+	int		  filled = 0;
 
 	if (sender->first_held == NOT_HOLDING && sequence != FAREWELL_SEQUENCE)
 		sender->first_held = sequence;
@@ -99,11 +99,12 @@ bool
 held_read(const Endpoint *sender, int64 sequence, HeldMessage *message, bool with_body)
 {
 	RowScan scan;
-	bool found;
+	bool	found;
 
 	begin_range(&scan, sender, sequence, sequence + 1);
 	found = held_scan_next(&scan, message);
-	message->body = found && with_body && message->body ? pg_detoast_datum_copy(message->body) : NULL;
+	message->body =
+		found && with_body && message->body ? pg_detoast_datum_copy(message->body) : NULL;
 	scan_end(&scan);
 	return found;
 }
@@ -113,8 +114,8 @@ int64
 held_remove(const Endpoint *sender, int64 first, int64 end)
 {
 	Relation heap = tables_open(TABLE_TRANSMISSION, RowExclusiveLock);
-	int64	count = 0;
-	RowScan scan;
+	int64	 count = 0;
+	RowScan	 scan;
 
 	begin_range(&scan, sender, first, end);
 	while (scan_next(&scan, ForwardScanDirection))
@@ -144,8 +145,8 @@ int64
 held_next_sender(int64 first)
 {
 	pg_uuid_t bound = uuid_bound(first, false);
-	int64 id = 0;
-	RowScan scan;
+	int64	  id = 0;
+	RowScan	  scan;
 
 	scan_begin(&scan, INDEX_TRANSMISSION, NULL);
 	(void) scan_key(&scan, 0, BTGreaterEqualStrategyNumber, UUIDPGetDatum(&bound));

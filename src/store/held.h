@@ -12,10 +12,10 @@
 
 typedef struct HeldMessage
 {
-	int64  sequence;
+	int64		sequence;
 	TimestampTz stamp;
-	int32  type;
-	bytea *body; /* NULL if empty; may be toasted */
+	int32		type;
+	bytea	   *body; /* NULL if empty; may be toasted */
 } HeldMessage;
 
 extern void	 held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodies,
@@ -23,7 +23,8 @@ extern void	 held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodi
 extern void	 held_scan_begin(RowScan *scan, const Endpoint *sender, int64 first);
 extern bool	 held_scan_next(RowScan *scan, HeldMessage *message);
 extern void	 held_delete_current(RowScan *scan);
-extern bool held_read(const Endpoint *sender, int64 sequence, HeldMessage *message, bool with_body);
+extern bool	 held_read(const Endpoint *sender, int64 sequence, HeldMessage *message,
+					   bool with_body);
 extern int64 held_remove(const Endpoint *sender, int64 first, int64 end);
 extern int64 held_discard(Endpoint *sender);
 extern int64 held_next_sender(int64 first);

@@ -22,7 +22,7 @@ enum
 	IDENTITY_DATABASE,
 	IDENTITY_ENABLED,
 	IDENTITY_HONOR_PRIORITY,
-IDENTITY_DEFAULT_ROUTE
+	IDENTITY_DEFAULT_ROUTE
 };
 
 static pg_uuid_t
@@ -77,7 +77,7 @@ identity_read(Identity *identity)
 	identity->guid = *DatumGetUUIDP(row.values[IDENTITY_GUID]);
 	identity->enabled = DatumGetBool(row.values[IDENTITY_ENABLED]);
 	identity->honor_priority = DatumGetBool(row.values[IDENTITY_HONOR_PRIORITY]);
-identity->default_route = DatumGetBool(row.values[IDENTITY_DEFAULT_ROUTE]);
+	identity->default_route = DatumGetBool(row.values[IDENTITY_DEFAULT_ROUTE]);
 	identity->moved =
 		foreign || DatumGetInt64(row.values[IDENTITY_DATABASE]) != MyDatabaseId;
 }
@@ -101,7 +101,7 @@ identity_save(const Identity *identity)
 	row.values[IDENTITY_GUID] = UUIDPGetDatum(&identity->guid);
 	row.values[IDENTITY_ENABLED] = BoolGetDatum(identity->enabled);
 	row.values[IDENTITY_HONOR_PRIORITY] = BoolGetDatum(identity->honor_priority);
-row.values[IDENTITY_DEFAULT_ROUTE] = BoolGetDatum(identity->default_route);
+	row.values[IDENTITY_DEFAULT_ROUTE] = BoolGetDatum(identity->default_route);
 	row_insert(TABLE_IDENTITY, &row);
 	definitions_changed();
 	outcome_review();

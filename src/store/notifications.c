@@ -275,3 +275,23 @@ backlog_take(int32 notification, bytea **bodies, int most)
 	scan_end(&scan);
 	return count;
 }
+
+/* The endpoints, as int64 pointers, that are filed under a lower number. */
+List *
+event_dialogs_below(int32 notification)
+{
+	List   *endpoints = NIL;
+	RowScan scan;
+
+	scan_begin(&scan, INDEX_EVENT_DIALOG_NOTIFICATION, NULL);
+	(void) scan_key(&scan, 0, BTLessStrategyNumber, Int32GetDatum(notification));
+	while (scan_next(&scan, ForwardScanDirection))
+	{
+		int64 *endpoint = palloc(sizeof(int64));
+
+		*endpoint = DatumGetInt64(scan.row.values[DIALOG_ENDPOINT]);
+		endpoints = lappend(endpoints, endpoint);
+	}
+	scan_end(&scan);
+	return endpoints;
+}

@@ -45,6 +45,7 @@ extern void				   notification_delete(int32 id);
 /* A dialog's row outlives its notification for as long as its endpoint does. */
 extern void	 event_dialog_add(const Notification *notification, int64 endpoint);
 extern int64 event_dialog_newest(int32 notification);
+extern List *event_dialogs_below(int32 notification);
 extern Oid	 event_dialog_principal(int64 endpoint);
 extern void	 event_dialogs_sweep(void);
 

@@ -36,7 +36,8 @@ enum
 static Mark
 get_mark(const Row *row, int column)
 {
-	return (Mark){DatumGetInt64(row->values[column]), DatumGetTimestampTz(row->values[column + 1])};
+	return (Mark){DatumGetInt64(row->values[column]),
+				  DatumGetTimestampTz(row->values[column + 1])};
 }
 
 static void
@@ -49,21 +50,22 @@ set_mark(Row *row, int column, Mark mark)
 static void
 decode(const Row *row, Remote *remote)
 {
-	*remote = (Remote){.endpoint = DatumGetInt64(row->values[REMOTE_ENDPOINT]),
-		.conversation_id = *DatumGetUUIDP(row->values[REMOTE_CONVERSATION_ID]),
-		.token = *DatumGetUUIDP(row->values[REMOTE_TOKEN]),
-		.acknowledged = get_mark(row, REMOTE_ACKNOWLEDGED),
-		.received = get_mark(row, REMOTE_RECEIVED),
-		.far_phase = DatumGetChar(row->values[REMOTE_FAR_PHASE]),
-		.failed = DatumGetBool(row->values[REMOTE_FAILED]),
-		.farewell = DatumGetBool(row->values[REMOTE_FAREWELL]),
-		.settled = DatumGetBool(row->values[REMOTE_SETTLED]),
-		.last_principal = row_get_string(row, REMOTE_LAST_PRINCIPAL),
-		.status = row_get_string(row, REMOTE_STATUS),
-		.security = DatumGetChar(row->values[REMOTE_SECURITY]),
-		.own_role = row_get_string(row, REMOTE_OWN_ROLE),
-		.far_role = row_get_string(row, REMOTE_FAR_ROLE),
-		.tid = row->tid};
+	*remote =
+		(Remote){.endpoint = DatumGetInt64(row->values[REMOTE_ENDPOINT]),
+				 .conversation_id = *DatumGetUUIDP(row->values[REMOTE_CONVERSATION_ID]),
+				 .token = *DatumGetUUIDP(row->values[REMOTE_TOKEN]),
+				 .acknowledged = get_mark(row, REMOTE_ACKNOWLEDGED),
+				 .received = get_mark(row, REMOTE_RECEIVED),
+				 .far_phase = DatumGetChar(row->values[REMOTE_FAR_PHASE]),
+				 .failed = DatumGetBool(row->values[REMOTE_FAILED]),
+				 .farewell = DatumGetBool(row->values[REMOTE_FAREWELL]),
+				 .settled = DatumGetBool(row->values[REMOTE_SETTLED]),
+				 .last_principal = row_get_string(row, REMOTE_LAST_PRINCIPAL),
+				 .status = row_get_string(row, REMOTE_STATUS),
+				 .security = DatumGetChar(row->values[REMOTE_SECURITY]),
+				 .own_role = row_get_string(row, REMOTE_OWN_ROLE),
+				 .far_role = row_get_string(row, REMOTE_FAR_ROLE),
+				 .tid = row->tid};
 	if (!row->nulls[REMOTE_FAR_BROKER])
 		remote->far_broker = *DatumGetUUIDP(row->values[REMOTE_FAR_BROKER]);
 	if (!row->nulls[REMOTE_SECRET])
@@ -79,13 +81,15 @@ encode(const Remote *remote, Row *row)
 	set_mark(row, REMOTE_RECEIVED, remote->received);
 	row_set(row, REMOTE_CONVERSATION_ID, UUIDPGetDatum(&remote->conversation_id), true);
 	row_set(row, REMOTE_TOKEN, UUIDPGetDatum(&remote->token), true);
-	row_set(row, REMOTE_IS_INITIATOR, BoolGetDatum(id_is_initiator(remote->endpoint)), true);
+	row_set(row, REMOTE_IS_INITIATOR, BoolGetDatum(id_is_initiator(remote->endpoint)),
+			true);
 	row_set(row, REMOTE_FAR_PHASE, CharGetDatum((char) remote->far_phase), true);
 	row_set(row, REMOTE_FAILED, BoolGetDatum(remote->failed), true);
 	row_set(row, REMOTE_FAREWELL, BoolGetDatum(remote->farewell), true);
 	row_set(row, REMOTE_SETTLED, BoolGetDatum(remote->settled), true);
 	row_set(row, REMOTE_SECURITY, CharGetDatum((char) remote->security), true);
-	row_set(row, REMOTE_FAR_BROKER, UUIDPGetDatum(&remote->far_broker), remote_is_pinned(remote));
+	row_set(row, REMOTE_FAR_BROKER, UUIDPGetDatum(&remote->far_broker),
+			remote_is_pinned(remote));
 	row_set_string(row, REMOTE_LAST_PRINCIPAL, remote->last_principal);
 	row_set_string(row, REMOTE_OWN_ROLE, remote->own_role);
 	row_set_string(row, REMOTE_FAR_ROLE, remote->far_role);
@@ -98,7 +102,7 @@ static bool
 fetch(RowScan *scan, ScanDirection direction, Remote *remote, TransactionId *holder)
 {
 	bool found = scan_next(scan, direction);
-	Row row;
+	Row	 row;
 
 	if (found)
 		decode(&scan->row, remote);
@@ -158,7 +162,7 @@ remote_lock(int64 endpoint, bool wait, Remote *remote)
 		if (!TransactionIdIsValid(holder))
 		{
 			Relation heap = tables_open(TABLE_REMOTE, RowExclusiveLock);
-			bool locked = row_try_lock(heap, &remote->tid);
+			bool	 locked = row_try_lock(heap, &remote->tid);
 
 			table_close(heap, NoLock);
 			if (locked)

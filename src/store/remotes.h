@@ -20,24 +20,24 @@ typedef enum Security
 
 typedef struct Remote
 {
-	int64 endpoint;
+	int64	  endpoint;
 	pg_uuid_t conversation_id;
-	pg_uuid_t token; /* known only to the two sides, and to forwarders */
-	pg_uuid_t far_broker; /* nil until a probe is answered; no message goes before */
-	Mark acknowledged; /* of this side's messages */
-	Mark received; /* of the peer's */
-	Phase far_phase;
-	bool failed; /* the dialog has broken, and this side has had its Error */
-	bool farewell; /* an Error for the peer is held, as FAREWELL_SEQUENCE */
-	bool settled; /* the peer will never send its first message again */
-	char *last_principal; /* who sends the farewell once the side is closed */
-	char *status; /* what the peer last said to wait for */
+	pg_uuid_t token;		/* known only to the two sides, and to forwarders */
+	pg_uuid_t far_broker;	/* nil until a probe is answered; no message goes before */
+	Mark	  acknowledged; /* of this side's messages */
+	Mark	  received;		/* of the peer's */
+	Phase	  far_phase;
+	bool	  failed;		  /* the dialog has broken, and this side has had its Error */
+	bool	  farewell;		  /* an Error for the peer is held, as FAREWELL_SEQUENCE */
+	bool	  settled;		  /* the peer will never send its first message again */
+	char	 *last_principal; /* who sends the farewell once the side is closed */
+	char	 *status;		  /* what the peer last said to wait for */
 
 	/* Fixed when far_broker is. */
 	Security security;
-	char *own_role; /* whose certificates stand for each side */
-	char *far_role;
-	bytea *secret; /* an anonymous dialog's key, as an Envelope */
+	char	*own_role; /* whose certificates stand for each side */
+	char	*far_role;
+	bytea	*secret; /* an anonymous dialog's key, as an Envelope */
 
 	ItemPointerData tid;
 } Remote;
@@ -48,8 +48,8 @@ extern bool remote_read(int64 endpoint, Snapshot snapshot, Remote *remote);
 extern bool remote_find(const pg_uuid_t *conversation, bool initiator, Remote *remote);
 extern bool remote_next(int64 after, Remote *remote);
 extern LockOutcome remote_lock(int64 endpoint, bool wait, Remote *remote);
-extern void remote_insert(Remote *remote);
-extern void remote_update(Remote *remote);
-extern void remote_delete(Remote *remote);
+extern void		   remote_insert(Remote *remote);
+extern void		   remote_update(Remote *remote);
+extern void		   remote_delete(Remote *remote);
 
 #endif

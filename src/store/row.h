@@ -44,7 +44,7 @@ extern char *row_get_string(const Row *row, int column);
 extern void	 row_read(Row *row, Relation heap, HeapTuple tuple);
 
 extern void			 row_insert(TableId table, Row *row);
-extern void row_insert_checked(TableId table, Row *row, bool check_uniqueness);
+extern void			 row_insert_checked(TableId table, Row *row, bool check_uniqueness);
 extern void			 row_insert_tuples(Relation heap, HeapTuple *tuples, int count);
 extern void			 row_update(TableId table, Row *row);
 extern TransactionId row_holder(HeapTupleHeader header, bool *mine);

@@ -39,7 +39,11 @@ encode_certificate(const Certificate *certificate, Row *row)
 	row_set_string(row, 4, certificate->private_key_file);
 	row_set_string(row, 5, certificate->role);
 	row_set(row, 6, BoolGetDatum(certificate->active), true);
-	row_set(row, 7, PointerGetDatum(cstring_to_text_with_len((const char *) certificate->fingerprint, FINGERPRINT_BYTES)), true);
+	row_set(row, 7,
+			PointerGetDatum(
+				cstring_to_text_with_len((const char *) certificate->fingerprint,
+										 FINGERPRINT_BYTES)),
+			true);
 	row_set_string(row, 8, certificate->subject);
 	row_set_string(row, 9, certificate->issuer);
 	row_set(row, 10, TimestampTzGetDatum(certificate->valid_from), true);

@@ -19,14 +19,17 @@ Answer
 answer_read(const Sent *sent, const Answer *answer)
 {
 	Answer result = *answer;
-	bool final = answer->verdict == VERDICT_TAKEN || answer->verdict == VERDICT_REFUSED;
+	bool   final = answer->verdict == VERDICT_TAKEN || answer->verdict == VERDICT_REFUSED;
 
-	if (final && ((sent->security != SECURITY_NONE && !cipher_check_answer(&sent->keys, answer)) || uuid_is_nil(&answer->broker)))
+	if (final &&
+		((sent->security != SECURITY_NONE && !cipher_check_answer(&sent->keys, answer)) ||
+		 uuid_is_nil(&answer->broker)))
 	{
 		statistics_add(COUNTER_CORRUPTED_MESSAGES, 1);
 		return answer_wait("The answer could not be authenticated, and was ignored.");
 	}
-	result.text = text_from_wire(answer->text, final ? BROKER_MAX_DESCRIPTION_CHARS : MAX_STATUS_CHARS);
+	result.text = text_from_wire(answer->text,
+								 final ? BROKER_MAX_DESCRIPTION_CHARS : MAX_STATUS_CHARS);
 	return result;
 }
 
@@ -34,14 +37,15 @@ answer_read(const Sent *sent, const Answer *answer)
 static bool
 pin(Dialog *dialog, const Sent *sent, const Answer *answer)
 {
-	Plan plan = outbound_plan(dialog, true);
+	Course course = outbound_course(dialog, true);
 
-	if (plan.hop.kind != HOP_LINK || plan.terms.security != sent->security ||
-		(!uuid_is_nil(&plan.hop.broker) && !uuid_equal(&plan.hop.broker, &answer->broker)))
+	if (course.hop.kind != HOP_LINK || course.terms.security != sent->security ||
+		(!uuid_is_nil(&course.hop.broker) &&
+		 !uuid_equal(&course.hop.broker, &answer->broker)))
 		return false;
-	dialog->remote = plan.terms;
+	dialog->remote = course.terms;
 	dialog->remote.far_broker = answer->broker;
-	if (plan.terms.security == SECURITY_ANONYMOUS)
+	if (course.terms.security == SECURITY_ANONYMOUS)
 		security_make_secret(&dialog->remote);
 	return true;
 }
@@ -51,7 +55,8 @@ holds_only_end(const Dialog *dialog)
 {
 	HeldMessage next;
 
-	return held_read(&dialog->self, dialog->remote.acknowledged.count, &next, false) && next.type == TYPE_END_DIALOG;
+	return held_read(&dialog->self, dialog->remote.acknowledged.count, &next, false) &&
+		   next.type == TYPE_END_DIALOG;
 }
 
 static void
@@ -61,8 +66,11 @@ take_refusal(Dialog *dialog, const Answer *answer)
 
 	/* A peer that refused has failed already, but must hear that we will not try again. */
 	if (answer->code != ERROR_GONE)
-		refusal = (Refusal){answer->code, answer->text, answer->code == ERROR_HISTORY ? ERROR_HISTORY : ERROR_GONE,
-							answer->code == ERROR_HISTORY ? TEXT_HISTORY : "The far side has given up the dialog."};
+		refusal = (Refusal){answer->code, answer->text,
+							answer->code == ERROR_HISTORY ? ERROR_HISTORY : ERROR_GONE,
+							answer->code == ERROR_HISTORY ?
+								TEXT_HISTORY :
+								"The far side has given up the dialog."};
 	dialog->remote.settled = true;
 	if (answer->code > 0 || holds_only_end(dialog))
 		remote_fail(dialog, &refusal);
@@ -82,7 +90,8 @@ apply(Dialog *dialog, const Sent *sent, const Answer *answer)
 	{
 		if (remote->status != NULL && strcmp(remote->status, answer->text) == 0)
 			return false;
-		trace("conversation %s must wait: %s", uuid_string(&remote->conversation_id), answer->text);
+		trace("conversation %s must wait: %s", uuid_string(&remote->conversation_id),
+			  answer->text);
 		remote->status = unconstify(char *, answer->text);
 		return true;
 	}
@@ -95,8 +104,10 @@ apply(Dialog *dialog, const Sent *sent, const Answer *answer)
 	}
 	else if (sent->kind == FRAME_PROBE && answer->verdict == VERDICT_TAKEN)
 		return pin(dialog, sent, answer);
-	else if (sent->kind == FRAME_MESSAGES && !sequence_acknowledge(dialog, answer->received))
-		sequence_fail(dialog, &(Refusal){ERROR_HISTORY, TEXT_HISTORY, ERROR_HISTORY, TEXT_HISTORY});
+	else if (sent->kind == FRAME_MESSAGES &&
+			 !sequence_acknowledge(dialog, answer->received))
+		sequence_fail(dialog, &(Refusal){ERROR_HISTORY, TEXT_HISTORY, ERROR_HISTORY,
+										 TEXT_HISTORY});
 	else if (answer->verdict == VERDICT_REFUSED && !remote->farewell)
 		take_refusal(dialog, answer);
 	return true;
@@ -107,7 +118,7 @@ bool
 answer_record(const Sent *sent, const Answer *answer)
 {
 	LockOutcome outcome;
-	Dialog dialog;
+	Dialog		dialog;
 
 	if (answer->verdict == VERDICT_BUSY)
 		return true;

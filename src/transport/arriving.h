@@ -9,17 +9,19 @@
 #include "transport/transport.h"
 
 #define ERROR_GONE (-8462)
-#define TEXT_GONE "The far side of the dialog has been removed, or restored to a time before it began."
+#define TEXT_GONE \
+	"The far side of the dialog has been removed, or restored to a time before it began."
 #define ERROR_HISTORY (-28010)
-#define TEXT_HISTORY "The two sides disagree on what has been sent.  One may have been restored to an earlier time."
+#define TEXT_HISTORY \
+	"The two sides disagree on what has been sent.  One may have been restored to an earlier time."
 
 typedef struct Arriving
 {
 	const Frame *frame;
-	Opened opened;
+	Opened		 opened;
 	WireMessage *messages;
-	int32 code; /* of a farewell */
-	const char *text;
+	int32		 code; /* of a farewell */
+	const char	*text;
 } Arriving;
 
 /* inbound.c */
@@ -28,9 +30,10 @@ extern Answer arriving_reject(const Frame *frame, Counter counter, Answer answer
 
 /* sequence.c */
 extern Answer arriving_probe(const Arriving *arriving, const Dialog *guest);
-extern int arriving_store(const Arriving *arriving, Dialog *guest, int first, int end, Refusal *refusal);
+extern int	  arriving_store(const Arriving *arriving, Dialog *guest, int first, int end,
+							 Refusal *refusal);
 extern Answer arriving_continue(const Arriving *arriving, Dialog *dialog);
-extern bool sequence_acknowledge(Dialog *dialog, Mark mark);
-extern void sequence_fail(Dialog *dialog, const Refusal *refusal);
+extern bool	  sequence_acknowledge(Dialog *dialog, Mark mark);
+extern void	  sequence_fail(Dialog *dialog, const Refusal *refusal);
 
 #endif

@@ -45,14 +45,19 @@ publish(Channel *channel)
 Channel *
 channel_create(const LinkKey *key)
 {
-	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "broker channel", ALLOCSET_SMALL_SIZES);
-	Channel *channel = MemoryContextAllocZero(context, sizeof(Channel));
-	const char *name = OidIsValid(key->database) ? get_database_name(key->database) : NULL;
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "broker channel", ALLOCSET_SMALL_SIZES);
+	Channel	   *channel = MemoryContextAllocZero(context, sizeof(Channel));
+	const char *name =
+		OidIsValid(key->database) ? get_database_name(key->database) : NULL;
 
 	channel->context = context;
 	channel->deadline = NEVER;
-	channel->facts = (LinkFacts){.id = uuid_random(), .key = *key, .state = LINK_CLOSED,
-								 .is_transmitter = MyWorker != NULL && MyWorker->kind == WORKER_TRANSMITTER};
+	channel->facts = (LinkFacts){.id = uuid_random(),
+								 .key = *key,
+								 .state = LINK_CLOSED,
+								 .is_transmitter = MyWorker != NULL &&
+												   MyWorker->kind == WORKER_TRANSMITTER};
 	namestrcpy(&channel->facts.address, name ? name : "");
 	channel->entry = links_add(&channel->facts);
 	return channel;
@@ -76,7 +81,8 @@ same_hosts(List *a, List *b)
 		const Host *first = list_nth(a, i);
 		const Host *second = list_nth(b, i);
 
-		same = first->needs_password == second->needs_password && equal(first->options, second->options);
+		same = first->needs_password == second->needs_password &&
+			   equal(first->options, second->options);
 	}
 	return same;
 }
@@ -89,14 +95,15 @@ void
 channel_configure(Channel *channel)
 {
 	const LinkKey *key = &channel->facts.key;
-	uint64 version = servers_version();
-	MemoryContext context;
-	MemoryContext caller;
-	List *hosts;
+	uint64		   version = servers_version();
+	MemoryContext  context;
+	MemoryContext  caller;
+	List		  *hosts;
 
 	if (is_local(channel) || channel->hosts_version == version)
 		return;
-	context = AllocSetContextCreate(CurrentMemoryContext, "broker hosts", ALLOCSET_SMALL_SIZES);
+	context =
+		AllocSetContextCreate(CurrentMemoryContext, "broker hosts", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(context);
 	hosts = server_hosts(key->server, key->role);
 	if (OidIsValid(key->mirror))
@@ -145,15 +152,18 @@ note_problem(Channel *channel, const char *problem, bool add)
 
 	if (add)
 		problem = psprintf("%s  %s", text, problem);
-	strlcpy(text, problem, pg_mbcliplen(problem, (int) strlen(problem), ERROR_TEXT_BYTES - 1) + 1);
+	strlcpy(text, problem,
+			pg_mbcliplen(problem, (int) strlen(problem), ERROR_TEXT_BYTES - 1) + 1);
 }
 
 static void
 back_off(Channel *channel)
 {
-	channel->facts.retry_at = GetCurrentTimestamp() + retry_pause(++channel->failures, FIRST_PAUSE);
+	channel->facts.retry_at =
+		GetCurrentTimestamp() + retry_pause(++channel->failures, FIRST_PAUSE);
 	statistics_add(COUNTER_CONNECTION_FAILURES, 1);
-	trace("link to \"%s\" failed: %s", NameStr(channel->facts.address), channel->facts.problem);
+	trace("link to \"%s\" failed: %s", NameStr(channel->facts.address),
+		  channel->facts.problem);
 	channel_close(channel);
 }
 
@@ -188,7 +198,7 @@ try_next_host(Channel *channel, const char *problem)
 void
 channel_connect(Channel *channel)
 {
-	LinkFacts *facts = &channel->facts;
+	LinkFacts  *facts = &channel->facts;
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (facts->state != LINK_CLOSED || now < facts->retry_at)
@@ -206,9 +216,10 @@ channel_connect(Channel *channel)
 Call *
 channel_new_call(Channel *channel)
 {
-	MemoryContext context = AllocSetContextCreate(channel->context, "broker call", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(channel->context, "broker call", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Call *call = palloc0(sizeof(Call));
+	Call		 *call = palloc0(sizeof(Call));
 
 	call->context = context;
 	wire_begin(&call->batch);
@@ -236,23 +247,25 @@ static const char *
 advance_letters(Channel *channel)
 {
 	const LinkKey *key = &channel->facts.key;
-	const char *name = NameStr(channel->facts.address);
-	TimestampTz now = GetCurrentTimestamp();
-	bool waiting = false;
-	ListCell *cell;
+	const char	  *name = NameStr(channel->facts.address);
+	TimestampTz	   now = GetCurrentTimestamp();
+	bool		   waiting = false;
+	ListCell	  *cell;
 
 	foreach(cell, channel->calls)
 	{
-		Call *call = lfirst(cell);
+		Call	   *call = lfirst(cell);
 		LetterState state;
 
 		if (call->finished)
 			continue;
-		if (call->letter == NULL && (call->letter = post_send(key->database, key->role, &call->batch)) == NULL)
+		if (call->letter == NULL &&
+			(call->letter = post_send(key->database, key->role, &call->batch)) == NULL)
 			return "There is no room in shared memory for the message.";
 		state = post_collect(call->letter, &call->answer);
 		if (state == LETTER_LOST)
-			return psprintf("Database \"%s\" did not take the message; see the server log (28012).", name);
+			return psprintf("Database \"%s\" did not take the message; see the server log (28012).",
+							name);
 		if (state != LETTER_SENT || channel->deadline == NEVER)
 			channel->deadline = now + POST_PATIENCE;
 		waiting |= state != LETTER_ANSWERED;
@@ -265,14 +278,17 @@ advance_letters(Channel *channel)
 	}
 	if (!waiting)
 		channel->deadline = NEVER;
-	return now < channel->deadline ? NULL : psprintf("No worker has started in database \"%s\"; see max_worker_processes (28012).", name);
+	return now < channel->deadline ?
+			   NULL :
+			   psprintf("No worker has started in database \"%s\"; see max_worker_processes (28012).",
+						name);
 }
 
 /* Does what can be done without waiting. */
 void
 channel_advance(Channel *channel)
 {
-	LinkState state = channel->facts.state;
+	LinkState	state = channel->facts.state;
 	const char *problem;
 
 	if (state == LINK_CLOSED)
@@ -284,7 +300,8 @@ channel_advance(Channel *channel)
 		channel_close(channel);
 	else if (problem != NULL)
 		channel_fail(channel, problem);
-	if (channel->facts.state != state || channel->facts.in_flight != list_length(channel->calls))
+	if (channel->facts.state != state ||
+		channel->facts.in_flight != list_length(channel->calls))
 		publish(channel);
 }
 
@@ -305,12 +322,14 @@ Answer *
 channel_read_answers(Channel *channel, Call *call)
 {
 	LinkFacts *facts = &channel->facts;
-	Answer *answers = call->failed ? NULL : wire_read_answers(bytes_of(&call->answer), call->frames);
+	Answer	  *answers =
+		   call->failed ? NULL : wire_read_answers(bytes_of(&call->answer), call->frames);
 
 	if (answers == NULL && !call->failed)
 	{
 		statistics_add(COUNTER_CORRUPTED_MESSAGES, 1);
-		channel_fail(channel, psprintf("The answer from \"%s\" is malformed.", NameStr(facts->address)));
+		channel_fail(channel, psprintf("The answer from \"%s\" is malformed.",
+									   NameStr(facts->address)));
 	}
 	if (answers == NULL)
 		return NULL;
@@ -330,7 +349,7 @@ static long
 channels_timeout(List *channels, TimestampTz deadline)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	ListCell *cell;
+	ListCell   *cell;
 
 	foreach(cell, channels)
 		deadline = Min(deadline, ((Channel *) lfirst(cell))->deadline);
@@ -343,8 +362,8 @@ channels_wait(List *channels, TimestampTz deadline)
 {
 	static uint32 wait_event;
 	WaitEventSet *set = CreateWaitEventSet(NULL, list_length(channels) + 2);
-	WaitEvent event;
-	ListCell *cell;
+	WaitEvent	  event;
+	ListCell	 *cell;
 
 	PG_TRY();
 	{
@@ -355,9 +374,11 @@ channels_wait(List *channels, TimestampTz deadline)
 			const Channel *channel = lfirst(cell);
 
 			if (channel->connection != NULL && PQsocket(channel->connection) >= 0)
-				AddWaitEventToSet(set, channel->awaited, PQsocket(channel->connection), NULL, NULL);
+				AddWaitEventToSet(set, channel->awaited, PQsocket(channel->connection),
+								  NULL, NULL);
 		}
-		(void) WaitEventSetWait(set, channels_timeout(channels, deadline), &event, 1, named_wait_event(&wait_event, "BrokerTransport"));
+		(void) WaitEventSetWait(set, channels_timeout(channels, deadline), &event, 1,
+								named_wait_event(&wait_event, "BrokerTransport"));
 	}
 	PG_FINALLY();
 	{

@@ -16,61 +16,61 @@
 /* One batch and its answer.  Deleting the context frees all of it. */
 typedef struct Call
 {
-	MemoryContext context;
+	MemoryContext  context;
 	StringInfoData batch;
-	int frames;
+	int			   frames;
 	StringInfoData answer;
-	bool finished;
-	bool failed;
-	List *notes; /* the caller's */
+	bool		   finished;
+	bool		   failed;
+	List		  *notes; /* the caller's */
 
 	/* Progress. */
-	bool cleared; /* what it holds is durable */
-	int bytes_sent;
-	int parts_unanswered;
+	bool	cleared; /* what it holds is durable */
+	int		bytes_sent;
+	int		parts_unanswered;
 	Letter *letter;
 } Call;
 
 typedef struct Channel
 {
 	MemoryContext context;
-	LinkFacts facts;
-	LinkEntry *entry;
-	List *calls; /* oldest first */
-	int failures; /* in a row */
-	TimestampTz deadline; /* for the next sign of life */
+	LinkFacts	  facts;
+	LinkEntry	 *entry;
+	List		 *calls;	/* oldest first */
+	int			  failures; /* in a row */
+	TimestampTz	  deadline; /* for the next sign of life */
 
 	/* For a link to a server. */
 	MemoryContext hosts_context;
-	uint64 hosts_version;
-	List *hosts;
-	int host;
-	int hosts_tried;
-	PGconn *connection;
-	int awaited; /* socket events */
+	uint64		  hosts_version;
+	List		 *hosts;
+	int			  host;
+	int			  hosts_tried;
+	PGconn		 *connection;
+	int			  awaited; /* socket events */
 } Channel;
 
 #define channel_is_open(channel) ((channel)->facts.state == LINK_LOGGED_IN)
 #define channel_problem(channel) ((channel)->facts.problem)
 
 /* channel.c */
-extern int64 retry_pause(int failures, int64 first);
+extern int64	retry_pause(int failures, int64 first);
 extern Channel *channel_create(const LinkKey *key);
-extern void channel_destroy(Channel *channel);
-extern void channel_configure(Channel *channel);
-extern void channel_connect(Channel *channel);
-extern void channel_close(Channel *channel);
-extern void channel_fail(Channel *channel, const char *problem);
-extern Call *channel_new_call(Channel *channel);
-extern void channel_submit(Channel *channel, Call *call);
-extern void channel_advance(Channel *channel);
-extern Call *channel_next_finished(Channel *channel);
-extern Answer *channel_read_answers(Channel *channel, Call *call);
-extern void channels_wait(List *channels, TimestampTz deadline);
+extern void		channel_destroy(Channel *channel);
+extern void		channel_configure(Channel *channel);
+extern void		channel_connect(Channel *channel);
+extern void		channel_close(Channel *channel);
+extern void		channel_fail(Channel *channel, const char *problem);
+extern Call	   *channel_new_call(Channel *channel);
+extern void		channel_submit(Channel *channel, Call *call);
+extern void		channel_advance(Channel *channel);
+extern Call	   *channel_next_finished(Channel *channel);
+extern Answer  *channel_read_answers(Channel *channel, Call *call);
+extern void		channels_wait(List *channels, TimestampTz deadline);
 
 /* connection.c */
 extern const char *connection_start(Channel *channel);
 extern const char *connection_advance(Channel *channel);
-extern void connection_close(Channel *channel);
+extern void		   connection_close(Channel *channel);
 
 #endif

@@ -33,21 +33,23 @@ cipher_random(uint8 *bytes, size_t length)
 void
 cipher_digest(Bytes text, uint8 *digest)
 {
-	check(EVP_Digest(text.data, text.length, digest, NULL, EVP_sha256(), NULL) == 1, "compute a digest");
+	check(EVP_Digest(text.data, text.length, digest, NULL, EVP_sha256(), NULL) == 1,
+		  "compute a digest");
 }
 
 void
 cipher_derive(const uint8 *key, Bytes salt, bool from_initiator, FrameKeys *keys)
 {
-	const char *info = from_initiator ? "broker 1 initiator" : "broker 1 target";
+	const char	 *info = from_initiator ? "broker 1 initiator" : "broker 1 target";
 	EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
-	size_t length = sizeof(FrameKeys);
-	bool done = context != NULL && EVP_PKEY_derive_init(context) > 0 &&
-		EVP_PKEY_CTX_set_hkdf_md(context, EVP_sha256()) > 0 &&
-		EVP_PKEY_CTX_set1_hkdf_salt(context, salt.data, (int) salt.length) > 0 &&
-		EVP_PKEY_CTX_set1_hkdf_key(context, key, KEY_BYTES) > 0 &&
-		EVP_PKEY_CTX_add1_hkdf_info(context, (const uint8 *) info, (int) strlen(info)) > 0 &&
-		EVP_PKEY_derive(context, (uint8 *) keys, &length) > 0;
+	size_t		  length = sizeof(FrameKeys);
+	bool		  done = context != NULL && EVP_PKEY_derive_init(context) > 0 &&
+				EVP_PKEY_CTX_set_hkdf_md(context, EVP_sha256()) > 0 &&
+				EVP_PKEY_CTX_set1_hkdf_salt(context, salt.data, (int) salt.length) > 0 &&
+				EVP_PKEY_CTX_set1_hkdf_key(context, key, KEY_BYTES) > 0 &&
+				EVP_PKEY_CTX_add1_hkdf_info(context, (const uint8 *) info,
+											(int) strlen(info)) > 0 &&
+				EVP_PKEY_derive(context, (uint8 *) keys, &length) > 0;
 
 	EVP_PKEY_CTX_free(context);
 	check(done, "derive a key");
@@ -55,17 +57,24 @@ cipher_derive(const uint8 *key, Bytes salt, bool from_initiator, FrameKeys *keys
 
 /* Writes the tag when it encrypts, and checks it when it decrypts. */
 static bool
-run_gcm(const FrameKeys *keys, bool encrypt, Bytes header, Bytes input, uint8 *output, uint8 *tag)
+run_gcm(const FrameKeys *keys, bool encrypt, Bytes header, Bytes input, uint8 *output,
+		uint8 *tag)
 {
 	EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
-	int written;
-	bool done = context != NULL &&
-		EVP_CipherInit_ex(context, EVP_aes_256_gcm(), NULL, keys->cipher, keys->nonce, encrypt) == 1 &&
-		EVP_CipherUpdate(context, NULL, &written, header.data, (int) header.length) == 1 &&
-		EVP_CipherUpdate(context, output, &written, input.data, (int) input.length) == 1 &&
-		(encrypt || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, tag) == 1) &&
+	int				written;
+	bool			done =
+		context != NULL &&
+		EVP_CipherInit_ex(context, EVP_aes_256_gcm(), NULL, keys->cipher, keys->nonce,
+						  encrypt) == 1 &&
+		EVP_CipherUpdate(context, NULL, &written, header.data, (int) header.length) ==
+			1 &&
+		EVP_CipherUpdate(context, output, &written, input.data, (int) input.length) ==
+			1 &&
+		(encrypt ||
+		 EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_SET_TAG, TAG_BYTES, tag) == 1) &&
 		EVP_CipherFinal_ex(context, output + written, &written) == 1 &&
-		(!encrypt || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, tag) == 1);
+		(!encrypt ||
+		 EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, tag) == 1);
 
 	EVP_CIPHER_CTX_free(context);
 	return done;
@@ -77,7 +86,8 @@ cipher_encrypt(const FrameKeys *keys, Bytes header, StringInfo payload)
 {
 	uint8 tag[TAG_BYTES];
 
-	check(run_gcm(keys, true, header, bytes_of(payload), (uint8 *) payload->data, tag), "encrypt");
+	check(run_gcm(keys, true, header, bytes_of(payload), (uint8 *) payload->data, tag),
+		  "encrypt");
 	appendBinaryStringInfo(payload, (char *) tag, TAG_BYTES);
 }
 
@@ -85,8 +95,8 @@ cipher_encrypt(const FrameKeys *keys, Bytes header, StringInfo payload)
 bool
 cipher_decrypt(const FrameKeys *keys, Bytes header, Bytes *payload)
 {
-	uint8 tag[TAG_BYTES];
-	Bytes text = {payload->data, payload->length - TAG_BYTES};
+	uint8  tag[TAG_BYTES];
+	Bytes  text = {payload->data, payload->length - TAG_BYTES};
 	uint8 *plain;
 
 	if (payload->length < TAG_BYTES)
@@ -107,7 +117,9 @@ cipher_tag_answer(const FrameKeys *keys, Bytes covered)
 {
 	uint8 *tag = palloc(EVP_MAX_MD_SIZE);
 
-	check(HMAC(EVP_sha256(), keys->answer, KEY_BYTES, covered.data, covered.length, tag, NULL) != NULL, "authenticate an answer");
+	check(HMAC(EVP_sha256(), keys->answer, KEY_BYTES, covered.data, covered.length, tag,
+			   NULL) != NULL,
+		  "authenticate an answer");
 	return (Bytes){tag, TAG_BYTES};
 }
 
@@ -115,5 +127,6 @@ bool
 cipher_check_answer(const FrameKeys *keys, const Answer *answer)
 {
 	return answer->tag.length == TAG_BYTES &&
-		CRYPTO_memcmp(cipher_tag_answer(keys, answer->covered).data, answer->tag.data, TAG_BYTES) == 0;
+		   CRYPTO_memcmp(cipher_tag_answer(keys, answer->covered).data, answer->tag.data,
+						 TAG_BYTES) == 0;
 }

@@ -30,7 +30,8 @@ current_host(const Channel *channel)
 static const char *
 complain(const Channel *channel, const char *what, const char *why, int number)
 {
-	return psprintf("%s server \"%s\": %s (%d).", what, NameStr(channel->facts.address), text_from_anywhere(why), number);
+	return psprintf("%s server \"%s\": %s (%d).", what, NameStr(channel->facts.address),
+					text_from_anywhere(why), number);
 }
 
 static const char *
@@ -42,7 +43,8 @@ cannot_connect(const Channel *channel, const char *why)
 static const char *
 lost(const Channel *channel)
 {
-	return complain(channel, "Lost the connection to", PQerrorMessage(channel->connection), 9754);
+	return complain(channel, "Lost the connection to",
+					PQerrorMessage(channel->connection), 9754);
 }
 
 static void
@@ -53,10 +55,10 @@ ignore_notice(void *arg, const PGresult *result)
 const char *
 connection_start(Channel *channel)
 {
-	const Host *host = current_host(channel);
+	const Host	*host = current_host(channel);
 	const char **keywords = palloc0((list_length(host->options) + 1) * sizeof(char *));
 	const char **values = palloc0((list_length(host->options) + 1) * sizeof(char *));
-	ListCell *cell;
+	ListCell	*cell;
 
 	foreach(cell, host->options)
 	{
@@ -65,7 +67,8 @@ connection_start(Channel *channel)
 	}
 	namestrcpy(&channel->facts.address, host->server);
 	if (!AcquireExternalFD())
-		return cannot_connect(channel, "too many connections are open; see max_files_per_process");
+		return cannot_connect(channel,
+							  "too many connections are open; see max_files_per_process");
 	channel->connection = PQconnectStartParams(keywords, values, false);
 	if (channel->connection == NULL)
 	{
@@ -75,7 +78,9 @@ connection_start(Channel *channel)
 	PQsetNoticeReceiver(channel->connection, ignore_notice, NULL);
 	channel->awaited = WL_SOCKET_WRITEABLE;
 	channel->deadline = GetCurrentTimestamp() + host->timeout * USECS_PER_SEC;
-	return PQstatus(channel->connection) == CONNECTION_BAD ? cannot_connect(channel, PQerrorMessage(channel->connection)) : NULL;
+	return PQstatus(channel->connection) == CONNECTION_BAD ?
+			   cannot_connect(channel, PQerrorMessage(channel->connection)) :
+			   NULL;
 }
 
 void
@@ -92,26 +97,34 @@ connection_close(Channel *channel)
 static bool
 is_ready(const Channel *channel)
 {
-	return (WaitLatchOrSocket(NULL, channel->awaited | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PQsocket(channel->connection), 0, 0) & channel->awaited) != 0;
+	return (WaitLatchOrSocket(NULL, channel->awaited | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+							  PQsocket(channel->connection), 0, 0) &
+			channel->awaited) != 0;
 }
 
 static const char *
 log_in(Channel *channel)
 {
-	PGconn *connection = channel->connection;
+	PGconn					 *connection = channel->connection;
 	PostgresPollingStatusType status;
 
 	if (!is_ready(channel))
-		return GetCurrentTimestamp() < channel->deadline ? NULL : cannot_connect(channel, "timeout expired");
+		return GetCurrentTimestamp() < channel->deadline ?
+				   NULL :
+				   cannot_connect(channel, "timeout expired");
 	status = PQconnectPoll(connection);
-	channel->awaited = status == PGRES_POLLING_WRITING ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE;
+	channel->awaited =
+		status == PGRES_POLLING_WRITING ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE;
 	if (status == PGRES_POLLING_FAILED)
 		return cannot_connect(channel, PQerrorMessage(connection));
 	if (status != PGRES_POLLING_OK)
-		return GetCurrentTimestamp() < channel->deadline ? NULL : cannot_connect(channel, "timeout expired");
+		return GetCurrentTimestamp() < channel->deadline ?
+				   NULL :
+				   cannot_connect(channel, "timeout expired");
 
 	if (current_host(channel)->needs_password && !PQconnectionUsedPassword(connection))
-		return cannot_connect(channel, "it asked for no password, and only a superuser may connect so");
+		return cannot_connect(channel,
+							  "it asked for no password, and only a superuser may connect so");
 	if (PQsetnonblocking(connection, 1) != 0 || PQenterPipelineMode(connection) != 1)
 		return cannot_connect(channel, PQerrorMessage(connection));
 	channel->facts.state = LINK_LOGGED_IN;
@@ -126,20 +139,22 @@ log_in(Channel *channel)
 static bool
 send_part(PGconn *connection, Call *call)
 {
-	int length = Min(call->batch.len - call->bytes_sent, PART_BYTES);
-	char more = (char) (call->bytes_sent + length < call->batch.len);
+	int			length = Min(call->batch.len - call->bytes_sent, PART_BYTES);
+	char		more = (char) (call->bytes_sent + length < call->batch.len);
 	const char *values[] = {call->batch.data + call->bytes_sent, &more};
 
 	call->bytes_sent += length;
 	call->parts_unanswered++;
-	return PQsendQueryParams(connection, "CALL broker.deliver($1, $2)", 2, (Oid[]){BYTEAOID, BOOLOID}, values, (int[]){length, 1}, (int[]){1, 1}, 1) &&
-		PQpipelineSync(connection);
+	return PQsendQueryParams(connection, "CALL broker.deliver($1, $2)", 2,
+							 (Oid[]){BYTEAOID, BOOLOID}, values, (int[]){length, 1},
+							 (int[]){1, 1}, 1) &&
+		   PQpipelineSync(connection);
 }
 
 static const char *
 send_calls(Channel *channel)
 {
-	int unsent = PQflush(channel->connection);
+	int		  unsent = PQflush(channel->connection);
 	ListCell *cell;
 
 	foreach(cell, channel->calls)
@@ -147,7 +162,8 @@ send_calls(Channel *channel)
 		Call *call = lfirst(cell);
 
 		while (unsent == 0 && !call->finished && call->bytes_sent < call->batch.len)
-			unsent = send_part(channel->connection, call) ? PQflush(channel->connection) : -1;
+			unsent =
+				send_part(channel->connection, call) ? PQflush(channel->connection) : -1;
 	}
 	channel->awaited = WL_SOCKET_READABLE | (unsent > 0 ? WL_SOCKET_WRITEABLE : 0);
 	return unsent < 0 ? lost(channel) : NULL;
@@ -173,15 +189,19 @@ take_result(Channel *channel, Call *call, const PGresult *result)
 	const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
 	if (PQresultStatus(result) == PGRES_PIPELINE_SYNC)
-		call->finished = --call->parts_unanswered == 0 && call->bytes_sent == call->batch.len;
+		call->finished =
+			--call->parts_unanswered == 0 && call->bytes_sent == call->batch.len;
 	else if (message == NULL && PQresultStatus(result) != PGRES_TUPLES_OK)
 		return lost(channel);
 	else if (state != NULL && strcmp(state, "42501") == 0)
-		return complain(channel, "The login lacks the connect right at", message ? message : "", 28034);
+		return complain(channel, "The login lacks the connect right at",
+						message ? message : "", 28034);
 	else if (message != NULL)
 		return complain(channel, "Could not deliver to", message, 9748);
-	else if (PQntuples(result) == 1 && PQnfields(result) == 1 && PQgetlength(result, 0, 0) < MAX_BATCH_BYTES - call->answer.len)
-		appendBinaryStringInfo(&call->answer, PQgetvalue(result, 0, 0), PQgetlength(result, 0, 0));
+	else if (PQntuples(result) == 1 && PQnfields(result) == 1 &&
+			 PQgetlength(result, 0, 0) < MAX_BATCH_BYTES - call->answer.len)
+		appendBinaryStringInfo(&call->answer, PQgetvalue(result, 0, 0),
+							   PQgetlength(result, 0, 0));
 	return NULL;
 }
 
@@ -191,13 +211,15 @@ take_results(Channel *channel)
 	const char *volatile problem = NULL;
 	Call *call;
 
-	while (problem == NULL && (call = oldest_unfinished(channel)) != NULL && call->parts_unanswered > 0 && !PQisBusy(channel->connection))
+	while (problem == NULL && (call = oldest_unfinished(channel)) != NULL &&
+		   call->parts_unanswered > 0 && !PQisBusy(channel->connection))
 	{
 		PGresult *result = PQgetResult(channel->connection);
 
 		if (result == NULL)
 		{
-			problem = PQstatus(channel->connection) == CONNECTION_BAD ? lost(channel) : NULL;
+			problem =
+				PQstatus(channel->connection) == CONNECTION_BAD ? lost(channel) : NULL;
 			continue;
 		}
 		PG_TRY();
@@ -235,5 +257,7 @@ connection_advance(Channel *channel)
 		return NULL;
 	if (channel->deadline == NEVER)
 		channel->deadline = GetCurrentTimestamp() + ANSWER_PATIENCE;
-	return GetCurrentTimestamp() < channel->deadline ? NULL : complain(channel, "Gave up on", "no answer for two minutes", 9754);
+	return GetCurrentTimestamp() < channel->deadline ?
+			   NULL :
+			   complain(channel, "Gave up on", "no answer for two minutes", 9754);
 }

@@ -5,7 +5,8 @@
 #include "postgres.h"
 
 #include "commands/dbcommands.h"
-#include "libpq/libpq-be.h"
+#include "common/ip.h"
+#include "utils/backend_status.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -19,16 +20,17 @@
 
 /* The parts of a large batch that have come so far. */
 static MemoryContext parts_context;
-static StringInfo parts;
+static StringInfo	 parts;
 
-static LinkFacts facts;
+static LinkFacts  facts;
 static LinkEntry *entry;
 
 static void
 report_malformed(const char *hint)
 {
 	statistics_add(COUNTER_CORRUPTED_MESSAGES, 1);
-	ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION), errmsg("malformed broker batch"), errhint("%s", hint)));
+	ereport(ERROR, (errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+					errmsg("malformed broker batch"), errhint("%s", hint)));
 }
 
 static Frame *
@@ -37,9 +39,10 @@ read_batch(Bytes batch, int *count)
 	Frame *frames = wire_read_frames(batch, count);
 
 	if (frames == NULL && wire_version(batch) > WIRE_VERSION)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("broker wire format %d is not supported", wire_version(batch)),
-						errhint("This server reads versions up to %d.", WIRE_VERSION)));
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("broker wire format %d is not supported", wire_version(batch)),
+				 errhint("This server reads versions up to %d.", WIRE_VERSION)));
 	if (frames == NULL)
 		report_malformed("Only another broker calls broker.deliver().");
 	statistics_add(COUNTER_TRANSPORT_BATCHES_RECEIVED, 1);
@@ -65,11 +68,11 @@ write_answers(StringInfo reply, const Answer *answers, int count)
 void
 deliver_letter(Bytes batch, Oid role, StringInfo reply)
 {
-	int count;
-	Frame *frames = read_batch(batch, &count);
-	Answer *answers = palloc(count * sizeof(Answer));
+	int			  count;
+	Frame		 *frames = read_batch(batch, &count);
+	Answer		 *answers = palloc(count * sizeof(Answer));
 	const Frame **frame_list = palloc(count * sizeof(Frame *));
-	Answer **answer_list = palloc(count * sizeof(Answer *));
+	Answer		**answer_list = palloc(count * sizeof(Answer *));
 
 	for (int i = 0; i < count; i++)
 	{
@@ -83,13 +86,17 @@ deliver_letter(Bytes batch, Oid role, StringInfo reply)
 static const Listener *
 require_listener(void)
 {
-	List *listeners = definitions_all(KIND_LISTENER);
+	List		   *listeners = definitions_all(KIND_LISTENER);
 	const Listener *listener = listeners ? linitial(listeners) : NULL;
 
 	if (listener == NULL || listener->state != LISTENER_STARTED)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						listener ? errmsg("broker endpoint \"%s\" is not started", listener->base.name) : errmsg("the database has no broker endpoint"),
-						errhint("Its owner can call broker_create_endpoint() or broker_alter_endpoint().")));
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 listener ? errmsg("broker endpoint \"%s\" is not started",
+								   listener->base.name) :
+							errmsg("the database has no broker endpoint"),
+				 errhint(
+					 "Its owner can call broker_create_endpoint() or broker_alter_endpoint().")));
 	return listener;
 }
 
@@ -98,14 +105,15 @@ static bool
 assemble(bytea *part, bool more, Bytes *whole)
 {
 	size_t length = VARSIZE_ANY_EXHDR(part);
-	bool too_long = length + (parts ? parts->len : 0) > MAX_BATCH_BYTES;
+	bool   too_long = length + (parts ? parts->len : 0) > MAX_BATCH_BYTES;
 
 	*whole = (Bytes){(uint8 *) VARDATA_ANY(part), length};
 	if (parts == NULL && more)
 	{
 		MemoryContext caller = CurrentMemoryContext;
 
-		parts_context = AllocSetContextCreate(TopMemoryContext, "broker batch", ALLOCSET_SMALL_SIZES);
+		parts_context =
+			AllocSetContextCreate(TopMemoryContext, "broker batch", ALLOCSET_SMALL_SIZES);
 		MemoryContextSwitchTo(parts_context);
 		parts = makeStringInfo();
 		MemoryContextSwitchTo(caller);
@@ -145,11 +153,11 @@ note_visit(size_t received, size_t sent)
 	facts.is_accept = true;
 	facts.state = LINK_LOGGED_IN;
 	facts.connect_time = facts.login_time = MyStartTimestamp;
-	if (MyProcPort != NULL)
-	{
-		facts.encrypted = MyProcPort->ssl_in_use;
-		namestrcpy(&facts.address, MyProcPort->remote_host);
-	}
+	facts.encrypted = MyBEEntry->st_ssl;
+	(void) pg_getnameinfo_all(&MyBEEntry->st_clientaddr.addr,
+							  (int) MyBEEntry->st_clientaddr.salen,
+							  NameStr(facts.address), NAMEDATALEN, NULL, 0,
+							  NI_NUMERICHOST);
 	entry = links_add(&facts);
 }
 
@@ -163,25 +171,29 @@ check_onward(const Frame *frame, const Hop *hop, const Listener *listener)
 		return NULL;
 	if (!listener->forwarding)
 		return "Its route leads on to another server, but forwarding is off there (9792).";
-	return frame->hops == 0 ? "The message has been forwarded too often; the routes may form a loop (11285)." : NULL;
+	return frame->hops == 0 ?
+			   "The message has been forwarded too often; the routes may form a loop (11285)." :
+			   NULL;
 }
 
 /* Takes the frames that are for this database, and returns relays for the others. */
 static List *
 sort_frames(const Frame *frames, Answer *answers, int count, const Listener *listener)
 {
-	const Frame **own_frames = palloc(count * sizeof(Frame *));
-	Answer **own_answers = palloc(count * sizeof(Answer *));
-	List *relays = NIL;
-	int own = 0;
+	const Frame	 **own_frames = palloc(count * sizeof(Frame *));
+	Answer		 **own_answers = palloc(count * sizeof(Answer *));
+	List		  *relays = NIL;
+	int			   own = 0;
 	StringInfoData headers;
 
 	wire_begin(&headers);
 	for (int i = 0; i < count; i++)
 	{
 		const Frame *frame = &frames[i];
-		Hop hop = inbound_obstacle() ? (Hop){HOP_HERE} : hop_of_arrival(frame, GetUserId());
-		const char *problem = hop.kind == HOP_HERE ? NULL : check_onward(frame, &hop, listener);
+		Hop			 hop =
+			 inbound_obstacle() ? (Hop){HOP_HERE} : hop_of_arrival(frame, GetUserId());
+		const char *problem =
+			hop.kind == HOP_HERE ? NULL : check_onward(frame, &hop, listener);
 
 		if (hop.kind == HOP_HERE)
 		{
@@ -190,18 +202,23 @@ sort_frames(const Frame *frames, Answer *answers, int count, const Listener *lis
 		}
 		else if (problem != NULL)
 		{
-			answers[i] = answer_wait(text_to_wire(psprintf("The message got as far as database \"%s\".  %s", get_database_name(MyDatabaseId), problem)));
+			answers[i] = answer_wait(
+				text_to_wire(psprintf("The message got as far as database \"%s\".  %s",
+									  get_database_name(MyDatabaseId), problem)));
 			answers[i].verdict = hop.undecided ? VERDICT_BUSY : VERDICT_WAIT;
 			statistics_add(COUNTER_FORWARDED_DISCARDED, Max(frame->count, 1));
-			trace("dropped a frame of conversation %s: %s", uuid_string(&frame->conversation), problem);
+			trace("dropped a frame of conversation %s: %s",
+				  uuid_string(&frame->conversation), problem);
 		}
 		else
 		{
-			relay_add(relay_prepare(&relays, &hop.link), frame, frame->hops - !OidIsValid(hop.link.database), &answers[i]);
+			relay_add(relay_prepare(&relays, &hop.link), frame,
+					  frame->hops - !OidIsValid(hop.link.database), &answers[i]);
 			wire_put_frame(&headers, frame->hops, frame->header, (Bytes){0});
 			statistics_add(COUNTER_FORWARDED_MESSAGES, frame->count);
 			statistics_add(COUNTER_FORWARDED_BYTES, (int64) frame->tail.length);
-			trace("forwarding conversation %s to %s", uuid_string(&frame->conversation), hop_describe(&hop.link));
+			trace("forwarding conversation %s to %s", uuid_string(&frame->conversation),
+				  hop_describe(&hop.link));
 		}
 	}
 	inbound_accept(own_frames, own_answers, own, GetUserId());
@@ -215,13 +232,13 @@ bytea *
 deliver_batch(bytea *part, bool more, void (*commit)(void))
 {
 	const Listener *listener = require_listener();
-	const char *problem;
-	StringInfoData reply;
-	Answer *answers;
-	Frame *frames;
-	List *relays;
-	Bytes batch;
-	int count;
+	const char	   *problem;
+	StringInfoData	reply;
+	Answer		   *answers;
+	Frame		   *frames;
+	List		   *relays;
+	Bytes			batch;
+	int				count;
 
 	if (!assemble(part, more, &batch))
 		return NULL;
@@ -231,13 +248,16 @@ deliver_batch(bytea *part, bool more, void (*commit)(void))
 	relays = sort_frames(frames, answers, count, listener);
 
 	/* The locks go first, and the waiting is done after. */
-	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, 0, false);
 	commit();
 	relay_run(relays, 0);
 	problem = durability_wait(STANDBY_PATIENCE);
 	if (problem != NULL)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("the synchronous standby has not confirmed the batch"),
-						errhint("Check pg_stat_replication.  The sender will try again.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the synchronous standby has not confirmed the batch"),
+				 errhint("Check pg_stat_replication.  The sender will try again.")));
 	write_answers(&reply, answers, count);
 	note_visit(0, reply.len);
 	return cstring_to_text_with_len(reply.data, reply.len);

@@ -26,8 +26,8 @@
 #define WAIT_PAUSE MILLISECONDS(100)
 #define REVIEW_PAUSE MILLISECONDS(60000)
 
-static Sweep sweep;
-static TimestampTz next_sweep = NEVER;
+static Sweep		 sweep;
+static TimestampTz	 next_sweep = NEVER;
 static MemoryContext scratch;
 
 /* The side being worked on, and those that have raised an error and are left alone. */
@@ -36,11 +36,11 @@ static int64 current;
 typedef struct Culpable
 {
 	int64 endpoint;
-	bool noted;
-	char error[ERROR_TEXT_BYTES];
+	bool  noted;
+	char  error[ERROR_TEXT_BYTES];
 } Culpable;
 
-static List *culpable;
+static List		  *culpable;
 static TimestampTz culpable_until;
 
 static void
@@ -75,7 +75,7 @@ rest(Stream *stream, int64 first_pause)
 static void
 hand_back(int64 endpoint)
 {
-	Dialog dialog;
+	Dialog		dialog;
 	LockOutcome outcome = remote_enter(endpoint, &dialog);
 
 	if (outcome == LOCK_TAKEN)
@@ -86,25 +86,29 @@ hand_back(int64 endpoint)
 
 /* Returns false if the side has nothing to send, or no link to send it on. */
 static bool
-find_way(int64 endpoint, Dialog *dialog, Plan *plan)
+find_way(int64 endpoint, Dialog *dialog, Course *course)
 {
 	current = endpoint;
-	if (is_culpable(endpoint) || !dialog_read(endpoint, dialog) || !outbound_has_work(dialog))
+	if (is_culpable(endpoint) || !dialog_read(endpoint, dialog) ||
+		!outbound_has_work(dialog))
 		return false;
-	*plan = outbound_plan(dialog, true);
-	sweep_again_by(plan->hop.until);
-	if (plan->hop.kind == HOP_LINK)
+	*course = outbound_course(dialog, true);
+	sweep_again_by(course->hop.until);
+	if (course->hop.kind == HOP_LINK)
 		return true;
 
-	if (plan->hop.kind == HOP_HERE)
+	if (course->hop.kind == HOP_HERE)
 		hand_back(endpoint);
 	else
-		trace("conversation %s is held: %s", uuid_string(&dialog->self.conversation_id), plan->hop.problem);
-	if (plan->hop.kind == HOP_ASK)
-		sweep_again_by(notice_missing_route(text_to_cstring(dialog->self.far_service)));
+		trace("conversation %s is held: %s", uuid_string(&dialog->self.conversation_id),
+			  course->hop.problem);
+	if (course->hop.kind == HOP_ASK || course->lacks_binding)
+		sweep_again_by(
+			notice_send(course->lacks_binding ? TYPE_MISSING_BINDING : TYPE_MISSING_ROUTE,
+						text_to_cstring(dialog->self.far_service)));
 
 	/* Time, or a grant of a role, may remove these causes without a word to us. */
-	if (OidIsValid(plan->hop.link.server) || plan->hop.undecided)
+	if (OidIsValid(course->hop.link.server) || course->hop.undecided)
 		sweep_again_by(GetCurrentTimestamp() + REVIEW_PAUSE);
 	return false;
 }
@@ -114,30 +118,32 @@ static void
 consider(int64 endpoint, const Link *only)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	Stream *stream = stream_find(endpoint);
-	Dialog dialog;
-	Link *link;
-	Plan plan;
+	Stream		 *stream = stream_find(endpoint);
+	Dialog		  dialog;
+	Link		 *link;
+	Course		  course;
 
-	if (!find_way(endpoint, &dialog, &plan))
+	if (!find_way(endpoint, &dialog, &course))
 	{
 		if (stream != NULL)
 			stream_remove(stream);
 	}
 	else if (stream != NULL)
 	{
-		plan.hop.link.bulk = stream->link->key.bulk;
-		link = link_for(&plan.hop.link);
+		course.hop.link.bulk = stream->link->key.bulk;
+		link = link_for(&course.hop.link);
 		if (link != stream->link)
 			stream_move(stream, link);
 		else if (stream->state == STREAM_WAITING)
 			stream_make_ready(stream);
 	}
-	else if (only == NULL || memcmp(&only->key, &plan.hop.link, sizeof(LinkKey)) == 0)
+	else if (only == NULL || memcmp(&only->key, &course.hop.link, sizeof(LinkKey)) == 0)
 	{
-		link = link_for(&plan.hop.link);
+		link = link_for(&course.hop.link);
 		if (link_has_room(link))
-			(void) stream_add(endpoint, link, identity_get()->honor_priority ? dialog.self.priority : PRIORITY_DEFAULT);
+			(void) stream_add(endpoint, link,
+							  identity_get()->honor_priority ? dialog.self.priority :
+															   PRIORITY_DEFAULT);
 		else
 			sweep_request(&link->backlog, endpoint);
 	}
@@ -167,14 +173,15 @@ record(Stream *stream, const Sent *sent, const Answer *answer)
 static bool
 is_progress(const Sent *sent, const Answer *answer)
 {
-	return answer->verdict != VERDICT_TAKEN || sent->kind != FRAME_MESSAGES || answer->received.count >= sent->end;
+	return answer->verdict != VERDICT_TAKEN || sent->kind != FRAME_MESSAGES ||
+		   answer->received.count >= sent->end;
 }
 
 static void
 take_answer(const Sent *sent, const Answer *raw)
 {
 	Stream *stream = stream_find(sent->endpoint);
-	Answer answer;
+	Answer	answer;
 
 	if (stream == NULL || stream->epoch != sent->epoch)
 		return;
@@ -204,13 +211,14 @@ take_answers(Link *link)
 	while ((call = channel_next_finished(link->channel)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(call->context);
-		Answer *answers = channel_read_answers(link->channel, call);
-		ListCell *cell;
+		Answer		 *answers = channel_read_answers(link->channel, call);
+		ListCell	 *cell;
 
 		MemoryContextSwitchTo(scratch);
 		foreach(cell, call->notes)
 		{
-			take_answer(lfirst(cell), answers ? &answers[foreach_current_index(cell)] : NULL);
+			take_answer(lfirst(cell),
+						answers ? &answers[foreach_current_index(cell)] : NULL);
 			MemoryContextReset(scratch);
 		}
 		MemoryContextSwitchTo(caller);
@@ -238,7 +246,8 @@ note_sent(Stream *stream, Call *call, Outgoing *outgoing)
 
 	outgoing->sent.epoch = stream->epoch;
 	outgoing->sent.end = outgoing->position.count;
-	call->notes = lappend(call->notes, memcpy(palloc(sizeof(Sent)), &outgoing->sent, sizeof(Sent)));
+	call->notes =
+		lappend(call->notes, memcpy(palloc(sizeof(Sent)), &outgoing->sent, sizeof(Sent)));
 	call->frames++;
 	MemoryContextSwitchTo(caller);
 	stream->position = outgoing->position;
@@ -252,11 +261,11 @@ note_sent(Stream *stream, Call *call, Outgoing *outgoing)
 static bool
 serve(Stream *stream, Call *call, size_t room)
 {
-	Link *link = stream->link;
+	Link	*link = stream->link;
 	Outgoing outgoing = {stream->position, stream->in_flight > 0, link->key.bulk, room};
-	Filling filling;
-	Dialog dialog;
-	Plan plan;
+	Filling	 filling;
+	Dialog	 dialog;
+	Course	 course;
 
 	current = stream->endpoint;
 	if (stream->unrecorded != NULL)
@@ -264,22 +273,22 @@ serve(Stream *stream, Call *call, size_t room)
 		record(stream, &stream->unrecorded_sent, stream->unrecorded);
 		return false;
 	}
-	if (!find_way(stream->endpoint, &dialog, &plan))
+	if (!find_way(stream->endpoint, &dialog, &course))
 	{
 		stream_remove(stream);
 		return false;
 	}
-	plan.hop.link.bulk = link->key.bulk;
-	if (link_for(&plan.hop.link) != link)
+	course.hop.link.bulk = link->key.bulk;
+	if (link_for(&course.hop.link) != link)
 	{
-		stream_move(stream, link_for(&plan.hop.link));
+		stream_move(stream, link_for(&course.hop.link));
 		return false;
 	}
 	if (call == NULL)
 		return true;
 
 	stream_make_waiting(stream);
-	filling = outbound_fill(&dialog, &plan, &outgoing, &call->batch);
+	filling = outbound_fill(&dialog, &course, &outgoing, &call->batch);
 	if (filling >= FILL_ALL)
 		note_sent(stream, call, &outgoing);
 	if (filling == FILL_SOME)
@@ -293,8 +302,8 @@ serve(Stream *stream, Call *call, size_t room)
 	}
 	else if (filling == FILL_OTHER_LANE && stream->in_flight == 0)
 	{
-		plan.hop.link.bulk = !link->key.bulk;
-		stream_move(stream, link_for(&plan.hop.link));
+		course.hop.link.bulk = !link->key.bulk;
+		stream_move(stream, link_for(&course.hop.link));
 	}
 	else if (stream->in_flight == 0)
 		stream_remove(stream);
@@ -305,7 +314,7 @@ static bool
 serve_next(Link *link, Call *call, size_t room)
 {
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	bool has_work = serve(link_next_ready(link), call, room);
+	bool		  has_work = serve(link_next_ready(link), call, room);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scratch);
@@ -317,13 +326,15 @@ can_send(const Link *link)
 {
 	const Channel *channel = link->channel;
 
-	return channel_is_open(channel) && list_length(channel->calls) < (link->key.bulk ? 1 : BATCHES_IN_FLIGHT);
+	return channel_is_open(channel) &&
+		   list_length(channel->calls) < (link->key.bulk ? 1 : BATCHES_IN_FLIGHT);
 }
 
 static bool
 can_connect(const Link *link, TimestampTz now)
 {
-	return link->channel->facts.state == LINK_CLOSED && link->channel->facts.retry_at <= now;
+	return link->channel->facts.state == LINK_CLOSED &&
+		   link->channel->facts.retry_at <= now;
 }
 
 static bool
@@ -335,10 +346,11 @@ can_refill(const Link *link)
 static void
 fill_batch(Link *link)
 {
-	Call *call = channel_new_call(link->channel);
+	Call  *call = channel_new_call(link->channel);
 	size_t share = Max(BATCH_BYTES / link->nready, LEAST_SHARE);
 
-	while (link->nready > 0 && call->frames < MAX_BATCH_FRAMES && call->batch.len < BATCH_BYTES)
+	while (link->nready > 0 && call->frames < MAX_BATCH_FRAMES &&
+		   call->batch.len < BATCH_BYTES)
 		(void) serve_next(link, call, share);
 	if (call->frames > 0)
 		channel_submit(link->channel, call);
@@ -349,11 +361,13 @@ fill_batch(Link *link)
 static void
 serve_link(Link *link)
 {
-	Channel *channel = link->channel;
+	Channel	   *channel = link->channel;
 	TimestampTz now = GetCurrentTimestamp();
-	int64 endpoint;
+	int64		endpoint;
 
-	for (int i = 0; i < SWEEP_STEP && can_refill(link) && (endpoint = sweep_next(&link->backlog)) != 0; i++)
+	for (int i = 0; i < SWEEP_STEP && can_refill(link) &&
+					(endpoint = sweep_next(&link->backlog)) != 0;
+		 i++)
 	{
 		if (stream_find(endpoint) == NULL)
 			consider(endpoint, link);
@@ -366,7 +380,8 @@ serve_link(Link *link)
 	if (link->nready > 0 && can_send(link))
 		fill_batch(link);
 
-	if (link->nready > 0 || channel->calls != NIL || now < channel->facts.last_activity + CHANNEL_LINGER)
+	if (link->nready > 0 || channel->calls != NIL ||
+		now < channel->facts.last_activity + CHANNEL_LINGER)
 		return;
 	if (link->members == 0 && link->backlog.next == 0)
 		link_remove(link);
@@ -397,7 +412,7 @@ static void
 note_culpable(void)
 {
 	ListCell *cell;
-	Remote remote;
+	Remote	  remote;
 
 	foreach(cell, culpable)
 	{
@@ -408,7 +423,8 @@ note_culpable(void)
 		side->noted = true;
 		if (remote_lock(side->endpoint, false, &remote) == LOCK_TAKEN)
 		{
-			remote.status = psprintf("The message could not be sent: %s.", text_from_anywhere(side->error));
+			remote.status = psprintf("The message could not be sent: %s.",
+									 text_from_anywhere(side->error));
 			remote_update(&remote);
 		}
 	}
@@ -424,7 +440,7 @@ note_culpable(void)
 void
 dispatch_turn(const TransmitRequests *requests)
 {
-	int64 endpoint;
+	int64	  endpoint;
 	ListCell *cell;
 
 	tables_intend_to_write();
@@ -433,7 +449,7 @@ dispatch_turn(const TransmitRequests *requests)
 		review();
 	if (next_sweep <= GetCurrentTimestamp())
 	{
-		next_sweep = NEVER;
+		next_sweep = notices_tidy();
 		sweep_request(&sweep, 1);
 	}
 	if (requests->from != 0)
@@ -463,21 +479,23 @@ TimestampTz
 dispatch_next_turn(void)
 {
 	TimestampTz next = sweep.next != 0 ? 0 : NEVER;
-	ListCell *cell;
+	ListCell   *cell;
 
 	if (streams_first_resting() != NULL)
 		next = Min(next, streams_first_resting()->time);
 	foreach(cell, links_in_use())
 	{
-		const Link *link = lfirst(cell);
+		const Link	  *link = lfirst(cell);
 		const Channel *channel = link->channel;
-		bool closed = channel->facts.state == LINK_CLOSED;
+		bool		   closed = channel->facts.state == LINK_CLOSED;
 
-		if (can_refill(link) || (link->nready > 0 && can_send(link)) || (channel->calls != NIL && ((Call *) linitial(channel->calls))->finished))
+		if (can_refill(link) || (link->nready > 0 && can_send(link)) ||
+			(channel->calls != NIL && ((Call *) linitial(channel->calls))->finished))
 			return 0;
 		if (link->nready > 0 && closed)
 			next = Min(next, channel->facts.retry_at);
-		else if (link->nready == 0 && channel->calls == NIL && (!closed || link->members == 0))
+		else if (link->nready == 0 && channel->calls == NIL &&
+				 (!closed || link->members == 0))
 			next = Min(next, channel->facts.last_activity + CHANNEL_LINGER);
 	}
 	return next;
@@ -494,7 +512,8 @@ void
 dispatch_reset(void)
 {
 	if (scratch == NULL)
-		scratch = AllocSetContextCreate(TopMemoryContext, "broker side", ALLOCSET_DEFAULT_SIZES);
+		scratch = AllocSetContextCreate(TopMemoryContext, "broker side",
+										ALLOCSET_DEFAULT_SIZES);
 	streams_reset();
 	sweep = (Sweep){0};
 	next_sweep = NEVER;
@@ -506,14 +525,14 @@ void
 dispatch_recover(const char *error)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int64 endpoint = current;
+	int64		endpoint = current;
 
 	dispatch_reset();
 	next_sweep = now + (endpoint != 0 ? WAIT_PAUSE : 10 * WAIT_PAUSE);
 	if (endpoint != 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-		Culpable *side = palloc0(sizeof(Culpable));
+		Culpable	 *side = palloc0(sizeof(Culpable));
 
 		side->endpoint = endpoint;
 		strlcpy(side->error, error, sizeof(side->error));

@@ -7,10 +7,10 @@
 
 #include "transport/streams.h"
 
-extern void dispatch_reset(void);
-extern void dispatch_turn(const TransmitRequests *requests);
+extern void		   dispatch_reset(void);
+extern void		   dispatch_turn(const TransmitRequests *requests);
 extern TimestampTz dispatch_next_turn(void);
 extern TimestampTz dispatch_next_review(void);
-extern void dispatch_recover(const char *error);
+extern void		   dispatch_recover(const char *error);
 
 #endif

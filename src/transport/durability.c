@@ -28,7 +28,8 @@ end_of_wal(void)
 
 	if (XLogSegmentOffset(position, wal_segment_size) == SizeOfXLogLongPHD)
 		return position - SizeOfXLogLongPHD;
-	return position % XLOG_BLCKSZ == SizeOfXLogShortPHD ? position - SizeOfXLogShortPHD : position;
+	return position % XLOG_BLCKSZ == SizeOfXLogShortPHD ? position - SizeOfXLogShortPHD :
+														  position;
 }
 
 static bool
@@ -36,7 +37,8 @@ is_replicated(XLogRecPtr position)
 {
 	bool replicated;
 
-	if (max_wal_senders == 0 || SyncRepStandbyNames == NULL || SyncRepStandbyNames[0] == '\0')
+	if (max_wal_senders == 0 || SyncRepStandbyNames == NULL ||
+		SyncRepStandbyNames[0] == '\0')
 		return true;
 	LWLockAcquire(SyncRepLock, LW_SHARED);
 	replicated = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH] >= position;
@@ -49,9 +51,9 @@ const char *
 durability_wait(int64 patience)
 {
 	static uint32 event;
-	XLogRecPtr position = end_of_wal();
-	TimestampTz start = GetCurrentTimestamp();
-	const char *problem = NULL;
+	XLogRecPtr	  position = end_of_wal();
+	TimestampTz	  start = GetCurrentTimestamp();
+	const char	 *problem = NULL;
 
 	XLogFlush(position);
 	while (problem == NULL && !is_replicated(position))
@@ -60,7 +62,9 @@ durability_wait(int64 patience)
 
 		if (waited > patience)
 			problem = "The synchronous standby has not confirmed the latest changes.";
-		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1 + Min(waited / MILLISECONDS(10), 50), named_wait_event(&event, "BrokerStandby"));
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 1 + Min(waited / MILLISECONDS(10), 50),
+						 named_wait_event(&event, "BrokerStandby"));
 		CHECK_FOR_INTERRUPTS();
 	}
 	return problem;

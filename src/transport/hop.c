@@ -21,7 +21,9 @@ to_server(Hop hop, const Route *route, const char *service)
 	else if (address_read_prefix(service, &place))
 		hop.link.server = server_at(&place, &hop.problem);
 	else
-		hop.problem = psprintf("Route \"%s\" needs a service whose name starts with TCP://host:port (9744).", route->base.name);
+		hop.problem =
+			psprintf("Route \"%s\" needs a service whose name starts with TCP://host:port (9744).",
+					 route->base.name);
 	if (route->mirror != NULL && hop.problem == NULL)
 		hop.link.mirror = server_of_address(route->mirror, &hop.problem);
 
@@ -42,14 +44,19 @@ to_database(Hop hop, Oid database)
 }
 
 static const char *
-no_route(const RouteMatch *match, const Destination *destination, const Neighbour *neighbour)
+no_route(const RouteMatch *match, const Destination *destination,
+		 const Neighbour *neighbour)
 {
 	if (OidIsValid(neighbour->database) && !neighbour->open)
-		return psprintf("The broker is disabled in the target database \"%s\", or that has moved (28013).", get_database_name(neighbour->database));
+		return psprintf(
+			"The broker is disabled in the target database \"%s\", or that has moved (28013).",
+			get_database_name(neighbour->database));
 	if (match->step == STEP_IMPLIED)
-		return psprintf("No route matches the service \"%s\" (9750).", destination->service);
+		return psprintf("No route matches the service \"%s\" (9750).",
+						destination->service);
 	if (!uuid_is_nil(&match->broker))
-		return psprintf("There is no route to the broker instance %s (9795).", uuid_string(&match->broker));
+		return psprintf("There is no route to the broker instance %s (9795).",
+						uuid_string(&match->broker));
 	return missing_service_status(destination->service);
 }
 
@@ -57,18 +64,23 @@ no_route(const RouteMatch *match, const Destination *destination, const Neighbou
 Hop
 hop_find(const Destination *destination, Oid role, bool visit)
 {
-	RouteMatch match = route_match(destination);
-	const Route *onward = match.mirrored ? match.mirrored : match.network ? match.network : match.transport;
-	Hop hop = {.link.role = role, .broker = match.broker, .until = match.until};
-	Neighbour neighbour = {0};
+	RouteMatch	 match = route_match(destination);
+	const Route *onward = match.mirrored ? match.mirrored :
+						  match.network	 ? match.network :
+										   match.transport;
+	Hop			 hop = {.link.role = role, .broker = match.broker, .until = match.until};
+	Neighbour	 neighbour = {0};
 
 	if (match.step == STEP_ASK)
 	{
 		hop.kind = HOP_ASK;
-		hop.problem = psprintf("The configuration service has been asked for a route to \"%s\" (9770).", destination->service);
+		hop.problem =
+			psprintf("The configuration service has been asked for a route to \"%s\" (9770).",
+					 destination->service);
 		return hop;
 	}
-	if (route_leads_here(&match, definition_by_name(KIND_SERVICE, destination->service) != NULL))
+	if (route_leads_here(&match,
+						 definition_by_name(KIND_SERVICE, destination->service) != NULL))
 	{
 		hop.kind = HOP_HERE;
 		return hop;
@@ -82,7 +94,10 @@ hop_find(const Destination *destination, Oid role, bool visit)
 	}
 	if (onward != NULL && !hop.undecided)
 		return to_server(hop, onward, destination->service);
-	hop.problem = onward ? "The other databases of this server are being searched for the service." : no_route(&match, destination, &neighbour);
+	hop.problem =
+		onward ?
+			"The other databases of this server are being searched for the service." :
+			no_route(&match, destination, &neighbour);
 	return hop;
 }
 
@@ -90,14 +105,16 @@ hop_find(const Destination *destination, Oid role, bool visit)
 Hop
 hop_of_arrival(const Frame *frame, Oid role)
 {
-	Destination destination = {name_from_wire(frame->to_service), frame->to_broker, frame->conversation, false};
-	Hop hop = {.kind = HOP_HERE, .link.role = role};
+	Destination destination = {name_from_wire(frame->to_service), frame->to_broker,
+							   frame->conversation, false};
+	Hop			hop = {.kind = HOP_HERE, .link.role = role};
 
-	if (uuid_equal(&frame->to_broker, &identity_get()->guid) )
+	if (uuid_equal(&frame->to_broker, &identity_get()->guid))
 		return hop;
 	if (!frame->from_initiator)
 	{
-		Neighbour neighbour = neighbour_find(&frame->to_broker, destination.service, true);
+		Neighbour neighbour =
+			neighbour_find(&frame->to_broker, destination.service, true);
 
 		if (neighbour.open)
 			return to_database(hop, neighbour.database);
@@ -109,7 +126,7 @@ const char *
 hop_describe(const LinkKey *link)
 {
 	ForeignServer *server;
-	const char *name;
+	const char	  *name;
 
 	if (OidIsValid(link->database))
 	{

@@ -43,7 +43,8 @@ Answer
 arriving_reject(const Frame *frame, Counter counter, Answer answer)
 {
 	statistics_add(counter, Max(frame->count, 1));
-	trace("dropped a frame of conversation %s: %s", uuid_string(&frame->conversation), answer.text);
+	trace("dropped a frame of conversation %s: %s", uuid_string(&frame->conversation),
+		  answer.text);
 	return answer;
 }
 
@@ -53,25 +54,29 @@ inbound_obstacle(void)
 {
 	if (identity_get()->moved || tables_database()->restoring)
 		return "The target database has been restored or copied, and awaits broker_enable() or broker_new_identity() (28012).";
-	return identity_get()->enabled ? NULL : "The broker is disabled in the target database (28013).";
+	return identity_get()->enabled ?
+			   NULL :
+			   "The broker is disabled in the target database (28013).";
 }
 
 /* Makes a stand-in for the far initiator, whose peer is yet to be created. */
 static void
 meet_initiator(const Arriving *arriving, Oid role, Dialog *guest)
 {
-	const Frame *frame = arriving->frame;
-	const char *target = name_from_wire(frame->to_service);
-	const Contract *contract = definition_by_name(KIND_CONTRACT, name_from_wire(frame->contract));
+	const Frame	   *frame = arriving->frame;
+	const char	   *target = name_from_wire(frame->to_service);
+	const Contract *contract =
+		definition_by_name(KIND_CONTRACT, name_from_wire(frame->contract));
 
-	*guest = (Dialog){.self = {.conversation_id = frame->conversation,
-							   .lifetime = frame->lifetime,
-							   .contract = contract ? contract->base.id : 0,
-							   .encryption = frame->encryption,
-							   .far_service = cstring_to_text(target)},
-					  .far_service = definition_by_name(KIND_SERVICE, target),
-					  .guest = role,
-					  .guest_service = cstring_to_text(name_from_wire(frame->from_service))};
+	*guest =
+		(Dialog){.self = {.conversation_id = frame->conversation,
+						  .lifetime = frame->lifetime,
+						  .contract = contract ? contract->base.id : 0,
+						  .encryption = frame->encryption,
+						  .far_service = cstring_to_text(target)},
+				 .far_service = definition_by_name(KIND_SERVICE, target),
+				 .guest = role,
+				 .guest_service = cstring_to_text(name_from_wire(frame->from_service))};
 	guest->far_queue = guest->far_service ? queue_by_id(guest->far_service->queue) : NULL;
 }
 
@@ -79,51 +84,69 @@ meet_initiator(const Arriving *arriving, Oid role, Dialog *guest)
 static Answer
 check_opening(const Arriving *arriving, Oid role, Dialog *guest)
 {
-	const Frame *frame = arriving->frame;
+	const Frame	 *frame = arriving->frame;
 	const Opened *opened = &arriving->opened;
-	int64 age = GetCurrentTimestamp() / USECS_PER_SEC - frame->sent_at / USECS_PER_SEC;
+	int64	age = GetCurrentTimestamp() / USECS_PER_SEC - frame->sent_at / USECS_PER_SEC;
 	Refusal refusal = {0};
 
 	/* An older copy may be of a dialog that has come and gone. */
 	if (Max(age, -age) > broker_replay_window / 2)
-		return arriving_reject(frame, COUNTER_DROPPED_MESSAGES, answer_wait(
-			"The message is too old, or the two servers' clocks differ by more than half of broker.replay_window."));
-	if (opened->far_role != NULL && !OidIsValid(role = get_role_oid(opened->far_role, true)))
-		return answer_wait(psprintf("The certificate's role \"%s\" does not exist at the far side.", opened->far_role));
-	if (object_aclcheck(DatabaseRelationId, MyDatabaseId, role, ACL_CONNECT) != ACLCHECK_OK)
-		return answer_wait(psprintf("Role \"%s\" lacks the CONNECT privilege on database \"%s\".", GetUserNameFromId(role, false), get_database_name(MyDatabaseId)));
+		return arriving_reject(
+			frame, COUNTER_DROPPED_MESSAGES,
+			answer_wait(
+				"The message is too old, or the two servers' clocks differ by more than half of broker.replay_window."));
+	if (opened->far_role != NULL &&
+		!OidIsValid(role = get_role_oid(opened->far_role, true)))
+		return answer_wait(
+			psprintf("The certificate's role \"%s\" does not exist at the far side.",
+					 opened->far_role));
+	if (object_aclcheck(DatabaseRelationId, MyDatabaseId, role, ACL_CONNECT) !=
+		ACLCHECK_OK)
+		return answer_wait(
+			psprintf("Role \"%s\" lacks the CONNECT privilege on database \"%s\".",
+					 GetUserNameFromId(role, false), get_database_name(MyDatabaseId)));
 
 	do
 	{
 		meet_initiator(arriving, role, guest);
-		if (guest->far_queue != NULL && !queue_lock(guest->far_queue, RowExclusiveLock, false))
+		if (guest->far_queue != NULL &&
+			!queue_lock(guest->far_queue, RowExclusiveLock, false))
 			return (Answer){.verdict = VERDICT_BUSY};
 	} while (definitions_refresh());
 
 	if (guest->far_service == NULL && uuid_is_nil(&frame->to_broker))
-		return answer_wait(missing_service_status(text_to_cstring(guest->self.far_service)));
+		return answer_wait(
+			missing_service_status(text_to_cstring(guest->self.far_service)));
 	if (guest->far_queue != NULL && far_queue_obstacle(guest->far_queue) != NULL)
 		return answer_wait(far_queue_obstacle(guest->far_queue));
-	if (guest->far_queue != NULL && opened->own_role != NULL && !queue_allows(guest->far_queue, get_role_oid(opened->own_role, true), ACL_DELETE))
-		return answer_wait("The role of the target's certificate may not receive from the target's queue (28056).");
+	if (guest->far_queue != NULL && opened->own_role != NULL &&
+		!queue_allows(guest->far_queue, get_role_oid(opened->own_role, true), ACL_DELETE))
+		return answer_wait(
+			"The role of the target's certificate may not receive from the target's queue (28056).");
 	if (guest->far_service != NULL && guest->self.contract == 0)
-		return answer_refusal(-8425, psprintf("The contract \"%s\" does not exist at the far side.", text_from_wire(frame->contract, BROKER_MAX_NAME_CHARS)));
+		return answer_refusal(-8425,
+							  psprintf("The contract \"%s\" does not exist at the far side.",
+									   text_from_wire(frame->contract,
+													  BROKER_MAX_NAME_CHARS)));
 	if (VARSIZE_ANY_EXHDR(guest->guest_service) == 0)
-		return answer_refusal(-8490, "The name of the initiating service cannot be stored at the far side.");
+		return answer_refusal(
+			-8490,
+			"The name of the initiating service cannot be stored at the far side.");
 	if (endpoint_has_expired(&guest->self))
 		return answer_refusal(-8489, "The dialog's lifetime has expired.");
 	dialog_check_opening(guest, &refusal);
-	return refusal.code != 0 ? answer_refusal(refusal.code, refusal.text) : (Answer){.verdict = VERDICT_TAKEN};
+	return refusal.code != 0 ? answer_refusal(refusal.code, refusal.text) :
+							   (Answer){.verdict = VERDICT_TAKEN};
 }
 
 static Answer
 open_dialog(const Arriving *arriving, Oid role)
 {
 	const Frame *frame = arriving->frame;
-	Dialog guest;
-	Dialog dialog;
-	Answer answer = check_opening(arriving, role, &guest);
-	Refusal refusal = {0};
+	Dialog		 guest;
+	Dialog		 dialog;
+	Answer		 answer = check_opening(arriving, role, &guest);
+	Refusal		 refusal = {0};
 
 	if (answer.verdict != VERDICT_TAKEN)
 		return answer;
@@ -135,20 +158,24 @@ open_dialog(const Arriving *arriving, Oid role)
 	if (arriving_store(arriving, &guest, 0, 1, &refusal) == 0)
 		return answer_refusal(refusal.code, refusal.text);
 	dialog.remote = (Remote){.endpoint = guest.peer.id,
-		.conversation_id = frame->conversation,
-		.token = frame->token,
-		.far_broker = frame->from_broker,
-		.received = {1, arriving->messages[0].stamp},
-		.far_phase = PHASE_OPEN,
-		.security = frame->security,
-		.own_role = unconstify(char *, arriving->opened.own_role),
-		.far_role = unconstify(char *, arriving->opened.far_role)};
+							 .conversation_id = frame->conversation,
+							 .token = frame->token,
+							 .far_broker = frame->from_broker,
+							 .received = {1, arriving->messages[0].stamp},
+							 .far_phase = PHASE_OPEN,
+							 .security = frame->security,
+							 .own_role = unconstify(char *, arriving->opened.own_role),
+							 .far_role = unconstify(char *, arriving->opened.far_role)};
 	if (frame->security == SECURITY_ANONYMOUS)
-		dialog.remote.secret = cstring_to_text_with_len((const char *) frame->envelope.data, (int) frame->envelope.length);
+		dialog.remote.secret =
+			cstring_to_text_with_len((const char *) frame->envelope.data,
+									 (int) frame->envelope.length);
 	remote_insert(&dialog.remote);
 	if (frame->count == 1)
 		return (Answer){.verdict = VERDICT_TAKEN, .received = dialog.remote.received};
-	return remote_enter(guest.peer.id, &dialog) == LOCK_TAKEN ? arriving_continue(arriving, &dialog) : (Answer){.verdict = VERDICT_BUSY};
+	return remote_enter(guest.peer.id, &dialog) == LOCK_TAKEN ?
+			   arriving_continue(arriving, &dialog) :
+			   (Answer){.verdict = VERDICT_BUSY};
 }
 
 static bool
@@ -161,21 +188,31 @@ static Answer
 continue_dialog(const Arriving *arriving, const Remote *known)
 {
 	const Frame *frame = arriving->frame;
-	LockOutcome outcome;
-	Dialog dialog;
+	LockOutcome	 outcome;
+	Dialog		 dialog;
 
-	if (CRYPTO_memcmp(&frame->token, &known->token, UUID_LEN) != 0 || !remote_is_pinned(known) || !arriving->opened.same_key)
-		return arriving_reject(frame, COUNTER_DROPPED_MESSAGES, answer_refusal(ERROR_HISTORY, TEXT_HISTORY));
+	if (CRYPTO_memcmp(&frame->token, &known->token, UUID_LEN) != 0 ||
+		!remote_is_pinned(known) || !arriving->opened.same_key)
+		return arriving_reject(frame, COUNTER_DROPPED_MESSAGES,
+							   answer_refusal(ERROR_HISTORY, TEXT_HISTORY));
 	if (frame->security != (char) known->security)
-		return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES, answer_wait("The message's security is not the dialog's (11231)."));
-	if (known->security == SECURITY_FULL && !is_same_role(arriving->opened.far_role, known->far_role))
-		return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES, answer_wait("The message is signed with a certificate of another role (11233)."));
+		return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES,
+							   answer_wait(
+								   "The message's security is not the dialog's (11231)."));
+	if (known->security == SECURITY_FULL &&
+		!is_same_role(arriving->opened.far_role, known->far_role))
+		return arriving_reject(
+			frame, COUNTER_CORRUPTED_MESSAGES,
+			answer_wait(
+				"The message is signed with a certificate of another role (11233)."));
 	if (frame->kind == FRAME_PROBE)
 		return (Answer){.verdict = VERDICT_TAKEN};
 
-	while ((outcome = remote_enter(known->endpoint, &dialog)) == LOCK_BUSY && patience-- > 0)
+	while ((outcome = remote_enter(known->endpoint, &dialog)) == LOCK_BUSY &&
+		   patience-- > 0)
 		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1, PG_WAIT_EXTENSION);
-	return outcome == LOCK_TAKEN ? arriving_continue(arriving, &dialog) : (Answer){.verdict = VERDICT_BUSY};
+	return outcome == LOCK_TAKEN ? arriving_continue(arriving, &dialog) :
+								   (Answer){.verdict = VERDICT_BUSY};
 }
 
 static bool
@@ -184,9 +221,11 @@ read_payload(Arriving *arriving)
 	const Frame *frame = arriving->frame;
 
 	if (frame->kind == FRAME_FAREWELL)
-		return wire_read_farewell(arriving->opened.payload, &arriving->code, &arriving->text);
+		return wire_read_farewell(arriving->opened.payload, &arriving->code,
+								  &arriving->text);
 	arriving->messages = wire_read_messages(arriving->opened.payload, frame->count);
-	return arriving->messages != NULL && !uuid_is_nil(&frame->from_broker) && (frame->kind == FRAME_PROBE || !uuid_is_nil(&frame->to_broker));
+	return arriving->messages != NULL && !uuid_is_nil(&frame->from_broker) &&
+		   (frame->kind == FRAME_PROBE || !uuid_is_nil(&frame->to_broker));
 }
 
 /* Sets *secured once the answer can be authenticated. */
@@ -194,14 +233,17 @@ static Answer
 judge(Arriving *arriving, Oid role, bool *secured)
 {
 	const Frame *frame = arriving->frame;
-	const char *problem = inbound_obstacle();
-	Remote remote;
-	bool known;
+	const char	*problem = inbound_obstacle();
+	Remote		 remote;
+	bool		 known;
 
 	if (problem != NULL)
 		return answer_wait(problem);
-	if (!uuid_is_nil(&frame->to_broker) && !uuid_equal(&frame->to_broker, &identity_get()->guid))
-		return answer_wait(psprintf("The broker instance %s is not where the route leads (9795).", uuid_string(&frame->to_broker)));
+	if (!uuid_is_nil(&frame->to_broker) &&
+		!uuid_equal(&frame->to_broker, &identity_get()->guid))
+		return answer_wait(
+			psprintf("The broker instance %s is not where the route leads (9795).",
+					 uuid_string(&frame->to_broker)));
 
 	known = remote_find(&frame->conversation, !frame->from_initiator, &remote);
 	arriving->opened = (Opened){.payload = frame->payload, .same_key = true};
@@ -209,17 +251,22 @@ judge(Arriving *arriving, Oid role, bool *secured)
 	{
 		problem = security_open(frame, known ? &remote : NULL, &arriving->opened);
 		if (problem != NULL)
-			return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES, answer_wait(problem));
+			return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES,
+								   answer_wait(problem));
 		*secured = true;
 	}
 	if (!read_payload(arriving))
-		return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES, answer_wait("The message is malformed."));
+		return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES,
+							   answer_wait("The message is malformed."));
 
 	if (known)
 		return continue_dialog(arriving, &remote);
-	if (frame->from_initiator && frame->kind != FRAME_FAREWELL && frame->acknowledged == 0)
-		return frame->start.count == 0 ? open_dialog(arriving, role) : (Answer){.verdict = VERDICT_BUSY};
-	return arriving_reject(frame, COUNTER_DROPPED_MESSAGES, answer_refusal(ERROR_GONE, TEXT_GONE));
+	if (frame->from_initiator && frame->kind != FRAME_FAREWELL &&
+		frame->acknowledged == 0)
+		return frame->start.count == 0 ? open_dialog(arriving, role) :
+										 (Answer){.verdict = VERDICT_BUSY};
+	return arriving_reject(frame, COUNTER_DROPPED_MESSAGES,
+						   answer_refusal(ERROR_GONE, TEXT_GONE));
 }
 
 /* Gives an answer its last parts, in the current memory context. */
@@ -241,12 +288,13 @@ static void
 accept_each(const Frame **frames, Answer **answers, int count, Oid role)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(CurTransactionContext, "broker frame", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch = AllocSetContextCreate(CurTransactionContext, "broker frame",
+												  ALLOCSET_DEFAULT_SIZES);
 
 	for (int i = 0; i < count; i++)
 	{
 		Arriving arriving = {frames[i]};
-		bool secured = false;
+		bool	 secured = false;
 
 		MemoryContextSwitchTo(scratch);
 		*answers[i] = judge(&arriving, role, &secured);
@@ -301,7 +349,8 @@ inbound_accept(const Frame **frames, Answer **answers, int count, Oid role)
 
 		if (error != NULL)
 		{
-			*answers[i] = answer_wait(psprintf("The far side could not store the message: %s.", error));
+			*answers[i] = answer_wait(
+				psprintf("The far side could not store the message: %s.", error));
 			complete(answers[i], NULL);
 		}
 	}

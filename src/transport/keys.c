@@ -27,8 +27,8 @@
 /* Reading a key costs more than using it, so the last few are kept, by their text. */
 static struct
 {
-	char *pem;
-	bool is_private;
+	char	 *pem;
+	bool	  is_private;
 	EVP_PKEY *key;
 } kept[16];
 
@@ -41,7 +41,7 @@ no_passphrase(char *buffer, int size, int writing, void *arg)
 static X509 *
 read_x509(const char *pem)
 {
-	BIO *bio = strlen(pem) <= MAX_PEM_BYTES ? BIO_new_mem_buf(pem, -1) : NULL;
+	BIO	 *bio = strlen(pem) <= MAX_PEM_BYTES ? BIO_new_mem_buf(pem, -1) : NULL;
 	X509 *x509 = bio ? PEM_read_bio_X509(bio, NULL, no_passphrase, NULL) : NULL;
 
 	BIO_free(bio);
@@ -76,12 +76,13 @@ static EVP_PKEY *
 key_of(const char *pem, bool is_private)
 {
 	static unsigned next;
-	unsigned slot;
-	char *copy;
+	unsigned		slot;
+	char		   *copy;
 
 	for (slot = 0; slot < lengthof(kept); slot++)
 	{
-		if (kept[slot].pem != NULL && kept[slot].is_private == is_private && strcmp(kept[slot].pem, pem) == 0)
+		if (kept[slot].pem != NULL && kept[slot].is_private == is_private &&
+			strcmp(kept[slot].pem, pem) == 0)
 			return kept[slot].key;
 	}
 	copy = MemoryContextStrdup(TopMemoryContext, pem);
@@ -103,7 +104,7 @@ static void
 print_name(const X509_NAME *name, char *buffer)
 {
 	BIO *bio = BIO_new(BIO_s_mem());
-	int length = 0;
+	int	 length = 0;
 
 	if (bio != NULL && X509_NAME_print_ex(bio, name, 0, XN_FLAG_RFC2253) > 0)
 		length = BIO_read(bio, buffer, MAX_NAME_BYTES - 1);
@@ -117,18 +118,24 @@ read_time(const ASN1_TIME *time, TimestampTz *result)
 	struct tm tm;
 
 	return ASN1_TIME_to_tm(time, &tm) == 1 &&
-		tm2timestamp(&(struct pg_tm){.tm_year = tm.tm_year + 1900, .tm_mon = tm.tm_mon + 1, .tm_mday = tm.tm_mday,
-									 .tm_hour = tm.tm_hour, .tm_min = tm.tm_min, .tm_sec = tm.tm_sec}, 0, NULL, result) == 0;
+		   tm2timestamp(&(struct pg_tm){.tm_year = tm.tm_year + 1900,
+										.tm_mon = tm.tm_mon + 1,
+										.tm_mday = tm.tm_mday,
+										.tm_hour = tm.tm_hour,
+										.tm_min = tm.tm_min,
+										.tm_sec = tm.tm_sec},
+						0, NULL, result) == 0;
 }
 
 /* Fills in what the text says.  It is written afresh, lest it hold a private key too. */
 const char *
 keys_read_certificate(const char *pem, Certificate *certificate)
 {
-	const char *problem = "The text holds no X.509 certificate in PEM form, or is over 64 kB.";
+	const char *problem =
+		"The text holds no X.509 certificate in PEM form, or is over 64 kB.";
 	EVP_PKEY *key;
-	X509 *x509;
-	BIO *bio;
+	X509	 *x509;
+	BIO		 *bio;
 
 	certificate->pem = palloc0((Size) 2 * MAX_PEM_BYTES);
 	certificate->subject = palloc(MAX_NAME_BYTES);
@@ -136,7 +143,9 @@ keys_read_certificate(const char *pem, Certificate *certificate)
 	x509 = read_x509(pem);
 	key = x509 ? X509_get0_pubkey(x509) : NULL;
 	bio = BIO_new(BIO_s_mem());
-	if (key != NULL && (EVP_PKEY_base_id(key) != EVP_PKEY_RSA || EVP_PKEY_bits(key) < MIN_KEY_BITS || EVP_PKEY_size(key) > MAX_KEY_BYTES))
+	if (key != NULL &&
+		(EVP_PKEY_base_id(key) != EVP_PKEY_RSA || EVP_PKEY_bits(key) < MIN_KEY_BITS ||
+		 EVP_PKEY_size(key) > MAX_KEY_BYTES))
 		problem = "The certificate's key is not an RSA key of 2048 to 8192 bits.";
 	else if (key != NULL && bio != NULL && PEM_write_bio_X509(bio, x509) == 1 &&
 			 BIO_read(bio, certificate->pem, 2 * MAX_PEM_BYTES - 1) > 0 &&
@@ -158,12 +167,14 @@ static const char *
 read_key_file(const char *path, char **pem)
 {
 	struct stat status;
-	FILE *file;
+	FILE	   *file;
 
 	/* The rule is that of the server's own key file. */
 	if (stat(path, &status) != 0)
 		return psprintf("The private key file cannot be read: %m.");
-	if (!S_ISREG(status.st_mode) || (status.st_mode & (status.st_uid == 0 ? S_IWGRP | S_IXGRP | S_IRWXO : S_IRWXG | S_IRWXO)) != 0)
+	if (!S_ISREG(status.st_mode) ||
+		(status.st_mode &
+		 (status.st_uid == 0 ? S_IWGRP | S_IXGRP | S_IRWXO : S_IRWXG | S_IRWXO)) != 0)
 		return "The private key file must be a regular file with permissions 0600, or 0640 if root owns it.";
 	*pem = palloc(MAX_PEM_BYTES + 1);
 	file = AllocateFile(path, PG_BINARY_R);
@@ -187,7 +198,8 @@ private_key(const Certificate *certificate, EVP_PKEY **key)
 			return problem;
 	}
 	if (pem == NULL)
-		return psprintf("The certificate \"%s\" has no private key (9733).", certificate->base.name);
+		return psprintf("The certificate \"%s\" has no private key (9733).",
+						certificate->base.name);
 	*key = key_of(pem, true);
 	if (certificate->private_key_file != NULL)
 		pfree(pem);
@@ -197,8 +209,8 @@ private_key(const Certificate *certificate, EVP_PKEY **key)
 const char *
 keys_check_private(const Certificate *certificate)
 {
-	Bytes text = {certificate->fingerprint, FINGERPRINT_BYTES};
-	Bytes signature;
+	Bytes		text = {certificate->fingerprint, FINGERPRINT_BYTES};
+	Bytes		signature;
 	const char *problem = keys_sign(certificate, text, &signature);
 
 	if (problem == NULL && !keys_verify(certificate, text, signature))
@@ -213,7 +225,8 @@ certificate_by_fingerprint(const uint8 *fingerprint)
 
 	foreach(cell, definitions_all(KIND_CERTIFICATE))
 	{
-		if (memcmp(((Certificate *) lfirst(cell))->fingerprint, fingerprint, FINGERPRINT_BYTES) == 0)
+		if (memcmp(((Certificate *) lfirst(cell))->fingerprint, fingerprint,
+				   FINGERPRINT_BYTES) == 0)
 			return lfirst(cell);
 	}
 	return NULL;
@@ -224,9 +237,10 @@ static size_t
 run_oaep(EVP_PKEY *key, bool encrypt, Bytes label, Bytes input, uint8 *output)
 {
 	EVP_PKEY_CTX *context = key ? EVP_PKEY_CTX_new(key, NULL) : NULL;
-	void *label_copy = OPENSSL_memdup(label.data, label.length);
-	size_t length = MAX_KEY_BYTES;
-	bool ready = context != NULL && label_copy != NULL &&
+	void		 *label_copy = OPENSSL_memdup(label.data, label.length);
+	size_t		  length = MAX_KEY_BYTES;
+	bool		  ready =
+		context != NULL && label_copy != NULL &&
 		(encrypt ? EVP_PKEY_encrypt_init : EVP_PKEY_decrypt_init)(context) > 0 &&
 		EVP_PKEY_CTX_set_rsa_padding(context, RSA_PKCS1_OAEP_PADDING) > 0 &&
 		EVP_PKEY_CTX_set_rsa_oaep_md(context, EVP_sha256()) > 0 &&
@@ -234,7 +248,9 @@ run_oaep(EVP_PKEY *key, bool encrypt, Bytes label, Bytes input, uint8 *output)
 
 	if (!ready)
 		OPENSSL_free(label_copy);
-	if (!ready || (encrypt ? EVP_PKEY_encrypt : EVP_PKEY_decrypt)(context, output, &length, input.data, input.length) <= 0)
+	if (!ready ||
+		(encrypt ? EVP_PKEY_encrypt : EVP_PKEY_decrypt)(context, output, &length,
+														input.data, input.length) <= 0)
 		length = 0;
 	EVP_PKEY_CTX_free(context);
 	ERR_clear_error();
@@ -246,7 +262,8 @@ Bytes
 keys_seal(const Certificate *receiver, Bytes label, const uint8 *key)
 {
 	uint8 *sealed = palloc(MAX_KEY_BYTES);
-	size_t length = run_oaep(key_of(receiver->pem, false), true, label, (Bytes){key, KEY_BYTES}, sealed);
+	size_t length = run_oaep(key_of(receiver->pem, false), true, label,
+							 (Bytes){key, KEY_BYTES}, sealed);
 
 	if (length == 0)
 		elog(ERROR, "could not encrypt with certificate \"%s\"", receiver->base.name);
@@ -272,11 +289,12 @@ keys_unseal(const Certificate *receiver, Bytes label, Bytes sealed, uint8 *key)
 static EVP_MD_CTX *
 start_pss(EVP_PKEY *key, bool sign)
 {
-	EVP_MD_CTX *context = key ? EVP_MD_CTX_new() : NULL;
+	EVP_MD_CTX	 *context = key ? EVP_MD_CTX_new() : NULL;
 	EVP_PKEY_CTX *parameters;
 
 	if (context != NULL &&
-		(sign ? EVP_DigestSignInit : EVP_DigestVerifyInit)(context, &parameters, EVP_sha256(), NULL, key) > 0 &&
+		(sign ? EVP_DigestSignInit : EVP_DigestVerifyInit)(context, &parameters,
+														   EVP_sha256(), NULL, key) > 0 &&
 		EVP_PKEY_CTX_set_rsa_padding(parameters, RSA_PKCS1_PSS_PADDING) > 0 &&
 		EVP_PKEY_CTX_set_rsa_pss_saltlen(parameters, RSA_PSS_SALTLEN_DIGEST) > 0)
 		return context;
@@ -287,8 +305,8 @@ start_pss(EVP_PKEY *key, bool sign)
 const char *
 keys_sign(const Certificate *signer, Bytes text, Bytes *signature)
 {
-	uint8 *output = palloc(MAX_KEY_BYTES);
-	EVP_PKEY *key = NULL;
+	uint8	   *output = palloc(MAX_KEY_BYTES);
+	EVP_PKEY   *key = NULL;
 	const char *problem = private_key(signer, &key);
 	EVP_MD_CTX *context;
 
@@ -296,7 +314,8 @@ keys_sign(const Certificate *signer, Bytes text, Bytes *signature)
 		return problem;
 	*signature = (Bytes){output, MAX_KEY_BYTES};
 	context = start_pss(key, true);
-	if (context == NULL || EVP_DigestSign(context, output, &signature->length, text.data, text.length) <= 0)
+	if (context == NULL ||
+		EVP_DigestSign(context, output, &signature->length, text.data, text.length) <= 0)
 		problem = "The private key cannot sign: it is not an RSA key of a usable size.";
 	EVP_MD_CTX_free(context);
 	ERR_clear_error();
@@ -307,7 +326,9 @@ bool
 keys_verify(const Certificate *signer, Bytes text, Bytes signature)
 {
 	EVP_MD_CTX *context = start_pss(key_of(signer->pem, false), false);
-	bool valid = context != NULL && EVP_DigestVerify(context, signature.data, signature.length, text.data, text.length) == 1;
+	bool		valid =
+		context != NULL && EVP_DigestVerify(context, signature.data, signature.length,
+											text.data, text.length) == 1;
 
 	EVP_MD_CTX_free(context);
 	ERR_clear_error();

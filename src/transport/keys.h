@@ -14,9 +14,10 @@ extern const char *keys_read_certificate(const char *pem, Certificate *certifica
 extern const char *keys_check_private(const Certificate *certificate);
 extern const Certificate *certificate_by_fingerprint(const uint8 *fingerprint);
 
-extern Bytes keys_seal(const Certificate *receiver, Bytes label, const uint8 *key);
-extern const char *keys_unseal(const Certificate *receiver, Bytes label, Bytes sealed, uint8 *key);
+extern Bytes	   keys_seal(const Certificate *receiver, Bytes label, const uint8 *key);
+extern const char *keys_unseal(const Certificate *receiver, Bytes label, Bytes sealed,
+							   uint8 *key);
 extern const char *keys_sign(const Certificate *signer, Bytes text, Bytes *signature);
-extern bool keys_verify(const Certificate *signer, Bytes text, Bytes signature);
+extern bool		   keys_verify(const Certificate *signer, Bytes text, Bytes signature);
 
 #endif

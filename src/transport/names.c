@@ -20,7 +20,8 @@ name_from_wire(const char *name)
 	StringInfoData buffer;
 
 	initStringInfo(&buffer);
-	if (!body_append_utf8(&buffer, name, (int) strlen(name), false) || pg_mbstrlen(buffer.data) > BROKER_MAX_NAME_CHARS)
+	if (!body_append_utf8(&buffer, name, (int) strlen(name), false) ||
+		pg_mbstrlen(buffer.data) > BROKER_MAX_NAME_CHARS)
 		return "";
 	return buffer.data;
 }
@@ -30,9 +31,10 @@ static char *
 repair(const char *text, int encoding)
 {
 	char *copy = pstrdup(text);
-	int length = (int) strlen(copy);
+	int	  length = (int) strlen(copy);
 
-	for (int i = 0; (i += pg_encoding_verifymbstr(encoding, copy + i, length - i)) < length;)
+	for (int i = 0;
+		 (i += pg_encoding_verifymbstr(encoding, copy + i, length - i)) < length;)
 		copy[i] = '?';
 	return copy;
 }
@@ -44,7 +46,8 @@ text_to_wire(const char *text)
 	int length = pg_mbcharcliplen(text, (int) strlen(text), BROKER_MAX_DESCRIPTION_CHARS);
 
 	text = pnstrdup(text, length);
-	return GetDatabaseEncoding() == PG_SQL_ASCII ? repair(text, PG_UTF8) : name_to_wire(text);
+	return GetDatabaseEncoding() == PG_SQL_ASCII ? repair(text, PG_UTF8) :
+												   name_to_wire(text);
 }
 
 char *

@@ -22,7 +22,7 @@
 /* The other databases that take connections, and those of them with our owner. */
 static List *all;
 static List *related;
-static bool loaded;
+static bool	 loaded;
 
 static void
 invalidate(Datum arg, int cache, uint32 hash)
@@ -40,8 +40,8 @@ static void
 load(void)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-	Oid owner = tuple ? ((Form_pg_database) GETSTRUCT(tuple))->datdba : InvalidOid;
-	Relation catalog = table_open(DatabaseRelationId, AccessShareLock);
+	Oid		  owner = tuple ? ((Form_pg_database) GETSTRUCT(tuple))->datdba : InvalidOid;
+	Relation  catalog = table_open(DatabaseRelationId, AccessShareLock);
 	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
 
 	list_free(all);
@@ -50,9 +50,10 @@ load(void)
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
-		MemoryContext caller;
+		MemoryContext	 caller;
 
-		if (form->oid == MyDatabaseId || !form->datallowconn || form->datistemplate || database_is_invalid_form(form))
+		if (form->oid == MyDatabaseId || !form->datallowconn || form->datistemplate ||
+			database_is_invalid_form(form))
 			continue;
 		caller = MemoryContextSwitchTo(TopMemoryContext);
 		all = lappend_oid(all, form->oid);
@@ -73,7 +74,7 @@ load(void)
 Neighbour
 neighbour_find(const pg_uuid_t *broker, const char *service, bool visit)
 {
-	bool by_id = !uuid_is_nil(broker);
+	bool	  by_id = !uuid_is_nil(broker);
 	Neighbour found = {0};
 	ListCell *cell;
 
@@ -88,8 +89,9 @@ neighbour_find(const pg_uuid_t *broker, const char *service, bool visit)
 	foreach(cell, by_id ? all : related)
 	{
 		SharedDatabase *database = registry_database(lfirst_oid(cell));
-		Sighting sighting = directory_look(database, service);
-		bool matches = by_id ? uuid_equal(&sighting.guid, broker) : sighting.open && sighting.has_service;
+		Sighting		sighting = directory_look(database, service);
+		bool			matches = by_id ? uuid_equal(&sighting.guid, broker) :
+										  sighting.open && sighting.has_service;
 
 		if (!sighting.current && visit)
 			workers_visit(database);
@@ -107,26 +109,30 @@ void
 neighbours_check_unique(const pg_uuid_t *broker)
 {
 	TimestampTz deadline = GetCurrentTimestamp() + LISTING_PATIENCE;
-	Neighbour twin;
+	Neighbour	twin;
 
-	while ((twin = neighbour_find(broker, "", true)).undecided && GetCurrentTimestamp() < deadline)
+	while ((twin = neighbour_find(broker, "", true)).undecided &&
+		   GetCurrentTimestamp() < deadline)
 	{
 		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 5, PG_WAIT_EXTENSION);
 		CHECK_FOR_INTERRUPTS();
 	}
 	if (twin.open)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
-						errmsg("database \"%s\" has the same broker id, and is enabled", get_database_name(twin.database)),
-						errdetail_number(9772),
-						errhint("Call broker_disable() there first, or broker_new_identity() here.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("database \"%s\" has the same broker id, and is enabled",
+						get_database_name(twin.database)),
+				 errdetail_number(9772),
+				 errhint(
+					 "Call broker_disable() there first, or broker_new_identity() here.")));
 }
 
 /* For the transmitter, inside a transaction. */
 void
 neighbours_list_self(SharedDatabase *database, bool installed)
 {
-	List *services = NIL;
-	uint32 version;
+	List	 *services = NIL;
+	uint32	  version;
 	ListCell *cell;
 
 	if (directory_is_current(database, &version))
@@ -138,6 +144,9 @@ neighbours_list_self(SharedDatabase *database, bool installed)
 	}
 	definitions_begin();
 	foreach(cell, definitions_all(KIND_SERVICE))
-		services = lappend(services, unconstify(char *, text_to_wire(((Definition *) lfirst(cell))->name)));
-	directory_publish(database, version, inbound_obstacle() == NULL, &identity_get()->guid, services);
+		services = lappend(services,
+						   unconstify(char *,
+									  text_to_wire(((Definition *) lfirst(cell))->name)));
+	directory_publish(database, version, inbound_obstacle() == NULL,
+					  &identity_get()->guid, services);
 }

@@ -24,7 +24,8 @@ outbound_has_work(const Dialog *dialog)
 
 	if (!dialog->is_remote || !remote_has_work(dialog) || endpoint_has_expired(self))
 		return false;
-	return dialog->remote.farewell || (!endpoint_has_error(self, dialog_peer(dialog)) && dialog->remote.far_phase == PHASE_OPEN);
+	return dialog->remote.farewell || (!endpoint_has_error(self, dialog_peer(dialog)) &&
+									   dialog->remote.far_phase == PHASE_OPEN);
 }
 
 static Oid
@@ -38,32 +39,39 @@ principal_of(const Dialog *dialog)
 }
 
 static const char *
-check_security(const Dialog *dialog, Plan *plan, const char *target)
+check_security(const Dialog *dialog, Course *course, const char *target)
 {
-	bool leaves = !OidIsValid(plan->hop.link.database);
+	bool		leaves = !OidIsValid(course->hop.link.database);
 	const char *problem = NULL;
 
-	if (!remote_is_pinned(&plan->terms) && leaves)
-		problem = security_choose(&plan->terms, target, dialog->self.encryption, plan->hop.link.role);
-	else if (leaves && dialog->self.encryption && plan->terms.security == SECURITY_NONE)
-		problem = "The dialog needs security, but began inside one server without it (9727).";
-	return problem ? problem : security_check(&plan->terms);
+	if (!remote_is_pinned(&course->terms) && leaves)
+	{
+		problem = security_choose(&course->terms, target, dialog->self.encryption,
+								  course->hop.link.role);
+		course->lacks_binding = problem != NULL;
+	}
+	else if (leaves && dialog->self.encryption && course->terms.security == SECURITY_NONE)
+		problem =
+			"The dialog needs security, but began inside one server without it (9727).";
+	return problem ? problem : security_check(&course->terms);
 }
 
 /* See neighbour_find() for visit. */
-Plan
-outbound_plan(const Dialog *dialog, bool visit)
+Course
+outbound_course(const Dialog *dialog, bool visit)
 {
 	const Endpoint *self = &dialog->self;
-	bool pinned = remote_is_pinned(&dialog->remote);
-	Destination destination = {text_to_cstring(self->far_service), pinned ? dialog->remote.far_broker : self->far_broker, self->conversation_id, true};
-	Plan plan = {.hop.until = NEVER, .terms = dialog->remote};
-	Hop *hop = &plan.hop;
+	bool			pinned = remote_is_pinned(&dialog->remote);
+	Destination		destination = {text_to_cstring(self->far_service),
+							   pinned ? dialog->remote.far_broker : self->far_broker,
+								   self->conversation_id, dialog->far_service == NULL};
+	Course			course = {.hop.until = NEVER, .terms = dialog->remote};
+	Hop			   *hop = &course.hop;
 
 	if (!identity_get()->enabled)
 	{
 		hop->problem = "The broker is disabled in this database (9791).";
-		return plan;
+		return course;
 	}
 	*hop = hop_find(&destination, principal_of(dialog), visit && !identity_get()->moved);
 	if (hop->kind == HOP_HERE && pinned)
@@ -72,54 +80,58 @@ outbound_plan(const Dialog *dialog, bool visit)
 		hop->link.database = MyDatabaseId;
 	}
 	if (identity_get()->moved && hop->kind != HOP_HERE)
-		hop->problem = psprintf("%s%sThis database has been restored or copied, and sends to no other until broker_enable() or broker_new_identity() is called.",
-								hop->problem ? hop->problem : "", hop->problem ? "  " : "");
+		hop->problem =
+			psprintf("%s%sThis database has been restored or copied, and sends to no other until broker_enable() or broker_new_identity() is called.",
+					 hop->problem ? hop->problem : "", hop->problem ? "  " : "");
 	else if (hop->kind != HOP_LINK)
-		return plan;
+		return course;
 	else if (!OidIsValid(hop->link.role))
 		hop->problem = "The role that would send the message no longer exists.";
 	else
-		hop->problem = check_security(dialog, &plan, destination.service);
+		hop->problem = check_security(dialog, &course, destination.service);
 	if (hop->problem != NULL)
 		hop->kind = HOP_NONE;
-	return plan;
+	return course;
 }
 
 static Frame
-frame_of(const Dialog *dialog, const Plan *plan, FrameKind kind)
+frame_of(const Dialog *dialog, const Course *course, FrameKind kind)
 {
 	const Endpoint *self = &dialog->self;
 	const Contract *contract = contract_by_id(self->contract);
 
 	return (Frame){.hops = MAX_HOPS,
-		.kind = kind,
-		.security = (char) plan->terms.security,
-		.from_initiator = id_is_initiator(self->id),
-		.encryption = self->encryption,
-		.conversation = self->conversation_id,
-		.token = plan->terms.token,
-		.to_broker = plan->hop.broker,
-		.from_broker = identity_get()->guid,
-		.sent_at = GetCurrentTimestamp(),
-		.lifetime = self->lifetime,
-		.acknowledged = plan->terms.acknowledged.count,
-		.received = plan->terms.received,
-		.to_service = name_to_wire(text_to_cstring(self->far_service)),
-		.from_service = dialog->service ? name_to_wire(dialog->service->base.name) : "",
-		.contract = contract ? name_to_wire(contract->base.name) : ""};
+				   .kind = kind,
+				   .security = (char) course->terms.security,
+				   .from_initiator = id_is_initiator(self->id),
+				   .encryption = self->encryption,
+				   .conversation = self->conversation_id,
+				   .token = course->terms.token,
+				   .to_broker = course->hop.broker,
+				   .from_broker = identity_get()->guid,
+				   .sent_at = GetCurrentTimestamp(),
+				   .lifetime = self->lifetime,
+				   .acknowledged = course->terms.acknowledged.count,
+				   .received = course->terms.received,
+				   .to_service = name_to_wire(text_to_cstring(self->far_service)),
+				   .from_service =
+					   dialog->service ? name_to_wire(dialog->service->base.name) : "",
+				   .contract = contract ? name_to_wire(contract->base.name) : ""};
 }
 
 /* Returns NULL, or the reason why the frame could not be secured. */
 static const char *
-put_frame(Frame *frame, const Plan *plan, StringInfo payload, StringInfo batch, Sent *sent)
+put_frame(Frame *frame, const Course *course, StringInfo payload, StringInfo batch,
+		  Sent *sent)
 {
-	bool secured = plan->terms.security != SECURITY_NONE;
-	const char *problem = secured ? security_prepare(&plan->terms, frame, &sent->keys) : NULL;
+	bool		secured = course->terms.security != SECURITY_NONE;
+	const char *problem =
+		secured ? security_prepare(&course->terms, frame, &sent->keys) : NULL;
 	StringInfoData header;
 
-	sent->endpoint = plan->terms.endpoint;
+	sent->endpoint = course->terms.endpoint;
 	sent->kind = frame->kind;
-	sent->security = plan->terms.security;
+	sent->security = course->terms.security;
 	if (problem != NULL)
 		return problem;
 	initStringInfo(&header);
@@ -132,26 +144,32 @@ put_frame(Frame *frame, const Plan *plan, StringInfo payload, StringInfo batch, 
 
 /* The far side also checks the types, which are ids. */
 const char *
-outbound_probe(const Dialog *dialog, const Plan *plan, List *types, StringInfo batch, Sent *sent)
+outbound_probe(const Dialog *dialog, const Course *course, List *types, StringInfo batch,
+			   Sent *sent)
 {
-	Frame frame = frame_of(dialog, plan, FRAME_PROBE);
+	Frame		   frame = frame_of(dialog, course, FRAME_PROBE);
 	StringInfoData payload;
-	ListCell *cell;
+	ListCell	  *cell;
 
 	initStringInfo(&payload);
 	foreach(cell, types)
-		wire_put_message(&payload, &(WireMessage){name_to_wire(message_type_by_id(lfirst_int(cell))->base.name)}, false);
+		wire_put_message(&payload,
+						 &(WireMessage){name_to_wire(
+							 message_type_by_id(lfirst_int(cell))->base.name)},
+						 false);
 	frame.count = list_length(types);
-	trace("conversation %s to service \"%s\" is routed to %s", uuid_string(&frame.conversation), text_to_cstring(dialog->self.far_service), hop_describe(&plan->hop.link));
-	return put_frame(&frame, plan, &payload, batch, sent);
+	trace("conversation %s to service \"%s\" is routed to %s",
+		  uuid_string(&frame.conversation), text_to_cstring(dialog->self.far_service),
+		  hop_describe(&course->hop.link));
+	return put_frame(&frame, course, &payload, batch, sent);
 }
 
 static bool
 put_farewell(const Dialog *dialog, StringInfo payload)
 {
 	HeldMessage farewell;
-	text *description;
-	int32 code;
+	text	   *description;
+	int32		code;
 
 	if (!held_read(&dialog->self, FAREWELL_SEQUENCE, &farewell, true))
 		return false;
@@ -164,8 +182,8 @@ static void
 put_message(StringInfo payload, const HeldMessage *held, bool same_type)
 {
 	const MessageType *type = same_type ? NULL : message_type_by_id(held->type);
-	bytea *body = held->body ? pg_detoast_datum_packed(held->body) : NULL;
-	WireMessage message = {.stamp = held->stamp};
+	bytea			  *body = held->body ? pg_detoast_datum_packed(held->body) : NULL;
+	WireMessage		   message = {.stamp = held->stamp};
 
 	if (!same_type && type == NULL)
 		elog(ERROR, "message type %d of a held message has been dropped", held->type);
@@ -181,21 +199,24 @@ put_message(StringInfo payload, const HeldMessage *held, bool same_type)
 static Filling
 put_messages(const Dialog *dialog, Outgoing *outgoing, Frame *frame, StringInfo payload)
 {
-	Filling filling = FILL_ALL;
-	int32 last_type = 0;
+	Filling		filling = FILL_ALL;
+	int32		last_type = 0;
 	HeldMessage held;
-	RowScan scan;
+	RowScan		scan;
 
 	frame->start = outgoing->position;
 	held_scan_begin(&scan, &dialog->self, frame->start.count);
 	while (held_scan_next(&scan, &held) && held.sequence == outgoing->position.count)
 	{
-		bool bulky = held.body != NULL && toast_raw_datum_size(PointerGetDatum(held.body)) > BULK_BYTES;
+		bool bulky = held.body != NULL &&
+					 toast_raw_datum_size(PointerGetDatum(held.body)) > BULK_BYTES;
 
 		/* The target forgets a dialog that has ended, so it must first know that we will not begin it again. */
-		if (held.type == TYPE_END_DIALOG && frame->from_initiator && frame->acknowledged == 0)
+		if (held.type == TYPE_END_DIALOG && frame->from_initiator &&
+			frame->acknowledged == 0)
 			break;
-		if (bulky != outgoing->bulk || frame->count == MAX_FRAME_MESSAGES || payload->len >= outgoing->room)
+		if (bulky != outgoing->bulk || frame->count == MAX_FRAME_MESSAGES ||
+			payload->len >= outgoing->room)
 		{
 			filling = frame->count > 0 ? FILL_SOME : FILL_OTHER_LANE;
 			break;
@@ -212,24 +233,25 @@ put_messages(const Dialog *dialog, Outgoing *outgoing, Frame *frame, StringInfo 
 
 /* Adds the side's next frame to the batch, if it has one. */
 Filling
-outbound_fill(const Dialog *dialog, const Plan *plan, Outgoing *outgoing, StringInfo batch)
+outbound_fill(const Dialog *dialog, const Course *course, Outgoing *outgoing,
+			  StringInfo batch)
 {
-	const Remote *remote = &dialog->remote;
-	Filling filling = FILL_ALL;
+	const Remote  *remote = &dialog->remote;
+	Filling		   filling = FILL_ALL;
 	StringInfoData payload;
-	Frame frame;
+	Frame		   frame;
 
 	if (outgoing->in_flight && (!remote_is_pinned(remote) || remote->farewell))
 		return FILL_NOTHING;
 	if (!remote_is_pinned(remote))
 	{
-		outgoing->problem = outbound_probe(dialog, plan, NIL, batch, &outgoing->sent);
+		outgoing->problem = outbound_probe(dialog, course, NIL, batch, &outgoing->sent);
 		return outgoing->problem ? FILL_PROBLEM : FILL_ALL;
 	}
 
 	if (!outgoing->in_flight || outgoing->position.count < remote->acknowledged.count)
 		outgoing->position = remote->acknowledged;
-	frame = frame_of(dialog, plan, remote->farewell ? FRAME_FAREWELL : FRAME_MESSAGES);
+	frame = frame_of(dialog, course, remote->farewell ? FRAME_FAREWELL : FRAME_MESSAGES);
 	initStringInfo(&payload);
 	if (!remote->farewell)
 		filling = put_messages(dialog, outgoing, &frame, &payload);
@@ -237,6 +259,6 @@ outbound_fill(const Dialog *dialog, const Plan *plan, Outgoing *outgoing, String
 		filling = FILL_NOTHING;
 	if (filling < FILL_ALL)
 		return filling;
-	outgoing->problem = put_frame(&frame, plan, &payload, batch, &outgoing->sent);
+	outgoing->problem = put_frame(&frame, course, &payload, batch, &outgoing->sent);
 	return outgoing->problem ? FILL_PROBLEM : filling;
 }

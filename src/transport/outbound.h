@@ -12,20 +12,21 @@
 #define BULK_BYTES (1024 * 1024)
 
 /* How a side's messages would go now. */
-typedef struct Plan
+typedef struct Course
 {
-	Hop hop;
+	Hop	   hop;
+	bool   lacks_binding;
 	Remote terms; /* its remote row, with the security that it has or would get */
-} Plan;
+} Course;
 
 /* What a sender must remember of a frame until it is answered. */
 typedef struct Sent
 {
-	int64 endpoint;
-	uint32 epoch; /* the stream's */
+	int64	  endpoint;
+	uint32	  epoch; /* the stream's */
 	FrameKind kind;
-	int64 end; /* the number after its last message */
-	Security security;
+	int64	  end; /* the number after its last message */
+	Security  security;
 	FrameKeys keys;
 } Sent;
 
@@ -40,25 +41,28 @@ typedef enum Filling
 
 typedef struct Outgoing
 {
-	Mark position; /* where to start; moved past what is sent */
-	bool in_flight; /* earlier frames await their answers */
-	bool bulk;
-	size_t room;
-	Sent sent;
+	Mark		position;  /* where to start; moved past what is sent */
+	bool		in_flight; /* earlier frames await their answers */
+	bool		bulk;
+	size_t		room;
+	Sent		sent;
 	const char *problem;
 } Outgoing;
 
 /* outbound.c */
-extern bool outbound_has_work(const Dialog *dialog);
-extern Plan outbound_plan(const Dialog *dialog, bool visit);
-extern const char *outbound_probe(const Dialog *dialog, const Plan *plan, List *types, StringInfo batch, Sent *sent);
-extern Filling outbound_fill(const Dialog *dialog, const Plan *plan, Outgoing *outgoing, StringInfo batch);
+extern bool		   outbound_has_work(const Dialog *dialog);
+extern Course	   outbound_course(const Dialog *dialog, bool visit);
+extern const char *outbound_probe(const Dialog *dialog, const Course *course, List *types,
+								  StringInfo batch, Sent *sent);
+extern Filling	   outbound_fill(const Dialog *dialog, const Course *course,
+								 Outgoing *outgoing, StringInfo batch);
 
 /* answers.c */
 extern Answer answer_read(const Sent *sent, const Answer *answer);
-extern bool answer_record(const Sent *sent, const Answer *answer);
+extern bool	  answer_record(const Sent *sent, const Answer *answer);
 
 /* notices.c */
-extern TimestampTz notice_missing_route(const char *service);
+extern TimestampTz notice_send(int32 type, const char *service);
+extern TimestampTz notices_tidy(void);
 
 #endif

@@ -21,16 +21,16 @@
 typedef struct Onward
 {
 	Channel *channel;
-	int timeouts; /* in a row */
+	int		 timeouts; /* in a row */
 } Onward;
 
 struct Relay
 {
-	Onward *onward;
+	Onward		  *onward;
 	StringInfoData batch;
-	List *answers; /* where each frame's goes */
-	Call *call;
-	TimestampTz deadline;
+	List		  *answers; /* where each frame's goes */
+	Call		  *call;
+	TimestampTz	   deadline;
 };
 
 static List *onwards;
@@ -48,19 +48,20 @@ discard_finished(Channel *channel)
 static Onward *
 find_onward(const LinkKey *key, List *relays)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	Onward *found = NULL;
+	TimestampTz	  now = GetCurrentTimestamp();
+	Onward		 *found = NULL;
 	MemoryContext caller;
-	ListCell *cell;
+	ListCell	 *cell;
 
 	foreach(cell, onwards)
 	{
-		Onward *onward = lfirst(cell);
+		Onward			*onward = lfirst(cell);
 		const LinkFacts *facts = &onward->channel->facts;
 
 		if (memcmp(&facts->key, key, sizeof(LinkKey)) == 0)
 			found = onward;
-		else if (relays == NIL && now > Max(facts->last_activity, facts->retry_at) + 20 * CHANNEL_LINGER)
+		else if (relays == NIL &&
+				 now > Max(facts->last_activity, facts->retry_at) + 20 * CHANNEL_LINGER)
 		{
 			onwards = foreach_delete_current(onwards, cell);
 			channel_destroy(onward->channel);
@@ -83,7 +84,7 @@ find_onward(const LinkKey *key, List *relays)
 Relay *
 relay_prepare(List **relays, const LinkKey *link)
 {
-	Relay *relay;
+	Relay	 *relay;
 	ListCell *cell;
 
 	foreach(cell, *relays)
@@ -111,7 +112,7 @@ static void
 answer_for(const Relay *relay, const char *problem)
 {
 	const char *text = text_to_wire(problem);
-	ListCell *cell;
+	ListCell   *cell;
 
 	foreach(cell, relay->answers)
 		*(Answer *) lfirst(cell) = answer_wait(text);
@@ -121,7 +122,8 @@ answer_for(const Relay *relay, const char *problem)
 static const char *
 slowness(const Channel *channel)
 {
-	return psprintf("The next hop, \"%s\", has not answered yet.", NameStr(channel->facts.address));
+	return psprintf("The next hop, \"%s\", has not answered yet.",
+					NameStr(channel->facts.address));
 }
 
 /* Returns false if the relay has been answered for. */
@@ -129,7 +131,7 @@ static bool
 start(Relay *relay, int64 least_patience)
 {
 	Channel *channel = relay->onward->channel;
-	bool was_connecting = channel->facts.state == LINK_CONNECTING;
+	bool	 was_connecting = channel->facts.state == LINK_CONNECTING;
 
 	channel_advance(channel);
 	discard_finished(channel);
@@ -138,7 +140,8 @@ start(Relay *relay, int64 least_patience)
 	channel_connect(channel);
 	if (channel->facts.state == LINK_CLOSED || (channel->calls != NIL && !was_connecting))
 	{
-		answer_for(relay, channel->calls != NIL ? slowness(channel) : channel_problem(channel));
+		answer_for(relay,
+				   channel->calls != NIL ? slowness(channel) : channel_problem(channel));
 		return false;
 	}
 	relay->call = channel_new_call(channel);
@@ -147,8 +150,11 @@ start(Relay *relay, int64 least_patience)
 	relay->call->frames = list_length(relay->answers);
 
 	/* A microsecond for each byte allows for a megabyte a second. */
-	relay->deadline = GetCurrentTimestamp() + relay->batch.len +
-		Max(least_patience, channel_is_open(channel) ? retry_pause(relay->onward->timeouts + 1, FIRST_PATIENCE) : FIRST_PATIENCE);
+	relay->deadline =
+		GetCurrentTimestamp() + relay->batch.len +
+		Max(least_patience, channel_is_open(channel) ?
+								retry_pause(relay->onward->timeouts + 1, FIRST_PATIENCE) :
+								FIRST_PATIENCE);
 	channel_submit(channel, relay->call);
 	return true;
 }
@@ -157,9 +163,9 @@ start(Relay *relay, int64 least_patience)
 static bool
 finish(Relay *relay)
 {
-	Channel *channel = relay->onward->channel;
-	Call *call = relay->call;
-	Answer *answers;
+	Channel	 *channel = relay->onward->channel;
+	Call	 *call = relay->call;
+	Answer	 *answers;
 	ListCell *cell;
 
 	channel_advance(channel);
@@ -195,7 +201,7 @@ finish(Relay *relay)
 void
 relay_run(List *relays, int64 least_patience)
 {
-	List *running = NIL;
+	List	 *running = NIL;
 	ListCell *cell;
 
 	foreach(cell, relays)
@@ -206,7 +212,7 @@ relay_run(List *relays, int64 least_patience)
 	while (running != NIL)
 	{
 		TimestampTz deadline = NEVER;
-		List *channels = NIL;
+		List	   *channels = NIL;
 
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();

@@ -34,7 +34,7 @@ typedef struct KnownKey
 } KnownKey;
 
 static MemoryContext known_context;
-static HTAB *known_keys;
+static HTAB			*known_keys;
 
 static const Bytes nothing = {0};
 
@@ -53,15 +53,19 @@ static KnownKey *
 memorize(const uint8 *digest, const uint8 *key, Bytes envelope)
 {
 	KnownKey *known;
-	uint8 *copy;
+	uint8	 *copy;
 
 	if (known_context == NULL)
-		known_context = AllocSetContextCreate(TopMemoryContext, "broker keys", ALLOCSET_DEFAULT_SIZES);
+		known_context = AllocSetContextCreate(TopMemoryContext, "broker keys",
+											  ALLOCSET_DEFAULT_SIZES);
 	if (known_keys == NULL || hash_get_num_entries(known_keys) >= MAX_KNOWN_KEYS)
 	{
 		known_keys = NULL;
 		MemoryContextReset(known_context);
-		known_keys = hash_create("broker keys", 64, &(HASHCTL){.keysize = DIGEST_BYTES, .entrysize = sizeof(KnownKey), .hcxt = known_context},
+		known_keys = hash_create("broker keys", 64,
+								 &(HASHCTL){.keysize = DIGEST_BYTES,
+											.entrysize = sizeof(KnownKey),
+											.hcxt = known_context},
 								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
 	copy = MemoryContextAlloc(known_context, envelope.length);
@@ -99,7 +103,8 @@ signed_part(Bytes label, const Envelope *envelope)
 
 	initStringInfo(&text);
 	appendBinaryStringInfo(&text, (const char *) label.data, (int) label.length);
-	appendBinaryStringInfo(&text, (const char *) envelope->sealed.data, (int) envelope->sealed.length);
+	appendBinaryStringInfo(&text, (const char *) envelope->sealed.data,
+						   (int) envelope->sealed.length);
 	return bytes_of(&text);
 }
 
@@ -109,20 +114,23 @@ check_dates(const Certificate *certificate)
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (now < certificate->valid_from)
-		return psprintf("The certificate \"%s\" is not valid yet (28024).", certificate->base.name);
+		return psprintf("The certificate \"%s\" is not valid yet (28024).",
+						certificate->base.name);
 	if (now > certificate->valid_until)
-		return psprintf("The certificate \"%s\" has expired (28025).", certificate->base.name);
+		return psprintf("The certificate \"%s\" has expired (28025).",
+						certificate->base.name);
 	return NULL;
 }
 
-#define has_private_key(certificate) ((certificate)->private_key != NULL || (certificate)->private_key_file != NULL)
+#define has_private_key(certificate) \
+	((certificate)->private_key != NULL || (certificate)->private_key_file != NULL)
 
 /* The role's usable certificate that expires last. */
 static const char *
 choose_certificate(const char *role, bool own, const Certificate **best)
 {
 	const char *problem = psprintf("Role \"%s\" has no certificate (9731).", role);
-	ListCell *cell;
+	ListCell   *cell;
 
 	*best = NULL;
 	foreach(cell, definitions_all(KIND_CERTIFICATE))
@@ -134,9 +142,11 @@ choose_certificate(const char *role, bool own, const Certificate **best)
 		if (check_dates(certificate) != NULL)
 			problem = check_dates(certificate);
 		else if (!certificate->active)
-			problem = psprintf("The certificate \"%s\" is not active for dialogs (9767).", certificate->base.name);
+			problem = psprintf("The certificate \"%s\" is not active for dialogs (9767).",
+							   certificate->base.name);
 		else if (own && !has_private_key(certificate))
-			problem = psprintf("The certificate \"%s\" has no private key (9733).", certificate->base.name);
+			problem = psprintf("The certificate \"%s\" has no private key (9733).",
+							   certificate->base.name);
 		else if (*best == NULL || certificate->valid_until >= (*best)->valid_until)
 			*best = certificate;
 	}
@@ -150,7 +160,10 @@ security_choose(Remote *terms, const char *service, bool encryption, Oid princip
 	const Binding *binding = binding_for(service);
 
 	if (binding == NULL)
-		return encryption ? psprintf("The dialog needs security, but the service \"%s\" has no remote service binding (9727).", service) : NULL;
+		return encryption ?
+				   psprintf("The dialog needs security, but the service \"%s\" has no remote service binding (9727).",
+							service) :
+				   NULL;
 	terms->security = binding->anonymous ? SECURITY_ANONYMOUS : SECURITY_FULL;
 	terms->own_role = GetUserNameFromId(principal, false);
 	terms->far_role = binding->role;
@@ -159,7 +172,8 @@ security_choose(Remote *terms, const char *service, bool encryption, Oid princip
 
 /* An anonymous target needs neither: it answers under the initiator's key. */
 static const char *
-choose_certificates(const Remote *terms, const Certificate **receiver, const Certificate **signer)
+choose_certificates(const Remote *terms, const Certificate **receiver,
+					const Certificate **signer)
 {
 	const char *problem = NULL;
 
@@ -184,27 +198,35 @@ security_check(const Remote *terms)
 static const char *
 find_certificate(Bytes fingerprint, const char *whose, const Certificate **certificate)
 {
-	*certificate = fingerprint.length == FINGERPRINT_BYTES ? certificate_by_fingerprint(fingerprint.data) : NULL;
-	return *certificate ? NULL : psprintf("The %s certificate is not installed in database \"%s\" (11229).", whose, get_database_name(MyDatabaseId));
+	*certificate = fingerprint.length == FINGERPRINT_BYTES ?
+					   certificate_by_fingerprint(fingerprint.data) :
+					   NULL;
+	return *certificate ?
+			   NULL :
+			   psprintf("The %s certificate is not installed in database \"%s\" (11229).",
+						whose, get_database_name(MyDatabaseId));
 }
 
 static const char *
-open_envelope(const pg_uuid_t *conversation, bool from_initiator, const Envelope *envelope,
-			  const Certificate *receiver, const Certificate *signer, uint8 *key)
+open_envelope(const pg_uuid_t *conversation, bool from_initiator,
+			  const Envelope *envelope, const Certificate *receiver,
+			  const Certificate *signer, uint8 *key)
 {
-	Bytes label = label_of(conversation, from_initiator, envelope);
-	uint8 digest[DIGEST_BYTES];
+	Bytes			label = label_of(conversation, from_initiator, envelope);
+	uint8			digest[DIGEST_BYTES];
 	const KnownKey *known = recall(label, envelope->sealed, digest);
-	const char *problem;
+	const char	   *problem;
 
 	if (!has_private_key(receiver))
-		return psprintf("The certificate \"%s\" has no private key (9733).", receiver->base.name);
+		return psprintf("The certificate \"%s\" has no private key (9733).",
+						receiver->base.name);
 	if (known != NULL)
 	{
 		memcpy(key, known->key, KEY_BYTES);
 		return NULL;
 	}
-	if (signer != NULL && !keys_verify(signer, signed_part(label, envelope), envelope->signature))
+	if (signer != NULL &&
+		!keys_verify(signer, signed_part(label, envelope), envelope->signature))
 		return "The signature on the dialog's key is wrong (11233).";
 	problem = keys_unseal(receiver, label, envelope->sealed, key);
 	if (problem == NULL)
@@ -215,15 +237,18 @@ open_envelope(const pg_uuid_t *conversation, bool from_initiator, const Envelope
 static bool
 read_stored(const Remote *remote, Envelope *envelope)
 {
-	return remote->secret != NULL && wire_read_envelope((Bytes){(uint8 *) VARDATA(remote->secret), VARSIZE(remote->secret) - VARHDRSZ}, envelope);
+	return remote->secret != NULL &&
+		   wire_read_envelope((Bytes){(uint8 *) VARDATA(remote->secret),
+									  VARSIZE(remote->secret) - VARHDRSZ},
+							  envelope);
 }
 
 static const char *
 read_secret(const Remote *remote, uint8 *key)
 {
 	const Certificate *holder;
-	const char *problem;
-	Envelope envelope;
+	const char		  *problem;
+	Envelope		   envelope;
 
 	if (!read_stored(remote, &envelope))
 		return "The dialog's key is damaged.";
@@ -233,7 +258,9 @@ read_secret(const Remote *remote, uint8 *key)
 		return NULL;
 	}
 	problem = find_certificate(envelope.receiver, "dialog's", &holder);
-	return problem ? problem : open_envelope(&remote->conversation_id, true, &envelope, holder, NULL, key);
+	return problem ? problem :
+					 open_envelope(&remote->conversation_id, true, &envelope, holder,
+								   NULL, key);
 }
 
 /* Sealed to the certificate if there is one, so that a dump does not give it away. */
@@ -244,7 +271,8 @@ write_secret(Remote *remote, const Certificate *holder, const uint8 *key)
 	StringInfoData buffer;
 
 	if (holder != NULL)
-		envelope.sealed = keys_seal(holder, label_of(&remote->conversation_id, true, &envelope), key);
+		envelope.sealed =
+			keys_seal(holder, label_of(&remote->conversation_id, true, &envelope), key);
 	initStringInfo(&buffer);
 	wire_put_envelope(&buffer, &envelope);
 	remote->secret = cstring_to_text_with_len(buffer.data, buffer.len);
@@ -255,7 +283,7 @@ static const Certificate *
 choose_holder(const char *role, const Certificate *except)
 {
 	const Certificate *best = NULL;
-	ListCell *cell;
+	ListCell		  *cell;
 
 	foreach(cell, definitions_all(KIND_CERTIFICATE))
 	{
@@ -284,18 +312,23 @@ void
 security_retire(const Certificate *certificate)
 {
 	const Certificate *heir = choose_holder(certificate->role, certificate);
-	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(caller, "broker reseal", ALLOCSET_DEFAULT_SIZES);
-	Remote remote = {0};
-	uint8 key[KEY_BYTES];
+	MemoryContext	   caller = CurrentMemoryContext;
+	MemoryContext	   scratch =
+		AllocSetContextCreate(caller, "broker reseal", ALLOCSET_DEFAULT_SIZES);
+	Remote	 remote = {0};
+	uint8	 key[KEY_BYTES];
 	Envelope envelope;
 
 	MemoryContextSwitchTo(scratch);
-	while (heir != NULL && has_private_key(certificate) && remote_next(remote.endpoint, &remote))
+	while (heir != NULL && has_private_key(certificate) &&
+		   remote_next(remote.endpoint, &remote))
 	{
-		if (read_stored(&remote, &envelope) && envelope.receiver.length == FINGERPRINT_BYTES &&
-			memcmp(envelope.receiver.data, certificate->fingerprint, FINGERPRINT_BYTES) == 0 &&
-			remote_lock(remote.endpoint, true, &remote) == LOCK_TAKEN && read_secret(&remote, key) == NULL)
+		if (read_stored(&remote, &envelope) &&
+			envelope.receiver.length == FINGERPRINT_BYTES &&
+			memcmp(envelope.receiver.data, certificate->fingerprint, FINGERPRINT_BYTES) ==
+				0 &&
+			remote_lock(remote.endpoint, true, &remote) == LOCK_TAKEN &&
+			read_secret(&remote, key) == NULL)
 		{
 			write_secret(&remote, heir, key);
 			remote_update(&remote);
@@ -308,22 +341,28 @@ security_retire(const Certificate *certificate)
 
 /* Seals the key or, if it is not given, finds or makes one to seal. */
 static const char *
-make_envelope(Frame *frame, const Certificate *receiver, const Certificate *signer, uint8 *key, bool given)
+make_envelope(Frame *frame, const Certificate *receiver, const Certificate *signer,
+			  uint8 *key, bool given)
 {
 	Envelope envelope = {fingerprint_of(receiver), fingerprint_of(signer)};
-	Bytes label = label_of(&frame->conversation, frame->from_initiator, &envelope);
-	uint8 digest[DIGEST_BYTES];
-	const KnownKey *known = recall(label, given ? (Bytes){key, KEY_BYTES} : (Bytes){frame->token.data, UUID_LEN}, digest);
+	Bytes	 label = label_of(&frame->conversation, frame->from_initiator, &envelope);
+	uint8	 digest[DIGEST_BYTES];
+	const KnownKey *known =
+		recall(label,
+			   given ? (Bytes){key, KEY_BYTES} : (Bytes){frame->token.data, UUID_LEN},
+			   digest);
 
 	if (known == NULL || known->envelope.length == 0)
 	{
-		const char *problem;
+		const char	  *problem;
 		StringInfoData buffer;
 
 		if (!given)
 			cipher_random(key, KEY_BYTES);
 		envelope.sealed = keys_seal(receiver, label, key);
-		problem = signer ? keys_sign(signer, signed_part(label, &envelope), &envelope.signature) : NULL;
+		problem = signer ? keys_sign(signer, signed_part(label, &envelope),
+									 &envelope.signature) :
+						   NULL;
 		if (problem != NULL)
 			return problem;
 		initStringInfo(&buffer);
@@ -341,9 +380,9 @@ security_prepare(const Remote *terms, Frame *frame, FrameKeys *keys)
 {
 	const Certificate *receiver;
 	const Certificate *signer;
-	const char *problem = choose_certificates(terms, &receiver, &signer);
-	uint8 *salt = palloc(SALT_BYTES);
-	uint8 key[KEY_BYTES];
+	const char		  *problem = choose_certificates(terms, &receiver, &signer);
+	uint8			  *salt = palloc(SALT_BYTES);
+	uint8			   key[KEY_BYTES];
 
 	if (problem == NULL && terms->secret != NULL)
 		problem = read_secret(terms, key);
@@ -352,7 +391,8 @@ security_prepare(const Remote *terms, Frame *frame, FrameKeys *keys)
 	if (problem != NULL)
 		return problem;
 	if (receiver == NULL && terms->secret == NULL)
-		elog(ERROR, "secured conversation %s has no key", uuid_string(&frame->conversation));
+		elog(ERROR, "secured conversation %s has no key",
+			 uuid_string(&frame->conversation));
 	cipher_random(salt, SALT_BYTES);
 	frame->salt = (Bytes){salt, SALT_BYTES};
 	cipher_derive(key, frame->salt, frame->from_initiator, keys);
@@ -362,13 +402,14 @@ security_prepare(const Remote *terms, Frame *frame, FrameKeys *keys)
 static const char *
 key_from_envelope(const Frame *frame, Opened *opened, uint8 *key)
 {
-	bool full = frame->security == SECURITY_FULL;
+	bool			   full = frame->security == SECURITY_FULL;
 	const Certificate *receiver;
 	const Certificate *signer = NULL;
-	const char *problem;
-	Envelope envelope;
+	const char		  *problem;
+	Envelope		   envelope;
 
-	if (!wire_read_envelope(frame->envelope, &envelope) || (!full && envelope.signer.length > 0))
+	if (!wire_read_envelope(frame->envelope, &envelope) ||
+		(!full && envelope.signer.length > 0))
 		return "The envelope of the dialog's key is malformed.";
 	problem = find_certificate(envelope.receiver, "receiver's", &receiver);
 	if (problem == NULL && full)
@@ -381,17 +422,18 @@ key_from_envelope(const Frame *frame, Opened *opened, uint8 *key)
 		return problem;
 	opened->own_role = receiver->role;
 	opened->far_role = signer ? signer->role : NULL;
-	return open_envelope(&frame->conversation, frame->from_initiator, &envelope, receiver, signer, key);
+	return open_envelope(&frame->conversation, frame->from_initiator, &envelope, receiver,
+						 signer, key);
 }
 
 /* Authenticates and decrypts a secured frame.  The dialog is NULL if it is not known. */
 const char *
 security_open(const Frame *frame, const Remote *known, Opened *opened)
 {
-	bool anonymous = frame->security == SECURITY_ANONYMOUS;
-	bool has_secret = anonymous && known != NULL && known->secret != NULL;
-	uint8 secret[KEY_BYTES] = {0};
-	uint8 key[KEY_BYTES] = {0};
+	bool		anonymous = frame->security == SECURITY_ANONYMOUS;
+	bool		has_secret = anonymous && known != NULL && known->secret != NULL;
+	uint8		secret[KEY_BYTES] = {0};
+	uint8		key[KEY_BYTES] = {0};
 	const char *problem = has_secret ? read_secret(known, secret) : NULL;
 
 	*opened = (Opened){.payload = frame->payload};

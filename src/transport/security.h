@@ -13,18 +13,19 @@
 /* What opening a frame has shown. */
 typedef struct Opened
 {
-	FrameKeys keys;
-	Bytes payload;
+	FrameKeys	keys;
+	Bytes		payload;
 	const char *own_role;
 	const char *far_role; /* NULL unless the frame is signed */
-	bool same_key; /* false if an anonymous dialog that exists has another */
+	bool		same_key; /* false if an anonymous dialog that exists has another */
 } Opened;
 
-extern const char *security_choose(Remote *terms, const char *service, bool encryption, Oid principal);
+extern const char *security_choose(Remote *terms, const char *service, bool encryption,
+								   Oid principal);
 extern const char *security_check(const Remote *terms);
 extern const char *security_prepare(const Remote *terms, Frame *frame, FrameKeys *keys);
-extern void security_make_secret(Remote *remote);
+extern void		   security_make_secret(Remote *remote);
 extern const char *security_open(const Frame *frame, const Remote *known, Opened *opened);
-extern void security_retire(const Certificate *certificate);
+extern void		   security_retire(const Certificate *certificate);
 
 #endif

@@ -26,15 +26,15 @@
 #define DEFAULT_CONNECT_TIMEOUT 10
 
 /* A host and port that a server answers to. */
-typedef struct Alias
+typedef struct ServerAlias
 {
 	HostPort place;
-	Oid server;
-} Alias;
+	Oid		 server;
+} ServerAlias;
 
 static uint64 version = 1;
 static uint64 aliases_version;
-static List *aliases;
+static List	 *aliases;
 
 static void
 invalidate(Datum arg, int cache, uint32 hash)
@@ -68,7 +68,7 @@ static bool
 is_libpq_option(const char *name, bool *secret)
 {
 	PQconninfoOption *options = PQconninfoParse("", NULL);
-	bool found = false;
+	bool			  found = false;
 
 	if (options == NULL)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
@@ -82,7 +82,7 @@ is_libpq_option(const char *name, bool *secret)
 	}
 	PQconninfoFree(options);
 	return found && strncmp(name, "oauth_", strlen("oauth_")) != 0 &&
-		!is_among(name, " client_encoding fallback_application_name service ");
+		   !is_among(name, " client_encoding fallback_application_name service ");
 }
 
 static bool
@@ -141,13 +141,14 @@ read_alias(const char *alias, HostPort *place)
 static void
 check_lists(List *options)
 {
-	int hosts = list_length(split(option_value(options, "host")));
-	int addresses = list_length(split(option_value(options, "hostaddr")));
-	int ports = list_length(split(option_value(options, "port")));
-	HostPort place;
+	int		  hosts = list_length(split(option_value(options, "host")));
+	int		  addresses = list_length(split(option_value(options, "hostaddr")));
+	int		  ports = list_length(split(option_value(options, "port")));
+	HostPort  place;
 	ListCell *cell;
 
-	if ((hosts > 0 && addresses > 0 && hosts != addresses) || (ports > 1 && ports != Max(hosts, addresses)))
+	if ((hosts > 0 && addresses > 0 && hosts != addresses) ||
+		(ports > 1 && ports != Max(hosts, addresses)))
 		ereport(ERROR, (errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
 						errmsg("the lists in host, hostaddr and port differ in length"),
 						errhint("Give one port for all the hosts, or one for each.")));
@@ -168,18 +169,27 @@ server_check_options(List *options, Oid catalog)
 
 	foreach(cell, options)
 	{
-		DefElem *option = lfirst(cell);
+		DefElem	   *option = lfirst(cell);
 		const char *name = option->defname;
 
 		if (!option_belongs(name, catalog))
-			ereport(ERROR, (errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
-							errmsg("invalid option \"%s\"", name), errhidestmt(true),
-							errhint("A server takes alias and libpq's connection options.  A user mapping takes "
-									"user, password, password_required, passfile, sslcert, sslkey and sslpassword.")));
-		if ((strcmp(name, "password_required") == 0 ? !defGetBoolean(option) : is_among(name, " sslcert sslkey passfile gssdelegation ")) && !superuser())
-			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-							errmsg("only a superuser may set option \"%s\"", name), errhidestmt(true),
-							errhint("It would use the credentials of the database server itself.")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+				 errmsg("invalid option \"%s\"", name), errhidestmt(true),
+				 errhint(
+					 "A server takes alias and libpq's connection options.  A user mapping takes "
+					 "user, password, password_required, passfile, sslcert, sslkey and sslpassword.")));
+		if ((strcmp(name, "password_required") == 0 ?
+				 !defGetBoolean(option) :
+				 is_among(name, " sslcert sslkey passfile gssdelegation ")) &&
+			!superuser())
+			ereport(ERROR,
+					(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					 errmsg("only a superuser may set option \"%s\"", name),
+					 errhidestmt(true),
+					 errhint(
+						 "It would use the credentials of the database server itself.")));
 	}
 	check_lists(options);
 }
@@ -194,17 +204,17 @@ item_at(List *items, int index)
 static void
 add_alias(Oid server, const HostPort *place)
 {
-	Alias *alias = palloc(sizeof(Alias));
+	ServerAlias *alias = palloc(sizeof(ServerAlias));
 
-	*alias = (Alias){*place, server};
+	*alias = (ServerAlias){*place, server};
 	aliases = lappend(aliases, alias);
 }
 
 static void
 add_aliases(const ForeignServer *server)
 {
-	List *ports = split(option_value(server->options, "port"));
-	HostPort place;
+	List	 *ports = split(option_value(server->options, "port"));
+	HostPort  place;
 	ListCell *cell;
 
 	for (int i = 0; i < 2; i++)
@@ -229,21 +239,24 @@ static void
 load_aliases(void)
 {
 	static MemoryContext context;
-	uint64 loading = version;
-	Oid wrapper = get_foreign_data_wrapper_oid("broker", true);
-	Relation catalog = table_open(ForeignServerRelationId, AccessShareLock);
+	uint64				 loading = version;
+	Oid					 wrapper = get_foreign_data_wrapper_oid("broker", true);
+	Relation			 catalog = table_open(ForeignServerRelationId, AccessShareLock);
 	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
-	HeapTuple tuple;
+	HeapTuple	tuple;
 
 	if (context == NULL)
-		context = AllocSetContextCreate(TopMemoryContext, "broker servers", ALLOCSET_SMALL_SIZES);
+		context = AllocSetContextCreate(TopMemoryContext, "broker servers",
+										ALLOCSET_SMALL_SIZES);
 	MemoryContextReset(context);
 	aliases = NIL;
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
 		Form_pg_foreign_server form = (Form_pg_foreign_server) GETSTRUCT(tuple);
-		MemoryContext caller = MemoryContextSwitchTo(context);
-		ForeignServer *server = form->srvfdw == wrapper ? GetForeignServerExtended(form->oid, FSV_MISSING_OK) : NULL;
+		MemoryContext		   caller = MemoryContextSwitchTo(context);
+		ForeignServer		  *server = form->srvfdw == wrapper ?
+											GetForeignServerExtended(form->oid, FSV_MISSING_OK) :
+											NULL;
 
 		if (server != NULL)
 			add_aliases(server);
@@ -258,26 +271,30 @@ load_aliases(void)
 Oid
 server_at(const HostPort *wanted, const char **problem)
 {
-	Oid found = InvalidOid;
+	Oid		  found = InvalidOid;
 	ListCell *cell;
 
 	if (aliases_version != version)
 		load_aliases();
 	foreach(cell, aliases)
 	{
-		const Alias *alias = lfirst(cell);
+		const ServerAlias *alias = lfirst(cell);
 
-		if (alias->place.port != wanted->port || pg_strcasecmp(alias->place.host, wanted->host) != 0)
+		if (alias->place.port != wanted->port ||
+			pg_strcasecmp(alias->place.host, wanted->host) != 0)
 			continue;
 		if (OidIsValid(found) && found != alias->server)
 		{
-			*problem = psprintf("More than one foreign server has the address %s:%d.", wanted->host, wanted->port);
+			*problem = psprintf("More than one foreign server has the address %s:%d.",
+								wanted->host, wanted->port);
 			return InvalidOid;
 		}
 		found = alias->server;
 	}
 	if (!OidIsValid(found))
-		*problem = psprintf("No foreign server of the broker wrapper has the address or alias %s:%d.", wanted->host, wanted->port);
+		*problem =
+			psprintf("No foreign server of the broker wrapper has the address or alias %s:%d.",
+					 wanted->host, wanted->port);
 	return found;
 }
 
@@ -286,7 +303,7 @@ Oid
 server_of_address(const char *address, const char **problem)
 {
 	ForeignServer *server;
-	HostPort place;
+	HostPort	   place;
 
 	if (address_read(address, &place) == ADDRESS_TCP)
 		return server_at(&place, problem);
@@ -300,14 +317,15 @@ server_of_address(const char *address, const char **problem)
 static bool
 has_mapping(Oid server, Oid role)
 {
-	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(role), ObjectIdGetDatum(server));
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(role),
+								 ObjectIdGetDatum(server));
 }
 
 static bool
 needs_password(Oid role, List *mapping)
 {
 	const char *option = option_value(mapping, "password_required");
-	bool required = true;
+	bool		required = true;
 
 	if (option != NULL)
 		(void) parse_bool(option, &required);
@@ -321,25 +339,30 @@ server_check_access(Oid server, Oid role)
 	const char *name = GetForeignServer(server)->servername;
 	const char *user = OidIsValid(role) ? GetUserNameFromId(role, true) : NULL;
 	const char *password;
-	List *mapping;
+	List	   *mapping;
 
 	if (user == NULL)
 		return "The role that would send the message no longer exists.";
 	if (object_aclcheck(ForeignServerRelationId, server, role, ACL_USAGE) != ACLCHECK_OK)
-		return psprintf("Role \"%s\" lacks the USAGE privilege on foreign server \"%s\".", user, name);
+		return psprintf("Role \"%s\" lacks the USAGE privilege on foreign server \"%s\".",
+						user, name);
 	if (!has_mapping(server, role) && !has_mapping(server, InvalidOid))
-		return psprintf("Role \"%s\" has no user mapping for foreign server \"%s\".", user, name);
+		return psprintf("Role \"%s\" has no user mapping for foreign server \"%s\".",
+						user, name);
 	mapping = GetUserMapping(role, server)->options;
 	password = option_value(mapping, "password");
 	if (needs_password(role, mapping) && (password == NULL || *password == '\0'))
-		return psprintf("The user mapping of role \"%s\" for foreign server \"%s\" needs a password.", user, name);
+		return psprintf(
+			"The user mapping of role \"%s\" for foreign server \"%s\" needs a password.",
+			user, name);
 	return NULL;
 }
 
 static List *
 with_option(List *options, const char *name, const char *value)
 {
-	return lappend(options, makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
+	return lappend(options,
+				   makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
 }
 
 /*
@@ -358,22 +381,23 @@ server_hosts(Oid server_oid, Oid role)
 		{"keepalives_count", "3"},
 	};
 	ForeignServer *server = GetForeignServer(server_oid);
-	List *mapping = GetUserMapping(role, server_oid)->options;
-	List *names = split(option_value(server->options, "host"));
-	List *addresses = split(option_value(server->options, "hostaddr"));
-	List *ports = split(option_value(server->options, "port"));
-	const char *timeout = option_value(server->options, "connect_timeout");
-	int seconds = timeout ? (int) strtol(timeout, NULL, 10) : 0;
-	List *common = NIL;
-	List *hosts = NIL;
-	ListCell *cell;
+	List		  *mapping = GetUserMapping(role, server_oid)->options;
+	List		  *names = split(option_value(server->options, "host"));
+	List		  *addresses = split(option_value(server->options, "hostaddr"));
+	List		  *ports = split(option_value(server->options, "port"));
+	const char	  *timeout = option_value(server->options, "connect_timeout");
+	int			   seconds = timeout ? (int) strtol(timeout, NULL, 10) : 0;
+	List		  *common = NIL;
+	List		  *hosts = NIL;
+	ListCell	  *cell;
 
 	for (int i = 0; i < lengthof(defaults); i++)
 		common = with_option(common, defaults[i][0], defaults[i][1]);
 	common = with_option(common, "user", GetUserNameFromId(role, false));
 	foreach(cell, list_concat_copy(server->options, mapping))
 	{
-		if (!is_among(((DefElem *) lfirst(cell))->defname, " alias password_required host hostaddr port "))
+		if (!is_among(((DefElem *) lfirst(cell))->defname,
+					  " alias password_required host hostaddr port "))
 			common = lappend(common, lfirst(cell));
 	}
 

@@ -14,16 +14,16 @@ typedef struct Host
 {
 	char *server;
 	List *options; /* of DefElem; a later one overrides an earlier */
-	bool needs_password;
-	int timeout; /* for connecting, in seconds */
+	bool  needs_password;
+	int	  timeout; /* for connecting, in seconds */
 } Host;
 
-extern void servers_init(void);
-extern void server_check_options(List *options, Oid catalog);
-extern Oid server_at(const HostPort *wanted, const char **problem);
-extern Oid server_of_address(const char *address, const char **problem);
+extern void		   servers_init(void);
+extern void		   server_check_options(List *options, Oid catalog);
+extern Oid		   server_at(const HostPort *wanted, const char **problem);
+extern Oid		   server_of_address(const char *address, const char **problem);
 extern const char *server_check_access(Oid server, Oid role);
-extern List *server_hosts(Oid server, Oid role);
-extern uint64 servers_version(void);
+extern List		  *server_hosts(Oid server, Oid role);
+extern uint64	   servers_version(void);
 
 #endif

@@ -14,17 +14,19 @@ const char *
 transport_status(const Dialog *dialog)
 {
 	const char *problem;
-	Plan plan;
+	Course		course;
 
 	if (!outbound_has_work(dialog))
 		return dialog_transmission_status(dialog);
-	plan = outbound_plan(dialog, false);
-	if (plan.hop.kind == HOP_HERE)
+	course = outbound_course(dialog, false);
+	if (course.hop.kind == HOP_HERE)
 		return dialog_transmission_status(dialog);
-	if (plan.hop.kind != HOP_LINK)
-		return plan.hop.problem;
-	problem = links_problem(&plan.hop.link);
+	if (course.hop.kind != HOP_LINK)
+		return course.hop.problem;
+	problem = links_problem(&course.hop.link);
 	if (problem == NULL)
 		problem = dialog->remote.status;
-	return problem ? problem : psprintf("The message is on its way to %s.", hop_describe(&plan.hop.link));
+	return problem ? problem :
+					 psprintf("The message is on its way to %s.",
+							  hop_describe(&course.hop.link));
 }

@@ -22,12 +22,12 @@
 #define HEAD_START MILLISECONDS(1000)
 
 static MemoryContext context;
-static HTAB *streams;
-static HTAB *links_by_key;
-static List *links;
-static pairingheap *resting;
-static int nresting;
-static uint32 last_epoch;
+static HTAB			*streams;
+static HTAB			*links_by_key;
+static List			*links;
+static pairingheap	*resting;
+static int			 nresting;
+static uint32		 last_epoch;
 
 void
 sweep_request(Sweep *sweep, int64 from)
@@ -60,14 +60,18 @@ sweep_next(Sweep *sweep)
 static int
 compare_resting(const pairingheap_node *a, const pairingheap_node *b, void *arg)
 {
-	return timestamptz_cmp_internal(pairingheap_const_container(Stream, resting_node, b)->time,
-									pairingheap_const_container(Stream, resting_node, a)->time);
+	return timestamptz_cmp_internal(pairingheap_const_container(Stream, resting_node, b)
+										->time,
+									pairingheap_const_container(Stream, resting_node, a)
+										->time);
 }
 
 static HTAB *
 create_table(const char *name, Size key, Size entry)
 {
-	return hash_create(name, 64, &(HASHCTL){.keysize = key, .entrysize = entry, .hcxt = context}, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	return hash_create(name, 64,
+					   &(HASHCTL){.keysize = key, .entrysize = entry, .hcxt = context},
+					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
 /* Forgets everything, and closes every link. */
@@ -79,7 +83,8 @@ streams_reset(void)
 	while (links != NIL)
 		link_remove(linitial(links));
 	if (context == NULL)
-		context = AllocSetContextCreate(TopMemoryContext, "broker streams", ALLOCSET_DEFAULT_SIZES);
+		context = AllocSetContextCreate(TopMemoryContext, "broker streams",
+										ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(context);
 	streams = create_table("broker streams", sizeof(int64), sizeof(Stream));
 	links_by_key = create_table("broker links", sizeof(LinkKey), sizeof(Link));
@@ -103,7 +108,7 @@ link_for(const LinkKey *key)
 
 	if (link == NULL)
 	{
-		Channel *channel = channel_create(key);
+		Channel		 *channel = channel_create(key);
 		MemoryContext caller = MemoryContextSwitchTo(context);
 
 		link = hash_search(links_by_key, key, HASH_ENTER, NULL);
@@ -139,9 +144,12 @@ link_next_ready(Link *link)
 
 	for (int i = PRIORITY_HIGHEST; i >= PRIORITY_LOWEST; i--)
 	{
-		Stream *head = dlist_is_empty(&link->ready[i]) ? NULL : dlist_head_element(Stream, ready_node, &link->ready[i]);
+		Stream *head = dlist_is_empty(&link->ready[i]) ?
+						   NULL :
+						   dlist_head_element(Stream, ready_node, &link->ready[i]);
 
-		if (head != NULL && (best == NULL || head->time + (best->priority - i) * HEAD_START < best->time))
+		if (head != NULL &&
+			(best == NULL || head->time + (best->priority - i) * HEAD_START < best->time))
 			best = head;
 	}
 	return best;
@@ -158,7 +166,10 @@ stream_add(int64 endpoint, Link *link, int priority)
 {
 	Stream *stream = hash_search(streams, &endpoint, HASH_ENTER, NULL);
 
-	*stream = (Stream){.endpoint = endpoint, .link = link, .priority = Max(Min(priority, PRIORITY_HIGHEST), PRIORITY_LOWEST), .epoch = ++last_epoch};
+	*stream = (Stream){.endpoint = endpoint,
+					   .link = link,
+					   .priority = Max(Min(priority, PRIORITY_HIGHEST), PRIORITY_LOWEST),
+					   .epoch = ++last_epoch};
 	link->members++;
 	stream_make_ready(stream);
 	return stream;
@@ -214,7 +225,9 @@ stream_rest(Stream *stream, TimestampTz until)
 Stream *
 streams_first_resting(void)
 {
-	return nresting > 0 ? pairingheap_container(Stream, resting_node, pairingheap_first(resting)) : NULL;
+	return nresting > 0 ?
+			   pairingheap_container(Stream, resting_node, pairingheap_first(resting)) :
+			   NULL;
 }
 
 /* Keeps a copy of the answer or, given NULL, none. */

@@ -20,13 +20,13 @@ typedef struct Sweep
 
 typedef struct Link
 {
-	LinkKey key;
-	Channel *channel;
+	LinkKey	   key;
+	Channel	  *channel;
 	dlist_head ready[PRIORITY_HIGHEST + 1];
-	int nready;
-	int members; /* streams, resting or not */
-	int resting;
-	Sweep backlog; /* for sides that found no room */
+	int		   nready;
+	int		   members; /* streams, resting or not */
+	int		   resting;
+	Sweep	   backlog; /* for sides that found no room */
 } Link;
 
 typedef enum StreamState
@@ -39,43 +39,43 @@ typedef enum StreamState
 /* A side that is being sent. */
 typedef struct Stream
 {
-	int64 endpoint;
-	Link *link;
-	StreamState state;
-	int priority;
-	TimestampTz time; /* since when it is ready, or until when it rests */
-	dlist_node ready_node;
+	int64			 endpoint;
+	Link			*link;
+	StreamState		 state;
+	int				 priority;
+	TimestampTz		 time; /* since when it is ready, or until when it rests */
+	dlist_node		 ready_node;
 	pairingheap_node resting_node;
 
-	Mark position;
-	int in_flight; /* frames of this epoch */
-	uint32 epoch; /* a new one disowns the frames in flight */
-	int failures; /* in a row */
+	Mark   position;
+	int	   in_flight; /* frames of this epoch */
+	uint32 epoch;	  /* a new one disowns the frames in flight */
+	int	   failures;  /* in a row */
 
 	/* An answer that found the side locked. */
 	Answer *unrecorded;
-	Sent unrecorded_sent;
+	Sent	unrecorded_sent;
 } Stream;
 
-extern void sweep_request(Sweep *sweep, int64 from);
+extern void	 sweep_request(Sweep *sweep, int64 from);
 extern int64 sweep_next(Sweep *sweep);
 
-extern void streams_reset(void);
-extern List *links_in_use(void);
-extern Link *link_for(const LinkKey *key);
-extern void link_remove(Link *link);
-extern bool link_has_room(const Link *link);
+extern void	   streams_reset(void);
+extern List	  *links_in_use(void);
+extern Link	  *link_for(const LinkKey *key);
+extern void	   link_remove(Link *link);
+extern bool	   link_has_room(const Link *link);
 extern Stream *link_next_ready(Link *link);
 
 extern Stream *stream_find(int64 endpoint);
 extern Stream *stream_add(int64 endpoint, Link *link, int priority);
-extern void stream_remove(Stream *stream);
-extern void stream_move(Stream *stream, Link *link);
-extern void stream_rewind(Stream *stream);
-extern void stream_keep_answer(Stream *stream, const Sent *sent, const Answer *answer);
-extern void stream_make_ready(Stream *stream);
-extern void stream_make_waiting(Stream *stream);
-extern bool stream_rest(Stream *stream, TimestampTz until);
+extern void	   stream_remove(Stream *stream);
+extern void	   stream_move(Stream *stream, Link *link);
+extern void	   stream_rewind(Stream *stream);
+extern void	   stream_keep_answer(Stream *stream, const Sent *sent, const Answer *answer);
+extern void	   stream_make_ready(Stream *stream);
+extern void	   stream_make_waiting(Stream *stream);
+extern bool	   stream_rest(Stream *stream, TimestampTz until);
 extern Stream *streams_first_resting(void);
 
 #endif

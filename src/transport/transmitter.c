@@ -26,13 +26,13 @@
 bool broker_trace;
 
 static SharedDatabase *database;
-static bool installed;
-static TimestampTz idle_until;
+static bool			   installed;
+static TimestampTz	   idle_until;
 
 typedef struct Mail
 {
-	Bytes batch;
-	Oid role;
+	Bytes		   batch;
+	Oid			   role;
 	StringInfoData reply;
 } Mail;
 
@@ -46,7 +46,8 @@ begin_work(void)
 	while (!worker_pin_extension(&installed))
 	{
 		worker_commit();
-		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, LOCKED_PAUSE_MS, PG_WAIT_EXTENSION);
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, LOCKED_PAUSE_MS,
+						 PG_WAIT_EXTENSION);
 		worker_check_requests();
 		if (MyWorker->asked_to_yield)
 			worker_leave(DEPARTURE_EARLY);
@@ -83,21 +84,24 @@ static void
 serve_visitors(void)
 {
 	ErrorData *error;
-	uint32 version;
-	Letter *letter;
-	Mail mail = {0};
+	uint32	   version;
+	Letter	  *letter;
+	Mail	   mail = {0};
 
 	/* One at a time, so that our own messages get their turn too. */
 	letter = post_take(&mail.role, (const void **) &mail.batch.data, &mail.batch.length);
 	if (letter != NULL)
 	{
-		post_answer(letter, worker_try(answer_letter, &mail, &error) && installed ? &mail.reply : NULL);
+		post_answer(letter, worker_try(answer_letter, &mail, &error) && installed ?
+								&mail.reply :
+								NULL);
 		idle_until = GetCurrentTimestamp() + CHANNEL_LINGER;
 		workers_visit(database);
 	}
 
 	/* A database that cannot be read is listed as having nothing. */
-	if (!directory_is_current(database, &version) && !worker_try(list_self, database, &error))
+	if (!directory_is_current(database, &version) &&
+		!worker_try(list_self, database, &error))
 		(void) worker_try(list_self, NULL, &error);
 }
 
@@ -116,7 +120,8 @@ has_unsent_call(const Channel *channel)
 {
 	const Call *call = channel->calls != NIL ? llast(channel->calls) : NULL;
 
-	return call != NULL && !call->finished && !call->cleared && channel->connection != NULL;
+	return call != NULL && !call->finished && !call->cleared &&
+		   channel->connection != NULL;
 }
 
 /* What a turn has read leaves the server only once it is durable. */
@@ -124,8 +129,8 @@ static void
 advance_links(void *arg)
 {
 	const char *problem = NULL;
-	bool waited = false;
-	ListCell *cell;
+	bool		waited = false;
+	ListCell   *cell;
 
 	foreach(cell, links_in_use())
 	{
@@ -157,10 +162,10 @@ sleep_or_leave(void *arg)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz next = dispatch_next_turn();
-	List *channels = NIL;
-	bool has_streams = false;
-	bool at_work = next <= now;
-	ListCell *cell;
+	List	   *channels = NIL;
+	bool		has_streams = false;
+	bool		at_work = next <= now;
+	ListCell   *cell;
 
 	foreach(cell, links_in_use())
 	{
@@ -168,7 +173,8 @@ sleep_or_leave(void *arg)
 
 		channels = lappend(channels, link->channel);
 		has_streams |= link->members > 0 || link->backlog.next != 0;
-		at_work |= link->channel->calls != NIL || link->channel->facts.state == LINK_CONNECTING;
+		at_work |=
+			link->channel->calls != NIL || link->channel->facts.state == LINK_CONNECTING;
 	}
 	if (!at_work)
 		worker_report_idle();
@@ -184,7 +190,8 @@ sleep_or_leave(void *arg)
 static void
 find_whether_due(void *due)
 {
-	*(bool *) due = Min(dispatch_next_turn(), dispatch_next_review()) <= GetCurrentTimestamp();
+	*(bool *) due =
+		Min(dispatch_next_turn(), dispatch_next_review()) <= GetCurrentTimestamp();
 }
 
 /* Returns whether there are any.  A review that was booked for later waits until then. */
@@ -192,7 +199,7 @@ static bool
 take_requests(TransmitRequests *requests, bool *visitors)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	bool due;
+	bool		due;
 
 	SpinLockAcquire(&database->mutex);
 	*visitors = database->has_visitors;
@@ -202,7 +209,9 @@ take_requests(TransmitRequests *requests, bool *visitors)
 	requests->from = requests->count = 0;
 	if (due)
 	{
-		memcpy(requests, &database->transmit, offsetof(TransmitRequests, endpoints) + database->transmit.count * sizeof(int64));
+		memcpy(requests, &database->transmit,
+			   offsetof(TransmitRequests, endpoints) +
+				   database->transmit.count * sizeof(int64));
 		database->transmit.review = false;
 		database->transmit.from = database->transmit.count = 0;
 		database->transmit_due = NEVER;
@@ -222,9 +231,9 @@ broker_transmitter_main(Datum arg)
 	for (;;)
 	{
 		TransmitRequests requests;
-		ErrorData *error;
-		bool visitors;
-		bool due = false;
+		ErrorData		*error;
+		bool			 visitors;
+		bool			 due = false;
 
 		ResetLatch(MyLatch);
 		worker_check_requests();
@@ -235,7 +244,8 @@ broker_transmitter_main(Datum arg)
 			dispatch_reset();
 		if ((!due && !worker_try(find_whether_due, &due, &error)) ||
 			(due && !worker_try(take_turn, &requests, &error)) ||
-			!worker_try(advance_links, NULL, &error) || !worker_try(sleep_or_leave, NULL, &error))
+			!worker_try(advance_links, NULL, &error) ||
+			!worker_try(sleep_or_leave, NULL, &error))
 		{
 			dispatch_recover(error->message);
 			idle_until = GetCurrentTimestamp() + ERROR_PAUSE;

@@ -16,15 +16,16 @@ extern bool broker_trace;
 	do \
 	{ \
 		if (unlikely(broker_trace)) \
-			ereport(LOG, (errmsg_internal("broker: " __VA_ARGS__), errhidestmt(true), errhidecontext(true))); \
+			ereport(LOG, (errmsg_internal("broker: " __VA_ARGS__), errhidestmt(true), \
+						  errhidecontext(true))); \
 	} while (0)
 
 /* names.c */
 extern const char *name_to_wire(const char *name);
 extern const char *name_from_wire(const char *name);
 extern const char *text_to_wire(const char *text);
-extern char *text_from_wire(const char *text, int most_characters);
-extern char *text_from_anywhere(const char *text);
+extern char		  *text_from_wire(const char *text, int most_characters);
+extern char		  *text_from_anywhere(const char *text);
 
 /* durability.c */
 extern const char *durability_wait(int64 patience);
@@ -41,47 +42,47 @@ typedef enum HopKind
 /* Where a frame goes next. */
 typedef struct Hop
 {
-	HopKind kind;
-	LinkKey link;
-	pg_uuid_t broker; /* that the dialog or its route names, if either does */
-	const char *problem; /* why it goes nowhere */
-	bool undecided; /* another database has yet to say what it has */
-	TimestampTz until; /* when the route expires */
+	HopKind		kind;
+	LinkKey		link;
+	pg_uuid_t	broker;	   /* that the dialog or its route names, if either does */
+	const char *problem;   /* why it goes nowhere */
+	bool		undecided; /* another database has yet to say what it has */
+	TimestampTz until;	   /* when the route expires */
 } Hop;
 
-extern Hop hop_find(const Destination *destination, Oid role, bool visit);
-extern Hop hop_of_arrival(const Frame *frame, Oid role);
+extern Hop		   hop_find(const Destination *destination, Oid role, bool visit);
+extern Hop		   hop_of_arrival(const Frame *frame, Oid role);
 extern const char *hop_describe(const LinkKey *link);
 
 /* neighbours.c */
 typedef struct Neighbour
 {
-	Oid database; /* invalid if none was found */
+	Oid	 database; /* invalid if none was found */
 	bool open;
 	bool has_service;
 	bool undecided;
 } Neighbour;
 
-extern void neighbours_init(void);
+extern void		 neighbours_init(void);
 extern Neighbour neighbour_find(const pg_uuid_t *broker, const char *service, bool visit);
-extern void neighbours_check_unique(const pg_uuid_t *broker);
-extern void neighbours_list_self(SharedDatabase *database, bool installed);
+extern void		 neighbours_check_unique(const pg_uuid_t *broker);
+extern void		 neighbours_list_self(SharedDatabase *database, bool installed);
 
 /* inbound.c */
 extern const char *inbound_obstacle(void);
-extern void inbound_accept(const Frame **frames, Answer **answers, int count, Oid role);
+extern void	  inbound_accept(const Frame **frames, Answer **answers, int count, Oid role);
 extern Answer answer_wait(const char *text);
 
 /* deliver.c */
 extern bytea *deliver_batch(bytea *part, bool more, void (*commit)(void));
-extern void deliver_letter(Bytes batch, Oid role, StringInfo reply);
+extern void	  deliver_letter(Bytes batch, Oid role, StringInfo reply);
 
 /* relay.c */
 typedef struct Relay Relay;
 
 extern Relay *relay_prepare(List **relays, const LinkKey *link);
-extern void relay_add(Relay *relay, const Frame *frame, uint8 hops, Answer *answer);
-extern void relay_run(List *relays, int64 least_patience);
+extern void	  relay_add(Relay *relay, const Frame *frame, uint8 hops, Answer *answer);
+extern void	  relay_run(List *relays, int64 least_patience);
 
 /* status.c */
 extern const char *transport_status(const Dialog *dialog);

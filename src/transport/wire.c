@@ -75,7 +75,10 @@ wire_put_header(StringInfo buffer, const Frame *frame)
 {
 	put_number(buffer, frame->kind, 1);
 	put_number(buffer, frame->security, 1);
-	put_number(buffer, (frame->from_initiator ? FLAG_FROM_INITIATOR : 0) | (frame->encryption ? FLAG_ENCRYPTION : 0), 1);
+	put_number(buffer,
+			   (frame->from_initiator ? FLAG_FROM_INITIATOR : 0) |
+				   (frame->encryption ? FLAG_ENCRYPTION : 0),
+			   1);
 	put_raw(buffer, &frame->conversation, UUID_LEN);
 	put_raw(buffer, &frame->token, UUID_LEN);
 	put_raw(buffer, &frame->to_broker, UUID_LEN);
@@ -155,7 +158,7 @@ wire_put_envelope(StringInfo buffer, const Envelope *envelope)
 typedef struct Reader
 {
 	Bytes rest;
-	bool faulty;
+	bool  faulty;
 } Reader;
 
 static void
@@ -192,7 +195,7 @@ finished(const Reader *reader)
 static uint64
 get_number(Reader *reader, int size)
 {
-	Bytes bytes = take(reader, size);
+	Bytes  bytes = take(reader, size);
 	uint64 value = 0;
 
 	for (size_t i = 0; i < bytes.length; i++)
@@ -229,7 +232,7 @@ get_mark(Reader *reader)
 static pg_uuid_t
 get_uuid(Reader *reader)
 {
-	Bytes bytes = take(reader, UUID_LEN);
+	Bytes	  bytes = take(reader, UUID_LEN);
 	pg_uuid_t uuid = {0};
 
 	memcpy(&uuid, bytes.data, bytes.length);
@@ -249,9 +252,11 @@ static const char *
 get_string(Reader *reader, size_t most)
 {
 	const char *string = (const char *) reader->rest.data;
-	int length = (int) strnlen(string, Min(reader->rest.length, most + 1));
+	int			length = (int) strnlen(string, Min(reader->rest.length, most + 1));
 
-	require(reader, length <= most && (length == 0 || pg_encoding_verifymbstr(PG_UTF8, string, length) == length));
+	require(reader, length <= most &&
+						(length == 0 ||
+						 pg_encoding_verifymbstr(PG_UTF8, string, length) == length));
 	(void) take(reader, length + 1);
 	return reader->faulty ? "" : string;
 }
@@ -260,7 +265,9 @@ get_string(Reader *reader, size_t most)
 int
 wire_version(Bytes batch)
 {
-	return batch.length > MAGIC_BYTES && memcmp(batch.data, MAGIC, MAGIC_BYTES) == 0 ? batch.data[MAGIC_BYTES] : 0;
+	return batch.length > MAGIC_BYTES && memcmp(batch.data, MAGIC, MAGIC_BYTES) == 0 ?
+			   batch.data[MAGIC_BYTES] :
+			   0;
 }
 
 static Reader
@@ -268,7 +275,8 @@ open_batch(Bytes batch)
 {
 	Reader reader = {batch};
 
-	require(&reader, wire_version(batch) == WIRE_VERSION && batch.length <= MAX_BATCH_BYTES);
+	require(&reader,
+			wire_version(batch) == WIRE_VERSION && batch.length <= MAX_BATCH_BYTES);
 	(void) take(&reader, MAGIC_BYTES + 1);
 	return reader;
 }
@@ -283,7 +291,7 @@ static void
 get_frame(Reader *reader, Frame *frame)
 {
 	const uint8 *start;
-	uint64 flags;
+	uint64		 flags;
 
 	frame->hops = get_number(reader, 1);
 	start = reader->rest.data;
@@ -311,18 +319,21 @@ get_frame(Reader *reader, Frame *frame)
 	frame->payload = get_bytes(reader, MAX_BATCH_BYTES);
 	frame->tail = taken_since(reader, start);
 
-	require(reader, frame->hops <= MAX_HOPS && is_one_of(frame->kind, "pmf") && is_one_of(frame->security, "naf") &&
-			flags <= (FLAG_FROM_INITIATOR | FLAG_ENCRYPTION) && frame->to_service[0] != '\0' &&
-			frame->count <= MAX_FRAME_MESSAGES && (frame->count > 0 || frame->kind != FRAME_MESSAGES) &&
-			frame->salt.length == (frame->security == 'n' ? 0 : SALT_BYTES) &&
-			(frame->from_initiator || frame->kind != FRAME_PROBE));
+	require(reader, frame->hops <= MAX_HOPS && is_one_of(frame->kind, "pmf") &&
+						is_one_of(frame->security, "naf") &&
+						flags <= (FLAG_FROM_INITIATOR | FLAG_ENCRYPTION) &&
+						frame->to_service[0] != '\0' &&
+						frame->count <= MAX_FRAME_MESSAGES &&
+						(frame->count > 0 || frame->kind != FRAME_MESSAGES) &&
+						frame->salt.length == (frame->security == 'n' ? 0 : SALT_BYTES) &&
+						(frame->from_initiator || frame->kind != FRAME_PROBE));
 }
 
 Frame *
 wire_read_frames(Bytes batch, int *count)
 {
 	Reader reader = open_batch(batch);
-	int room = 8;
+	int	   room = 8;
 	Frame *frames = palloc(room * sizeof(Frame));
 
 	for (*count = 0; reader.rest.length > 0 && *count < MAX_BATCH_FRAMES; (*count)++)
@@ -340,7 +351,7 @@ wire_read_frames(Bytes batch, int *count)
 Answer *
 wire_read_answers(Bytes batch, int count)
 {
-	Reader reader = open_batch(batch);
+	Reader	reader = open_batch(batch);
 	Answer *answers = palloc(count * sizeof(Answer));
 
 	for (Answer *answer = answers; answer < answers + count; answer++)
@@ -354,7 +365,8 @@ wire_read_answers(Bytes batch, int count)
 		answer->text = get_string(&reader, MAX_TEXT_BYTES);
 		answer->covered = taken_since(&reader, start);
 		answer->tag = get_bytes(&reader, TAG_BYTES);
-		require(&reader, is_one_of(answer->verdict, "tbwr") && (answer->code != 0) == (answer->verdict == VERDICT_REFUSED));
+		require(&reader, is_one_of(answer->verdict, "tbwr") &&
+							 (answer->code != 0) == (answer->verdict == VERDICT_REFUSED));
 	}
 	return finished(&reader) ? answers : NULL;
 }
@@ -363,8 +375,8 @@ wire_read_answers(Bytes batch, int count)
 WireMessage *
 wire_read_messages(Bytes payload, uint32 count)
 {
-	Reader reader = {payload};
-	const char *type = "";
+	Reader		 reader = {payload};
+	const char	*type = "";
 	WireMessage *messages;
 
 	if (count > payload.length / MIN_MESSAGE_BYTES)

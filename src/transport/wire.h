@@ -26,7 +26,7 @@
 typedef struct Bytes
 {
 	const uint8 *data;
-	size_t length;
+	size_t		 length;
 } Bytes;
 
 #define bytes_of(buffer) ((Bytes){(const uint8 *) (buffer)->data, (buffer)->len})
@@ -38,61 +38,59 @@ typedef enum FrameKind
 	FRAME_FAREWELL = 'f' /* an Error that ends the dialog, whatever is still missing */
 } FrameKind;
 
-
-
 /* What one side of a dialog sends to the other. */
 typedef struct Frame
 {
-	uint8 hops;
-	FrameKind kind;
-	char security; /* a Security */
-	bool from_initiator;
-	bool encryption;
-	pg_uuid_t conversation;
-	pg_uuid_t token;
-	pg_uuid_t to_broker;
-	pg_uuid_t from_broker;
+	uint8		hops;
+	FrameKind	kind;
+	char		security; /* a Security */
+	bool		from_initiator;
+	bool		encryption;
+	pg_uuid_t	conversation;
+	pg_uuid_t	token;
+	pg_uuid_t	to_broker;
+	pg_uuid_t	from_broker;
 	TimestampTz sent_at;
 	TimestampTz lifetime;
-	int64 acknowledged;
-	Mark start; /* what comes before these messages */
-	Mark received; /* in the other direction */
+	int64		acknowledged;
+	Mark		start;	  /* what comes before these messages */
+	Mark		received; /* in the other direction */
 	const char *to_service;
 	const char *from_service;
 	const char *contract;
-	Bytes envelope;
-	Bytes salt;
-	uint32 count; /* of messages */
-	Bytes payload;
+	Bytes		envelope;
+	Bytes		salt;
+	uint32		count; /* of messages */
+	Bytes		payload;
 
 	/* Set by the reader. */
 	Bytes header; /* from kind to count */
-	Bytes tail; /* all but hops */
+	Bytes tail;	  /* all but hops */
 } Frame;
 
 typedef struct WireMessage
 {
 	const char *type;
 	TimestampTz stamp;
-	Bytes body;
+	Bytes		body;
 } WireMessage;
 
 typedef enum Verdict
 {
-	VERDICT_TAKEN = 't', /* the mark says how much */
-	VERDICT_BUSY = 'b', /* try again soon */
-	VERDICT_WAIT = 'w', /* the text says for what */
+	VERDICT_TAKEN = 't',  /* the mark says how much */
+	VERDICT_BUSY = 'b',	  /* try again soon */
+	VERDICT_WAIT = 'w',	  /* the text says for what */
 	VERDICT_REFUSED = 'r' /* for good, after what the mark counts */
 } Verdict;
 
 typedef struct Answer
 {
-	Verdict verdict;
-	pg_uuid_t broker;
-	Mark received;
-	int32 code;
+	Verdict		verdict;
+	pg_uuid_t	broker;
+	Mark		received;
+	int32		code;
 	const char *text;
-	Bytes tag;
+	Bytes		tag;
 
 	Bytes covered; /* set by the reader: all but the tag */
 } Answer;
@@ -110,18 +108,19 @@ extern void wire_begin(StringInfo batch);
 extern void wire_put_header(StringInfo buffer, const Frame *frame);
 extern void wire_put_frame(StringInfo batch, uint8 hops, Bytes header, Bytes payload);
 extern void wire_relay_frame(StringInfo batch, const Frame *frame, uint8 hops);
-extern void wire_put_message(StringInfo payload, const WireMessage *message, bool same_type);
+extern void wire_put_message(StringInfo payload, const WireMessage *message,
+							 bool same_type);
 extern void wire_put_farewell(StringInfo payload, int32 code, const char *text);
 extern void wire_put_verdict(StringInfo buffer, const Answer *answer);
 extern void wire_put_answer(StringInfo batch, const Answer *answer);
 extern void wire_put_envelope(StringInfo buffer, const Envelope *envelope);
 
 /* These return NULL or false if the input is malformed. */
-extern int wire_version(Bytes batch);
-extern Frame *wire_read_frames(Bytes batch, int *count);
-extern Answer *wire_read_answers(Bytes batch, int count);
+extern int			wire_version(Bytes batch);
+extern Frame	   *wire_read_frames(Bytes batch, int *count);
+extern Answer	   *wire_read_answers(Bytes batch, int count);
 extern WireMessage *wire_read_messages(Bytes payload, uint32 count);
-extern bool wire_read_farewell(Bytes payload, int32 *code, const char **text);
-extern bool wire_read_envelope(Bytes bytes, Envelope *envelope);
+extern bool			wire_read_farewell(Bytes payload, int32 *code, const char **text);
+extern bool			wire_read_envelope(Bytes bytes, Envelope *envelope);
 
 #endif
