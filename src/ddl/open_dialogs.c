@@ -18,6 +18,9 @@ typedef struct Selection
 	int32	contract;
 	bool	only_targets;
 	Refusal refusal;
+
+	/* The queue to rid of messages that crossed with the end of a hidden side. */
+	const Queue *emptied;
 } Selection;
 
 /* Locks each chosen endpoint in turn, and acts on it. */
@@ -38,9 +41,13 @@ for_each_dialog(const Selection *selection, void (*act)(Dialog *, const Refusal 
 		endpoint_of_scan(&scan, &endpoint);
 		if ((selection->service == 0 || endpoint.service == selection->service) &&
 			(selection->contract == 0 || endpoint.contract == selection->contract) &&
-			!(selection->only_targets && id_is_initiator(endpoint.id)) &&
-			dialog_lock_id(endpoint.id, true, &dialog) == LOCK_TAKEN)
-			act(&dialog, &selection->refusal);
+			!(selection->only_targets && id_is_initiator(endpoint.id)))
+		{
+			if (dialog_lock_id(endpoint.id, true, &dialog) == LOCK_TAKEN)
+				act(&dialog, &selection->refusal);
+			else if (selection->emptied != NULL)
+				line_purge(selection->emptied, endpoint.id, true);
+		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -99,7 +106,9 @@ dialogs_terminate(const Service *service)
 	const char *text =
 		psprintf("The service \"%s\" has been dropped.", service->base.name);
 
-	for_each_dialog(&(Selection){.service = service->base.id, .refusal = {-8470, text}},
+	for_each_dialog(&(Selection){.service = service->base.id,
+								 .refusal = {-8470, text},
+								 .emptied = queue_by_id(service->queue)},
 					terminate);
 }
 

@@ -54,8 +54,12 @@ store_phase(Dialog *dialog, Phase phase)
 		remove_closed(peer);
 		remove_closed(self);
 	}
-	else if (TransactionIdIsValid(peer->changer) || peer->phase != PHASE_OPEN)
+	else if (TransactionIdIsValid(peer->changer) || peer->phase != PHASE_OPEN ||
+			 phase == PHASE_CLEANED_UP)
+	{
+		/* A clean-up refuses what the peer holds, even if it holds nothing yet. */
 		task_set(self->id, TASK_CLOSE, GetCurrentTimestamp());
+	}
 }
 
 /* Takes a locked side, which holds no messages, out of its group and out of sight. */
@@ -163,7 +167,7 @@ dialog_finish_closing(Task *task)
 		if (phase_is_closed(self.phase) && queue_of_service(self.service) != NULL)
 			line_purge(queue_of_service(self.service), self.id, false);
 		if ((self.phase == PHASE_ENDING && !dialog_deliver_held(self.id)) ||
-			(peer.phase == PHASE_ENDING && !dialog_deliver_held(peer.id)))
+			(peer.first_held != NOT_HOLDING && !dialog_deliver_held(peer.id)))
 			return false;
 	}
 	(void) task_delete(task, false);

@@ -145,7 +145,7 @@ sub op_end
 		@{  pick_weighted(
 				[ 5, [ q{}, \&end_dialog ] ],
 				[ 2, [ ", 77, 'failed'", \&end_dialog, 77 ] ],
-				[ 0, [ ', cleanup => true', \&clean_up ] ]) });
+				[ 1, [ ', cleanup => true', \&clean_up ] ]) });
 }
 
 sub op_move
