@@ -109,6 +109,43 @@ static const char *const before_activation[] = {
 	"LEFT JOIN broker.services s ON s.service_id = local_service_id "
 	"WHERE (s.name IS NULL) = (local_service_id IS NULL) ORDER BY p.name",
 
+	/* A new database has AutoCreatedLocal, which is in the way unless it is unchanged. */
+	"SELECT $1 || 'drop_route(''AutoCreatedLocal'', if_exists => true);' WHERE NOT EXISTS ("
+	"SELECT FROM broker.routes WHERE name = 'AutoCreatedLocal' AND address = 'LOCAL' "
+	"AND num_nonnulls(remote_service_name, broker_instance, lifetime) = 0)",
+
+	/* A route that has expired is given the shortest of lives. */
+	"SELECT " CREATE("route", "name", NAMED("address", "address") ", "
+		NAMED("service_name", "remote_service_name") ", "
+		NAMED("broker_instance", "broker_instance") ", "
+		"', lifetime => greatest(' || quote_literal(lifetime) || "
+		"'::timestamptz - clock_timestamp(), ''1 microsecond'')', "
+		NAMED("mirror_address", "mirror_address"))
+	" FROM broker.routes ORDER BY name",
+
+	"SELECT " CREATE("endpoint", "name", NAMED("state", "lower(state_desc COLLATE \"C\")") ", "
+		NAMED_BARE("forwarding", "nullif(is_message_forwarding_enabled, false)"))
+	" FROM broker.service_broker_endpoints ORDER BY name",
+
+	"SELECT DISTINCT format('%sgrant_connect(%L);', $1, "
+	"CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END) "
+	"FROM pg_proc, aclexplode(proacl) "
+	"WHERE pronamespace = 'broker'::regnamespace AND proname = 'deliver' AND grantee <> proowner "
+	"ORDER BY 1",
+
+	"SELECT concat(CASE WHEN has_private_key AND private_key_file IS NULL "
+	"THEN '-- This certificate has a private key, which is not shown.\n' END, "
+	CREATE("certificate", "name", NAMED("certificate_pem", "certificate_pem") ", "
+		NAMED("role", "role") ", "
+		NAMED_BARE("active_for_begin_dialog", "nullif(is_active_for_begin_dialog, true)") ", "
+		NAMED("private_key_file", "private_key_file"))
+	") FROM broker.certificates ORDER BY name",
+
+	"SELECT " CREATE("remote_service_binding", "name",
+		NAMED("to_service", "remote_service_name") ", " NAMED("role", "role") ", "
+		NAMED_BARE("anonymous", "nullif(is_anonymous_on, false)"))
+	" FROM broker.remote_service_bindings ORDER BY name",
+
 	"SELECT $1 || 'honor_priority(true);' FROM broker.databases WHERE is_broker_priority_honored "
 	"UNION ALL SELECT $1 || 'disable();' FROM broker.databases WHERE NOT is_broker_enabled",
 };

@@ -37,7 +37,7 @@ extern char *tsql_translate(const Script *script, Oid extension_schema);
 
 /* run.c */
 extern void tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,
-					 ReturnSetInfo *report);
+					 ReturnSetInfo *result);
 
 /* definitions_script.c */
 extern char *definitions_script(Oid extension_schema);

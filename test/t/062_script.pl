@@ -4,6 +4,7 @@ use strict;
 use warnings;
 
 use BrokerTest;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = new_node('main', extension => 0, preload => 1);
@@ -33,9 +34,22 @@ query(
 	SELECT broker_create_priority('First', 9, '{a, "b"}', 'Dairy', 'NULL');
 	SELECT broker_honor_priority(true), broker_disable();
 	SELECT broker_exec($$
+		ALTER ROUTE AutoCreatedLocal WITH SERVICE_NAME = 'Dairy'
+		CREATE ROUTE Town WITH SERVICE_NAME = 'Shop', BROKER_INSTANCE = '8140A771-3C4B-4479-8AC0-81008AB17984',
+			LIFETIME = 86400, ADDRESS = 'TCP://town.invalid:4022', MIRROR_ADDRESS = 'TCP://mirror.invalid:4022'
+		CREATE ENDPOINT Gate STATE = DISABLED AS TCP (LISTENER_PORT = 4022) FOR SERVICE_BROKER (MESSAGE_FORWARDING = ENABLED)
+		GRANT CONNECT ON ENDPOINT::Gate TO Visitor, [public]
+		CREATE REMOTE SERVICE BINDING Bond TO SERVICE 'Shop' WITH USER = Visitor, ANONYMOUS = ON
 		CREATE EVENT NOTIFICATION Off ON QUEUE [public].Vat FOR BROKER_QUEUE_DISABLED TO SERVICE 'Dairy', 'current database'
 		CREATE EVENT NOTIFICATION Log ON SERVER FOR ERRORLOG TO SERVICE 'Dairy', 'current database' WHERE severity >= 20
 	$$)});
+
+my $files = PostgreSQL::Test::Utils::tempdir();
+system_or_bail('openssl', qw(req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=farm),
+	'-keyout', "$files/key", '-out', "$files/certificate");
+query(
+	$node, qq{SELECT "Tools".broker_create_certificate('Farm', pg_read_file('$files/certificate'),
+		pg_read_file('$files/key'), 'Farm Hand', active_for_begin_dialog => false)});
 
 # Every column of the views, with names in place of ids.
 my $views = q{
@@ -51,6 +65,12 @@ my $views = q{
 	FROM broker.event_notifications JOIN broker.events USING (object_id);
 	SELECT name, min_severity, service_name, is_current_database, type_desc
 	FROM broker.server_event_notifications JOIN broker.server_events USING (object_id);
+	SELECT to_jsonb(r) - '{route_id, lifetime}'::text[], date_trunc('day', lifetime - now() + '1 hour')
+	FROM broker.routes r ORDER BY name;
+	SELECT to_jsonb(e) - 'endpoint_id' FROM broker.service_broker_endpoints e;
+	SELECT to_jsonb(b) - 'remote_service_binding_id' FROM broker.remote_service_bindings b;
+	SELECT to_jsonb(c) - '{certificate_id, has_private_key}'::text[] FROM broker.certificates c;
+	SELECT array(SELECT unnest(proacl)::text ORDER BY 1) FROM pg_proc WHERE oid = 'broker.deliver'::regproc;
 	SELECT is_broker_enabled, is_broker_priority_honored FROM broker.databases;
 	SELECT routine_kind FROM broker_internal.queue ORDER BY name;
 };
@@ -61,7 +81,8 @@ for my $time (qw(once twice))
 	query($node, "SET client_min_messages = error; BEGIN; $script COMMIT", dbname => 'empty');
 	is(query($node, $views, dbname => 'empty'), query($node, $views), "run $time, it gives the same views");
 }
-is(query($node, 'SELECT "Tools".broker_script()', dbname => 'empty'), $script, 'and the same script');
+unlike($script, qr/PRIVATE KEY/, 'it shows no private key');
+like($script, qr/^-- This certificate has a private key/m, 'and says so');
 is( query($node, q{SELECT "Tools".broker_translate('DROP SERVICE s')}),
 	qq{SELECT "Tools".broker_drop_service('s');\n},
 	'a translation names the extension\'s schema if the search path lacks it');
