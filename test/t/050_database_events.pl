@@ -46,10 +46,10 @@ for my $lock ('audit', 'broker_internal.message')
 query($node, 'CREATE TABLE i ()');
 events_are($node, \@NAME, [qw(h i)], 'what could not be sent goes before the next event');
 
-# Without a dialog, each would read what the other is about to write.
-query($node, q{SELECT broker_end_conversation(conversation_handle, cleanup => true) FROM broker.conversation_endpoints});
+# The second must come before the first, so the first may read nothing that the second writes.
 $_->query('BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1') for $one, $two;
-$one->query('CREATE TABLE j ()');
+$two->query('TABLE i');
+$one->query('INSERT INTO i DEFAULT VALUES; CREATE TABLE j ()');
 $two->query('CREATE TABLE k ()');
 is(join(q{}, map { $_->query('COMMIT') } $one, $two), q{}, 'serializable DDL commits');
 events_are($node, \@NAME, [qw(j k)], 'and is reported');
