@@ -6,27 +6,35 @@ use warnings;
 
 use BrokerTest;
 use Exporter qw(import);
-
-our @EXPORT = qw(new_peer declare_server add_route add_service begin_dialog broker_id
-  status_of status_like);
-
 use Test::More;
 
-# new_peer(NAME, OPTIONS): as new_node, and listening on loopback too. It has an endpoint,
-# and a role "link" with the password "secret" and the connect right.
-#
-#   forwarding => 1   the endpoint forwards
-sub new_peer
+our @EXPORT = qw(new_listening_node new_peer declare_server add_route add_service begin_dialog broker_id
+  status_of status_like);
+
+# new_listening_node(NAME, OPTIONS): as new_node, and taking passwords on loopback too.
+sub new_listening_node
 {
 	my ($name, %options) = @_;
 	my $node = new_node($name, %options,
 		settings => { listen_addresses => '127.0.0.1', %{ $options{settings} // {} } });
-	my $forwarding = $options{forwarding} ? 'true' : 'false';
 
 	unlink $node->data_dir . '/pg_hba.conf';
 	$node->append_conf('pg_hba.conf',
 		"local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256");
 	$node->reload;
+	return $node;
+}
+
+# new_peer(NAME, OPTIONS): the same, with an endpoint, and a role "link" that has the
+# password "secret" and the connect right.
+#
+#   forwarding => 1   the endpoint forwards
+sub new_peer
+{
+	my ($name, %options) = @_;
+	my $node = new_listening_node($name, %options);
+	my $forwarding = $options{forwarding} ? 'true' : 'false';
+
 	query(
 		$node, qq{
 		CREATE ROLE link LOGIN PASSWORD 'secret';
