@@ -16,6 +16,7 @@
 
 #include "compat.h"
 #include "operations/census.h"
+#include "store/held.h"
 #include "store/messages.h"
 #include "store/notifications.h"
 
@@ -176,11 +177,19 @@ traffic_of(Counting *counting, const ServiceCensus *from, const Endpoint *self)
 }
 
 static void
-count_held(HeldCensus *held, const Endpoint *self)
+count_held(HeldCensus *held, const Endpoint *self, int64 count)
 {
-	held->messages += self->send_sequence - self->first_held;
-	if (held->dialogs++ == 0)
-		held->first_dialog = self->id;
+	HeldMessage first;
+
+	/* It may have been delivered since the snapshot. */
+	if (!held_read(self, self->send_sequence - count, &first, false))
+		return;
+	held->messages += count;
+	if (held->dialogs++ == 0 || first.stamp < held->oldest)
+	{
+		held->oldest = first.stamp;
+		held->oldest_dialog = self->id;
+	}
 }
 
 static void
@@ -200,17 +209,19 @@ count_half_ended(Counting *counting, ServiceCensus *counts, int64 id, EndpointSt
 }
 
 static bool
-count_side(const Endpoint *self, const Endpoint *peer, void *arg)
+count_side(const Dialog *dialog, void *arg)
 {
-	Counting	  *counting = arg;
-	ServiceCensus *counts =
+	const Endpoint *self = &dialog->self;
+	int64			held = side_count_held(dialog);
+	Counting	   *counting = arg;
+	ServiceCensus  *counts =
 		hash_search(counting->services, &self->service, HASH_FIND, NULL);
 	EndpointState state;
 	bool		  is_over;
 
 	if (counts == NULL)
 		return true;
-	state = endpoint_state(self, peer);
+	state = dialog_state(dialog);
 	is_over = state == STATE_DISCONNECTED_INBOUND || state == STATE_ERROR;
 	counts->open++;
 
@@ -219,13 +230,13 @@ count_side(const Endpoint *self, const Endpoint *peer, void *arg)
 		self->service != EVENT_SERVICE)
 		count_half_ended(counting, counts, self->id, state);
 
-	if (id_is_initiator(self->id) || self->first_held != NOT_HOLDING)
+	if (id_is_initiator(self->id) || held > 0)
 	{
 		Traffic *traffic = traffic_of(counting, counts, self);
 
 		traffic->initiated += id_is_initiator(self->id);
-		if (self->first_held != NOT_HOLDING)
-			count_held(is_over ? &traffic->doomed : &traffic->waiting, self);
+		if (held > 0)
+			count_held(is_over ? &traffic->doomed : &traffic->waiting, self, held);
 	}
 	return true;
 }

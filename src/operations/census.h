@@ -37,9 +37,10 @@ typedef struct ServiceCensus
 
 typedef struct HeldCensus
 {
-	int64 messages;
-	int64 dialogs;
-	int64 first_dialog; /* the id of the oldest of those sides */
+	int64		messages;
+	int64		dialogs;
+	TimestampTz oldest;
+	int64		oldest_dialog; /* the id of the side that holds that message */
 } HeldCensus;
 
 /* The sides of one service that talk to one far service on one contract. */
@@ -63,8 +64,8 @@ typedef struct Census
 	List	   *notifications;
 } Census;
 
-/* The peer is NULL if there is none.  Returns false to end the visit. */
-typedef bool (*SideVisitor)(const Endpoint *self, const Endpoint *peer, void *arg);
+/* It is given only the side and its peer.  Returns false to end the visit. */
+typedef bool (*SideVisitor)(const Dialog *dialog, void *arg);
 
 /* census.c */
 extern List *census_of_queues(void);
@@ -72,6 +73,7 @@ extern void	 census_take(Census *census, int64 patience);
 extern bool	 may_watch_queue(const Queue *queue);
 
 /* sides.c */
-extern void sides_visit(Snapshot snapshot, SideVisitor visit, void *arg);
+extern int64 side_count_held(const Dialog *dialog);
+extern void	 sides_visit(Snapshot snapshot, SideVisitor visit, void *arg);
 
 #endif

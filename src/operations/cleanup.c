@@ -60,19 +60,20 @@ has_unread_messages(int64 id)
 
 /* Would an application's message be lost that somebody could still receive? */
 static bool
-would_lose_messages(const Endpoint *self, EndpointState state)
+would_lose_messages(const Dialog *dialog, EndpointState state)
 {
-	if (self->first_held != NOT_HOLDING && state != STATE_ERROR &&
+	if (side_count_held(dialog) > 0 && state != STATE_ERROR &&
 		state != STATE_DISCONNECTED_INBOUND)
 		return true;
-	return has_unread_messages(self->id);
+	return has_unread_messages(dialog->self.id);
 }
 
 static bool
-is_chosen(const Sweep *sweep, const Endpoint *self, const Endpoint *peer)
+is_chosen(const Sweep *sweep, const Dialog *dialog)
 {
-	EndpointState state = endpoint_state(self, peer);
-	const Queue	 *queue;
+	const Endpoint *self = &dialog->self;
+	EndpointState	state = dialog_state(dialog);
+	const Queue	   *queue;
 
 	if ((sweep->service != 0 ? self->service != sweep->service :
 							   self->service == EVENT_SERVICE) ||
@@ -80,7 +81,7 @@ is_chosen(const Sweep *sweep, const Endpoint *self, const Endpoint *peer)
 		return false;
 	queue = queue_of_service(self->service);
 	return queue != NULL && queue_allows(queue, GetUserId(), ACL_DELETE) &&
-		   (sweep->request->force || !would_lose_messages(self, state));
+		   (sweep->request->force || !would_lose_messages(dialog, state));
 }
 
 static bool
@@ -89,8 +90,7 @@ remove_side(const Sweep *sweep, int64 id)
 	Dialog dialog;
 
 	/* It may have changed before it was locked. */
-	if (dialog_lock_id(id, false, &dialog) != LOCK_TAKEN ||
-		!is_chosen(sweep, &dialog.self, dialog_peer(&dialog)))
+	if (dialog_lock_id(id, false, &dialog) != LOCK_TAKEN || !is_chosen(sweep, &dialog))
 		return false;
 	dialog_clean_up(&dialog);
 	return true;
@@ -98,12 +98,12 @@ remove_side(const Sweep *sweep, int64 id)
 
 /* A lock cannot be given back, so only a side that seems to be wanted is locked. */
 static bool
-sweep_side(const Endpoint *self, const Endpoint *peer, void *arg)
+sweep_side(const Dialog *dialog, void *arg)
 {
 	Sweep *sweep = arg;
 
-	if (is_chosen(sweep, self, peer) &&
-		(sweep->request->dry_run || remove_side(sweep, self->id)))
+	if (is_chosen(sweep, dialog) &&
+		(sweep->request->dry_run || remove_side(sweep, dialog->self.id)))
 		sweep->count++;
 	return sweep->count < sweep->request->max_count;
 }

@@ -155,6 +155,21 @@ draw_traffic(Drawing *drawing, const Traffic *traffic)
 		add_line(&arrow->label, psprintf("%lld held", (long long) held));
 }
 
+/* The arrow leads from the service that the route is for. */
+static void
+draw_route(Drawing *drawing, const Route *route)
+{
+	Box *box = box_for(drawing, SHAPE_ROUTE, route->base.name);
+
+	if (route->service == NULL)
+		add_line(&box->label, "any service");
+	else
+		(void) add_arrow(drawing, box_for_service(drawing, route->service), box);
+	add_line(&box->label, psprintf("at %s", route->address));
+	if (route->mirror != NULL)
+		add_line(&box->label, psprintf("or %s", route->mirror));
+}
+
 /* The findings come worst first, and those of one code together. */
 static void
 draw_finding(Drawing *drawing, const Finding *finding)
@@ -196,6 +211,8 @@ diagram_build(Diagram *diagram, Health *health)
 		draw_service(&drawing, lfirst(cell));
 	foreach(cell, health->census.traffic)
 		draw_traffic(&drawing, lfirst(cell));
+	foreach(cell, definitions_all(KIND_ROUTE))
+		draw_route(&drawing, lfirst(cell));
 	foreach(cell, health->findings)
 		draw_finding(&drawing, lfirst(cell));
 }

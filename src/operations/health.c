@@ -81,6 +81,7 @@ health_check(Health *health)
 	census_take(&health->census, health->patience);
 	check_database(health);
 	check_notifications(health);
+	check_routing(health);
 	foreach(cell, health->census.queues)
 		check_queue(health, lfirst(cell));
 	foreach(cell, health->census.services)

@@ -86,8 +86,16 @@ extern char			*remedy_alter_queue(const Health *health, const char *comment,
 extern bool check_activation(Health *health, const QueueCensus *counts);
 
 /* health_dialogs.c */
-extern void check_service(Health *health, const ServiceCensus *counts);
+extern void			 check_service(Health *health, const ServiceCensus *counts);
+extern HealthSubject service_subject(const Service *service);
+extern char			*remedy_clean_up(const Health *health, const char *comment,
+									 const Service *service, const char *options);
+
+/* health_held.c */
 extern void check_traffic(Health *health, const Traffic *traffic);
+
+/* health_routing.c */
+extern void check_routing(Health *health);
 
 /* health_events.c */
 extern void check_notifications(Health *health);

@@ -92,7 +92,7 @@ check_identity(Health *health)
 					  "The database was restored or cloned.  It exchanges no messages with "
 					  "other databases until it is told whether it replaces the original.",
 					  health_call(health,
-								  "If it replaces the original.  In a copy, call "
+								  "If it replaces the original, which must be disabled or gone.  In a copy, call "
 								  "broker_new_identity() instead.",
 								  "broker_enable", ""));
 }

@@ -1,23 +1,20 @@
 /*
  * health_dialogs.c
- *	  Dialogs that nobody ends, and messages that are held.
+ *	  Dialogs that nobody ends.
  */
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 
-#include "compat.h"
-#include "dialog/poison.h"
 #include "operations/health.h"
 
-static HealthSubject
+HealthSubject
 service_subject(const Service *service)
 {
 	return (HealthSubject){SUBJECT_SERVICE, service->base.name};
 }
 
-static char *
+char *
 remedy_clean_up(const Health *health, const char *comment, const Service *service,
 				const char *options)
 {
@@ -72,101 +69,4 @@ check_service(Health *health, const ServiceCensus *counts)
 										  "Make the queue's reader receive them.  To remove "
 										  "these:",
 									  service, psprintf(", '{DI}'%s", older_than)));
-}
-
-/*
- * A dialog cannot be pointed at another service.  So even a misspelt name needs
- * a service, which can share the queue of the one that was meant.
- */
-static char *
-remedy_for_missing_service(const Health *health, const Traffic *traffic)
-{
-	const char	   *near = definition_near_miss(KIND_SERVICE, traffic->far_service);
-	const Service  *meant = near ? definition_by_name(KIND_SERVICE, near) : NULL;
-	const Queue	   *queue = meant ? queue_by_id(meant->queue) : NULL;
-	const Contract *contract = contract_by_id(traffic->contract);
-
-	/* The new service must not let in what the one that was meant would refuse. */
-	if (queue != NULL &&
-		!(may_watch_queue(queue) && list_member_int(meant->contracts, traffic->contract)))
-		queue = NULL;
-	return health_call(health,
-					   near ?
-						   "Correct the name in the sender.  To deliver what it has sent:" :
-						   "If the service belongs in this database:",
-					   "broker_create_service",
-					   psprintf("%s, %s, ARRAY[%s]",
-								quote_literal_cstr(traffic->far_service),
-								queue ? queue_literal(queue) : ":'queue'",
-								contract ? quote_literal_cstr(contract->base.name) :
-										   ":'contract'"));
-}
-
-/* Returns the code of the reason to hold the messages, or NULL if they are on their way. */
-static const char *
-find_cause(const Health *health, const Traffic *traffic, const Dialog *dialog,
-		   const char **remedy)
-{
-	const Queue *far_queue = dialog->far_queue;
-
-	if (!identity_get()->enabled)
-	{
-		*remedy = health_call(health, NULL, "broker_enable", "");
-		return "held_broker_disabled";
-	}
-	if (far_queue == NULL)
-	{
-		*remedy = remedy_for_missing_service(health, traffic);
-		return "held_no_service";
-	}
-	if (!OidIsValid(far_queue->relation) || !queue_is_on(far_queue))
-	{
-		*remedy = remedy_for_closed_queue(health, far_queue);
-		return "held_queue_off";
-	}
-	return NULL;
-}
-
-static bool
-read_first_dialog(const Traffic *traffic, const HeldCensus *held, Dialog *dialog)
-{
-	if (held->dialogs == 0 ||
-		!endpoint_read(held->first_dialog, GetActiveSnapshot(), &dialog->self))
-		return false;
-	dialog->service = traffic->from->service;
-	dialog->queue = traffic->from->queue;
-	dialog_read_far_side(dialog, GetActiveSnapshot());
-	return true;
-}
-
-static char *
-describe_held(const Traffic *traffic, const HeldCensus *held, const Dialog *dialog)
-{
-	return psprintf("The service holds %lld message%s on %lld dialog%s to \"%s\".  %s",
-					COUNTED(held->messages), COUNTED(held->dialogs), traffic->far_service,
-					dialog_transmission_status(dialog));
-}
-
-/* The oldest dialog stands for all that go the same way. */
-void
-check_traffic(Health *health, const Traffic *traffic)
-{
-	const Service *service = traffic->from->service;
-	const char	  *code;
-	const char	  *remedy;
-	Dialog		   dialog;
-
-	CHECK_FOR_INTERRUPTS();
-	if (read_first_dialog(traffic, &traffic->waiting, &dialog) &&
-		(code = find_cause(health, traffic, &dialog, &remedy)) != NULL)
-		health_report(health, SEVERITY_ERROR, code, service_subject(service),
-					  describe_held(traffic, &traffic->waiting, &dialog), remedy);
-	if (read_first_dialog(traffic, &traffic->doomed, &dialog))
-		health_report(health, SEVERITY_WARNING, "held_dialog_over",
-					  service_subject(service),
-					  describe_held(traffic, &traffic->doomed, &dialog),
-					  remedy_clean_up(health,
-									  "broker.transmission_queue has their bodies.  This "
-									  "removes them with their dialogs:",
-									  service, ""));
 }

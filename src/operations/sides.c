@@ -3,7 +3,7 @@
  *	  Visits every open side of a dialog, together with its peer.
  *
  * The two sides have consecutive ids, so one pass over the index finds both,
- * and a side's state costs no further look-up.
+ * and a side's state costs a further look-up only if its peer is elsewhere.
  */
 #include "postgres.h"
 
@@ -11,13 +11,38 @@
 
 #include "operations/census.h"
 
+/* How many messages the side holds that have not been acknowledged. */
+int64
+side_count_held(const Dialog *dialog)
+{
+	const Endpoint *self = &dialog->self;
+
+	if (self->first_held == NOT_HOLDING)
+		return 0;
+	return self->send_sequence -
+		   Max(self->first_held,
+			   dialog->is_remote ? dialog->remote.acknowledged.count : 0);
+}
+
 static bool
-visit_pair(const Endpoint *sides, int count, SideVisitor visit, void *arg)
+visit_pair(const Endpoint *sides, int count, Snapshot snapshot, SideVisitor visit,
+		   void *arg)
 {
 	for (int i = 0; i < count; i++)
 	{
-		if (!phase_is_closed(sides[i].phase) &&
-			!visit(&sides[i], count == 2 ? &sides[1 - i] : NULL, arg))
+		Dialog dialog;
+
+		if (phase_is_closed(sides[i].phase))
+			continue;
+		dialog.self = sides[i];
+		dialog.has_peer = count == 2;
+		dialog.is_remote =
+			count == 1 && remote_read(sides[i].id, snapshot, &dialog.remote);
+		if (dialog.has_peer)
+			dialog.peer = sides[1 - i];
+		else if (dialog.is_remote)
+			remote_show_peer(&dialog);
+		if (!visit(&dialog, arg))
 			return false;
 	}
 	return true;
@@ -51,12 +76,12 @@ sides_visit(Snapshot snapshot, SideVisitor visit, void *arg)
 		if (count == 1 && next.id == id_of_peer(sides[0].id))
 		{
 			sides[1] = next;
-			more = visit_pair(sides, 2, visit, arg);
+			more = visit_pair(sides, 2, snapshot, visit, arg);
 			count = 0;
 		}
 		else
 		{
-			more = visit_pair(sides, count, visit, arg);
+			more = visit_pair(sides, count, snapshot, visit, arg);
 			sides[0] = next;
 			count = 1;
 		}
@@ -68,7 +93,7 @@ sides_visit(Snapshot snapshot, SideVisitor visit, void *arg)
 
 	MemoryContextSwitchTo(scratch[turn]);
 	if (more)
-		(void) visit_pair(sides, count, visit, arg);
+		(void) visit_pair(sides, count, snapshot, visit, arg);
 	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < lengthof(scratch); i++)
 		MemoryContextDelete(scratch[i]);

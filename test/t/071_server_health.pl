@@ -70,7 +70,9 @@ query($node, q{BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'it''s'})
 is_cured($node, 'warning', 'old_snapshot', "prepared transaction it's", 'has been prepared for');
 
 query($node, 'CREATE DATABASE copy TEMPLATE postgres', dbname => 'template1');
+query($node, 'SELECT broker_disable()');
 is_cured($node, 'warning', 'broker_moved', 'copy', 'restored or cloned', dbname => 'copy');
+query($node, 'SELECT broker_new_identity()');
 
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump.sql';
 query(
