@@ -12,7 +12,10 @@ BEGIN
     CALL dialog('open', broker_begin_dialog('client', 'server', lifetime => '1 day'));
     PERFORM broker_send_batch(i('open'), '{0,1,2}');
     PERFORM broker_begin_conversation_timer(i('open'), '1 hour');
-    CALL dialog('held', broker_begin_dialog('client', 'nobody'));
+    PERFORM broker_create_service('shut', broker_create_queue('shut', status => false), '{DEFAULT}');
+    CALL dialog('away', broker_begin_dialog('client', 'elsewhere'));
+    PERFORM broker_send_batch(i('away'), '{x,y}');
+    CALL dialog('held', broker_begin_dialog('client', 'shut'));
     PERFORM broker_send_batch(i('held'), '{a,b,c}');
     CALL dialog('half');
     PERFORM broker_send(i('half')), t('half'), t('open'), broker_end_conversation(i('half'));
@@ -40,6 +43,9 @@ SELECT damage($$DELETE FROM message_type WHERE name = 'form'$$);
 SELECT damage($$DELETE FROM contract WHERE name = 'form'$$);
 SELECT damage($$DELETE FROM queue WHERE name = 'server'$$);
 SELECT damage($$DELETE FROM service WHERE name = 'server'$$);
+SELECT damage($$SELECT broker_alter_service('server', add_contracts => ARRAY[name]) FROM contract WHERE id = 2;
+                SELECT broker_create_event_notification('off', '{BROKER_QUEUE_DISABLED}', 'server', 'queue', 'drained');
+                DELETE FROM queue WHERE name = 'drained'$$);
 
 -- Groups and endpoints
 SELECT damage($$UPDATE conversation_group SET members = 2$$);
@@ -56,9 +62,15 @@ SELECT damage($$UPDATE endpoint SET handle = overlay(handle::text PLACING left(i
 -- Held messages and tasks
 SELECT damage($$DELETE FROM transmission WHERE sequence = 1$$);
 SELECT damage($$DELETE FROM transmission$$);
-SELECT damage($$UPDATE transmission SET handle = i('half')$$);
+SELECT damage($$UPDATE transmission SET handle = i('half') WHERE handle = i('held')$$);
 SELECT damage($$UPDATE endpoint SET first_held = NULL$$);
 SELECT damage($$DELETE FROM task$$);
+
+-- Peers in other databases
+SELECT damage($$DELETE FROM endpoint WHERE handle = i('away')$$);
+SELECT damage($$DELETE FROM remote$$);
+SELECT damage($$UPDATE remote SET acknowledged = 1$$);
+SELECT damage($$UPDATE remote SET farewell = true$$);
 
 -- Messages
 SELECT damage($$DELETE FROM message WHERE body = '1' AND lane < 0$$);

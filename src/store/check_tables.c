@@ -16,13 +16,18 @@
 
 /* The names that the queries below may use.  See ids.h and messages.h for the numbers. */
 static const char *const prelude =
-	"WITH side AS NOT MATERIALIZED ("
-	" SELECT *, ('x' || left(replace(handle::text, '-', ''), 12))::bit(48)::bigint AS id,"
-	"  'conversation ' || handle AS label, phase NOT IN ('o', 'd') AS closed,"
-	"  coalesce(first_held, send_sequence) AS delivered"
+	"WITH endpoint AS NOT MATERIALIZED ("
+	" SELECT *, ('x' || left(replace(handle::text, '-', ''), 12))::bit(48)::bigint AS id"
 	" FROM broker_internal.endpoint),"
+	"side AS NOT MATERIALIZED ("
+	" SELECT e.*, 'conversation ' || handle AS label, phase NOT IN ('o', 'd') AS closed,"
+	"  greatest(coalesce(first_held, send_sequence), acknowledged) AS delivered,"
+	"  r.endpoint_id IS NOT NULL AS is_remote, received, far_phase, farewell"
+	" FROM endpoint e LEFT JOIN broker_internal.remote r ON r.endpoint_id = e.id),"
 	"pair AS NOT MATERIALIZED ("
-	" SELECT s.*, p AS peer, p.id IS NOT NULL AS has_peer"
+	" SELECT s.*, p AS peer, p.id IS NOT NULL AS has_peer,"
+	"  coalesce(s.received, p.delivered) AS arrived,"
+	"  coalesce(s.far_phase, p.phase) = 'o' AS peer_is_open"
 	" FROM side s LEFT JOIN side p ON p.id = s.id # 1),"
 	"message AS NOT MATERIALIZED ("
 	" SELECT *, format('message %s of queue %s', queuing_order, queue_id) AS label,"
@@ -72,6 +77,10 @@ static const struct
 	 " LEFT JOIN service s ON s.id = p.local_service_id"
 	 " WHERE (c.id, s.id) IS DISTINCT FROM (p.contract_id, p.local_service_id)"},
 
+	{"notification_queue", "The event notification's queue does not exist.",
+	 "SELECT 'event notification ' || name FROM broker_internal.notification"
+	 " WHERE scope = 'q' AND queue_id NOT IN (SELECT id FROM broker_internal.queue)"},
+
 	{"group_members", "The group's count of members is wrong, or it has none.",
 	 "SELECT 'group ' || g.id FROM broker_internal.conversation_group g"
 	 " LEFT JOIN side s ON s.group_id = g.id AND NOT s.closed"
@@ -94,7 +103,7 @@ static const struct
 	 "SELECT max(label) FROM side GROUP BY id HAVING count(*) > 1"},
 
 	{"peer_missing", "The endpoint of the other side is missing.",
-	 "SELECT label FROM pair WHERE NOT has_peer"
+	 "SELECT label FROM pair WHERE NOT has_peer AND NOT is_remote"
 	 " AND (id % 2 = 1 OR closed OR delivered > 0 AND phase = 'o')"},
 
 	{"peer_mismatch", "The two sides disagree on the dialog's id, contract or lifetime.",
@@ -106,22 +115,35 @@ static const struct
 	 "SELECT label FROM pair p WHERE closed AND (peer).closed AND id % 2 = 0"
 	 " AND NOT EXISTS (SELECT FROM task WHERE endpoint_id / 2 = p.id / 2 AND kind = 'c')"},
 
+	{"remote_endpoint",
+	 "The record of a far peer has no endpoint, or disagrees with its endpoint.",
+	 "SELECT 'endpoint ' || endpoint_id FROM broker_internal.remote r WHERE NOT EXISTS ("
+	 " SELECT FROM pair p WHERE p.id = r.endpoint_id AND NOT has_peer"
+	 " AND (p.conversation_id, p.id % 2 = 0) = (r.conversation_id, r.is_initiator)"
+	 " AND r.acknowledged <= p.send_sequence)"},
+
 	{"held_endpoint",
 	 "Messages are held for an endpoint that is closed or does not exist.",
 	 "SELECT DISTINCT 'conversation ' || handle FROM broker_internal.transmission t"
-	 " WHERE NOT EXISTS (SELECT FROM side s WHERE s.handle = t.handle AND NOT closed)"},
+	 " WHERE NOT EXISTS (SELECT FROM side s WHERE s.handle = t.handle"
+	 " AND CASE WHEN sequence < 0 THEN farewell ELSE NOT closed END)"},
 
 	{"held_sequence",
 	 "The held messages are not those that the endpoint has yet to deliver.",
 	 "SELECT label FROM side LEFT JOIN ("
 	 " SELECT handle, min(sequence), max(sequence), count(*)"
-	 " FROM broker_internal.transmission GROUP BY handle) t USING (handle)"
-	 " WHERE NOT closed AND (first_held IS NOT NULL OR count > 0 OR phase = 'd')"
-	 " AND ((min, max + 1, count) = (first_held, send_sequence, send_sequence - first_held))"
+	 " FROM broker_internal.transmission WHERE sequence >= 0 GROUP BY handle) t USING (handle)"
+	 " WHERE NOT closed AND (delivered < send_sequence OR count > 0"
+	 "  OR NOT is_remote AND (first_held IS NOT NULL OR phase = 'd'))"
+	 " AND ((min, max + 1, count) = (delivered, send_sequence, send_sequence - delivered))"
 	 "  IS NOT TRUE"},
 
+	{"held_farewell", "The Error that the far peer has yet to be sent is missing.",
+	 "SELECT label FROM side s WHERE farewell AND NOT EXISTS ("
+	 " SELECT FROM broker_internal.transmission WHERE handle = s.handle AND sequence < 0)"},
+
 	{"held_task", "Nothing will deliver or discard the endpoint's held messages.",
-	 "SELECT label FROM pair p WHERE first_held IS NOT NULL"
+	 "SELECT label FROM pair p WHERE first_held IS NOT NULL AND NOT is_remote"
 	 " AND (phase = 'd' OR (failed OR (peer).failed OR (peer).closed"
 	 "  OR lifetime <= clock_timestamp()) IS NOT TRUE)"
 	 " AND NOT EXISTS (SELECT FROM task WHERE endpoint_id = p.id AND kind = 'h')"},
@@ -168,10 +190,10 @@ static const struct
 
 	{"line_gap", "A message is missing between or after those that are waiting.",
 	 "SELECT label FROM line JOIN pair USING (id) WHERE phase = 'o'"
-	 " AND (positions <= last - first OR (peer).phase = 'o' AND last + 1 < (peer).delivered)"},
+	 " AND (positions <= last - first OR peer_is_open AND last + 1 < arrived)"},
 
 	{"line_ahead", "A message is waiting that the other side has not delivered.",
-	 "SELECT label FROM line JOIN pair USING (id) WHERE last >= (peer).delivered"},
+	 "SELECT label FROM line JOIN pair USING (id) WHERE last >= arrived"},
 
 	/* A sequence is read after the snapshot was taken, and so can only be ahead of it. */
 	{"sequence_behind", "The sequence would give out a number that is in use.",
@@ -187,6 +209,10 @@ static const struct
 	 "  UNION ALL SELECT id FROM broker_internal.queue"
 	 "  UNION ALL SELECT id FROM broker_internal.service"
 	 "  UNION ALL SELECT id FROM broker_internal.notification"
+	 "  UNION ALL SELECT id FROM broker_internal.route"
+	 "  UNION ALL SELECT id FROM broker_internal.listener"
+	 "  UNION ALL SELECT id FROM broker_internal.certificate"
+	 "  UNION ALL SELECT id FROM broker_internal.binding"
 	 "  UNION ALL SELECT id FROM broker_internal.priority) d WHERE id >= 65536))) s (name, used)"
 	 " WHERE used > coalesce(pg_sequence_last_value(('broker_internal.' || name)::regclass), 0)"},
 };

@@ -15,6 +15,28 @@ use Test::More;
 my $archive = $ENV{BROKER_STORAGE_OPEN} // $ENV{BROKER_STORAGE_SAVE} // PostgreSQL::Test::Utils::tempdir() . '/storage.tar';
 my %settings = (max_prepared_transactions => 1);
 
+my $CERTIFICATE = <<'END_OF_PEM';
+-----BEGIN CERTIFICATE-----
+MIIDBzCCAe+gAwIBAgIUd4nSnmFFk0lhQAb9vSRXC+1CkZ0wDQYJKoZIhvcNAQEL
+BQAwEjEQMA4GA1UEAwwHcGFydG5lcjAgFw0yNjEyMjUxNjExMzFaGA8yMTI2MTIw
+MTE2MTEzMVowEjEQMA4GA1UEAwwHcGFydG5lcjCCASIwDQYJKoZIhvcNAQEBBQAD
+ggEPADCCAQoCggEBAKvTSEhjYOKLXjjT0CA7j5OOVROmPJ9sTGmeKg1cdFvJHuGU
+aJHitUjDk9PnzPSUltCeMeR3A2lGSt7JnqWOh+FDIcpAbzKOULzuRmr0LTPY56n7
+HfFZMsXVDnGSSqpEuLxie6CmJdFQ/QggTZkYbRqZgDWmYYZ2om5Kn1yAWjjoR9Es
+AtE1qUtJlQN2TYPUdwGSWB6jRzERvau9uvUatPbfd1HzwD5k983muHyLKFPazI7h
+M+x4N3pKldvA0dVriRtmJc2zNvKTT9QajF99jR/Sj+HmLoS59R7rY/7/Hzc7pO0l
+XXL5l+xUPWRsHWWW+4JMu6XJ9/TzLPOhocor5uMCAwEAAaNTMFEwHQYDVR0OBBYE
+FJgLvDZ6UEtt90vkAlGQ1djKU7wIMB8GA1UdIwQYMBaAFJgLvDZ6UEtt90vkAlGQ
+1djKU7wIMA8GA1UdEwEB/wQFMAMBAf8wDQYJKoZIhvcNAQELBQADggEBAINS703h
+CW/jf+5oItwxdsqIVXRO1pT4OIwIRCIeowbroSJYlOK6PpRHpc16DuaYq9PdlxSF
+y/yNxFzwNyAaOmFLkwnn47m72Cx8NymrYa+rmCDsWenwsnN7+DRq6dK69V+0Nx4f
+lj2YQK6AUpAcYq8sdd93tA+qTkK7BlIBIQHQlxYLiTzvqv+8UQ6mHtq9EXGATFiR
+Zpd7rrHfB1gen3XqXS5SsUBSd8vk+EgvJRhNrmwFjgfXisuiivqrxpNdEkNeI/N4
+1aqH+twDBeJfb3kzfiC8QWEs97jguXNVBM9s9rNUrg4HDX9d2K5ma/Su7L73r46n
+RXdy5V4/NNEjVX8=
+-----END CERTIFICATE-----
+END_OF_PEM
+
 sub define
 {
 	my ($node) = @_;
@@ -54,6 +76,35 @@ sub define
 		CREATE TRIGGER changes AFTER INSERT ON stock
 			FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('keyed', 'item');
 	});
+	return;
+}
+
+sub leave_dialogs_with_others
+{
+	my ($node) = @_;
+
+	query($node, 'CREATE DATABASE branch');
+	query(
+		$node, q{
+		CREATE EXTENSION broker;
+		SELECT broker_create_service('branch', broker_create_queue('branch'), '{DEFAULT}')},
+		dbname => 'branch');
+	query(
+		$node, qq{
+		CREATE SERVER partner FOREIGN DATA WRAPPER broker OPTIONS (host '${\ $node->host}', port '${\ $node->port}');
+		SELECT broker_create_route('unused', 'partner', 'partner', lifetime => '60 years');
+		SELECT broker_create_endpoint('door', 'stopped', forwarding => true), broker_grant_connect('clerk');
+		SELECT broker_create_certificate('partner', '$CERTIFICATE', role => 'clerk');
+		SELECT broker_create_remote_service_binding('partner', 'partner', 'clerk');
+
+		SELECT broker_create_service('audit', broker_create_queue('audit'), ARRAY[name])
+		FROM broker.service_contracts WHERE name LIKE '%/PostEventNotification';
+		SELECT broker_create_event_notification('audit', '{CREATE_SEQUENCE}', 'audit');
+		CREATE SEQUENCE first;
+
+		CREATE TABLE abroad AS SELECT broker_begin_dialog('near', 'branch') AS handle;
+		SELECT broker_send(handle, 'before') FROM abroad});
+	poll_until($node, q{SELECT count(*) FROM broker.transmission_queue WHERE to_service_name = 'branch'}, 0);
 	return;
 }
 
@@ -112,7 +163,7 @@ sub record_views
 			RETURN QUERY EXECUTE format('SELECT to_jsonb(v) FROM %s v', view);
 		END $$;
 		CREATE TABLE recorded AS
-		SELECT view, ARRAY(SELECT r - CASE view WHEN 'broker.databases' THEN 'name' ELSE '' END
+		SELECT view, ARRAY(SELECT r - 'transmission_status' - CASE view WHEN 'broker.databases' THEN 'name' ELSE '' END
 						   FROM rows_of(view) r) AS rows
 		FROM (SELECT oid::regclass::text FROM pg_class
 			  WHERE relkind = 'v' AND relnamespace = 'broker'::regnamespace
@@ -127,6 +178,7 @@ sub fill
 
 	define($node);
 	leave_dialogs_and_failures($node);
+	leave_dialogs_with_others($node);
 	$node->append_conf('postgresql.conf', 'max_worker_processes = 0');
 	$node->restart;
 	leave_work($node);
@@ -139,6 +191,13 @@ sub fill
 			SELECT string_agg(DISTINCT greatest(lane, 0)::text, '') FROM broker_internal.message}),
 		"cdeox\n012345",
 		'there is an endpoint in every phase, and a message in every kind of lane');
+	is( query(
+			$node, q{
+			SELECT relname FROM pg_class
+			WHERE relnamespace = 'broker_internal'::regnamespace AND relkind = 'r'
+			  AND relname NOT IN ('claim', 'event_backlog') AND NOT EXISTS (SELECT rows_of(oid::regclass::text))}),
+		q{},
+		'every private table has a row, but for two whose rows last only a moment');
 
 	command_ok([ 'pg_dump', '-Fc', '-f', $node->backup_dir . '/dump', $node->connstr('postgres') ], 'dump');
 	query($node, q{BEGIN; SELECT broker_enqueue('keyed', 'prepared', key => 'mug'); PREPARE TRANSACTION 'old'});
@@ -208,6 +267,9 @@ sub work_carries_on
 			1, '9|<amount>1</amount>', '9|<amount>2</amount>'),
 		"$label: keys keep their order, failed messages can be retried, and contracts hold");
 	eventually_is($node, 'SELECT count(*) FROM shut', 3, "$label: an ended side delivers", %options);
+	query($node, 'CREATE SEQUENCE second', %options);
+	eventually_is($node, 'SELECT count(*), count(DISTINCT conversation_id) FROM audit',
+		'2|1', "$label: events go on arriving", %options);
 	work_resumes($node, $label, %options);
 	dialogs_carry_on($node, $label, %options);
 	is(query($node, 'SELECT * FROM broker_check()', %options), q{}, "$label: still nothing is damaged");
@@ -229,7 +291,7 @@ sub reopen
 		ALTER EXTENSION broker UPDATE;
 		CREATE DATABASE restored;
 		CREATE DATABASE fresh});
-	query($node, 'CREATE EXTENSION broker', dbname => 'fresh');
+	query($node, q{CREATE EXTENSION broker; SELECT broker_grant_connect('clerk')}, dbname => 'fresh');
 	is_deeply(members($node), members($node, dbname => 'fresh'), 'the updated extension is as a new one');
 	command_ok([ 'pg_restore', '-d', $node->connstr('restored'), $node->backup_dir . '/dump' ], 'restore');
 
@@ -244,6 +306,9 @@ sub reopen
 	$node->append_conf('postgresql.conf', 'max_worker_processes = 16');
 	$node->restart;
 	work_carries_on($node, 'updated');
+	query($node, q{SELECT broker_send(handle, 'after') FROM abroad});
+	eventually_is($node, 'SELECT message_sequence_number, message_text FROM branch ORDER BY 1',
+		"0|before\n1|after", 'a dialog with another database carries on', dbname => 'branch');
 	work_carries_on($node, 'restored', @restored);
 	return;
 }
