@@ -1,0 +1,104 @@
+-- A bank that pays another.  Each dialog carries payments one way, and change for every tenth
+-- the other way.  Whoever sends or receives writes that down in the same transaction.
+
+CREATE EXTENSION broker;
+
+CREATE TABLE account AS SELECT generate_series(0, 99) AS id, 0::bigint AS balance;
+ALTER TABLE account ADD PRIMARY KEY (id);
+
+CREATE TABLE sent (conversation uuid, is_change boolean, number integer, amount integer);
+CREATE TABLE received (LIKE sent, turn bigint GENERATED ALWAYS AS IDENTITY);
+
+-- The dialog that a payer has open, and how many payments it has made in that and in all.
+CREATE TABLE payer (id integer PRIMARY KEY, handle uuid, conversation uuid, number integer, total bigint);
+INSERT INTO payer (id, total) VALUES (0, 0), (1, 0);
+
+-- A body is "kind number amount filler".  One in a thousand is too long for a page.
+CREATE FUNCTION body(kind text, number integer, amount integer) RETURNS text LANGUAGE sql
+RETURN concat_ws(' ', kind, number, amount, repeat('x', CASE WHEN random() < 0.001 THEN 20000 ELSE 50 END));
+
+CREATE FUNCTION credit(amount bigint) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE account SET balance = balance + amount WHERE id = (SELECT floor(random() * 100)::integer);
+END;
+
+CREATE FUNCTION take(messages broker.message[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    m broker.message;
+    words text[];
+    gain bigint := 0;
+BEGIN
+    FOREACH m IN ARRAY messages LOOP
+        words := string_to_array(m.message_text, ' ');
+        INSERT INTO received VALUES (m.conversation_id, words[1] = 'change', words[2]::integer, words[3]::integer);
+        gain := gain + words[3]::integer;
+        IF words[1] <> 'change' AND words[2]::integer % 10 = 9 THEN
+            PERFORM broker_send(m.conversation_handle, body('change', words[2]::integer, 1));
+            INSERT INTO sent VALUES (m.conversation_id, true, words[2]::integer, 1);
+            gain := gain - 1;
+        END IF;
+        IF words[1] = 'last' THEN
+            PERFORM broker_end_conversation(m.conversation_handle);
+        END IF;
+    END LOOP;
+    PERFORM credit(gain);
+END
+$$;
+
+-- Makes that many payments.  The payee ends the dialog at the last, and the broker then ends this side.
+CREATE PROCEDURE pay(who integer, payee text, count integer, is_last boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    p payer;
+    amounts integer[] := ARRAY(SELECT 1 + random() * 999 FROM generate_series(1, count));
+BEGIN
+    SELECT * INTO p FROM payer WHERE id = who FOR UPDATE;
+    IF p.handle IS NULL THEN
+        p.handle := broker_begin_dialog((SELECT name FROM broker.services), payee);
+        p.number := 0;
+        SELECT conversation_id INTO p.conversation FROM broker_internal.endpoint WHERE handle = p.handle;
+    END IF;
+
+    PERFORM broker_send_batch(p.handle, array_agg(
+        body(CASE WHEN is_last AND n = count THEN 'last' ELSE 'pay' END, p.number + n - 1, amounts[n]) ORDER BY n))
+    FROM generate_series(1, count) n;
+    INSERT INTO sent SELECT p.conversation, false, p.number + n - 1, amounts[n] FROM generate_series(1, count) n;
+    UPDATE payer SET handle = CASE WHEN NOT is_last THEN p.handle END, conversation = p.conversation,
+        number = p.number + count, total = total + count
+    WHERE id = who;
+    PERFORM credit(-sum(a)) FROM unnest(amounts) a;
+END
+$$;
+
+-- Payer 1 commits without waiting for the disk.  Both pause while too many dialogs are under way.
+CREATE PROCEDURE pay_up_to(quota bigint, who integer, payee text) LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE (SELECT total FROM payer WHERE id = who) < quota LOOP
+        IF (SELECT count(*) FROM broker_internal.conversation_group) > 60 THEN
+            PERFORM pg_sleep(0.02);
+        ELSE
+            PERFORM set_config('synchronous_commit', CASE who WHEN 0 THEN 'on' ELSE 'off' END, true);
+            CALL pay(who, payee, 1 + floor(random() ^ 2 * 60)::integer, random() < 0.1);
+            IF random() < 0.02 THEN
+                ROLLBACK;
+            END IF;
+        END IF;
+        COMMIT;
+        PERFORM pg_sleep(0.004);
+    END LOOP;
+END
+$$;
+
+CREATE PROCEDURE close_dialogs(payee text) LANGUAGE plpgsql AS $$
+DECLARE
+    who integer;
+BEGIN
+    FOR who IN SELECT id FROM payer WHERE handle IS NOT NULL LOOP
+        CALL pay(who, payee, 1, true);
+        COMMIT;
+    END LOOP;
+END
+$$;
+
+SELECT broker_create_service(:'name',
+    broker_create_queue('inbox', activation_procedure => 'take', max_readers => 2, on_poison => 'ignore'),
+    '{DEFAULT}');

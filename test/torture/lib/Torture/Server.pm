@@ -1,0 +1,111 @@
+# One PostgreSQL server, run as a child, on a unix socket in its own directory.
+package Torture::Server;
+
+use strict;
+use warnings;
+
+use File::Path qw(remove_tree);
+use Torture::Process;
+
+my $SETTINGS = <<'END_OF_SETTINGS';
+listen_addresses = ''
+shared_preload_libraries = broker
+max_worker_processes = 12
+shared_buffers = 64MB
+max_wal_size = 96MB
+min_wal_size = 32MB
+wal_keep_size = 64MB
+broker.replay_window = 20s
+wal_retrieve_retry_interval = 100ms
+autovacuum_naptime = 5s
+fsync = off                     # the operating system survives every fault
+log_checkpoints = off
+log_line_prefix = '%m [%p] %b %e '
+END_OF_SETTINGS
+
+# new(DIRECTORY, LOG [, PRIMARY]): a running server, or a standby of that one.
+sub new
+{
+	my ($class, $directory, $log, $primary) = @_;
+	my $self = bless { directory => $directory, log => $log }, $class;
+
+	if ($primary)
+	{
+		run_command(qw(pg_basebackup --no-sync --checkpoint=fast --write-recovery-conf --no-manifest),
+			'-D', $directory, '-d', $primary->connection);
+		unlink $self->socket_path . '.lock';
+	}
+	else
+	{
+		run_command(qw(initdb --username=postgres --auth=trust --encoding=UTF8 --no-locale --no-sync),
+			'--wal-segsize=4', '-D', $directory);
+		open my $conf, '>>', "$directory/postgresql.conf" or die "could not configure: $!\n";
+		print {$conf} $SETTINGS;
+		close $conf or die "could not configure: $!\n";
+	}
+	$self->await_ready;
+	return $self;
+}
+
+sub socket_path { my ($self) = @_; return "$self->{directory}/.s.PGSQL.5432" }
+
+sub connection
+{
+	my ($self) = @_;
+	return "host=$self->{directory} port=5432 user=postgres dbname=postgres connect_timeout=30";
+}
+
+sub psql
+{
+	my ($self, @arguments) = @_;
+	return (qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connection, @arguments);
+}
+
+sub query
+{
+	my ($self, @statements) = @_;
+	return run_command($self->psql(map { ('-c', $_) } q{SET statement_timeout = '10min'}, @statements));
+}
+
+# Starts the server as often as it takes.
+sub await_ready
+{
+	my ($self) = @_;
+
+	return wait_until(
+		"the server in $self->{directory} is ready",
+		sub {
+			$self->{pid} = spawn($self->{log}, 'postgres', '-D', $self->{directory}, '-k', $self->{directory})
+			  if !$self->{pid} || defined exit_status($self->{pid});
+			return $self->query('SELECT 1');
+		});
+}
+
+# INT is a fast shutdown, and QUIT an immediate one.
+sub stop
+{
+	my ($self, $signal) = @_;
+	my $pid = delete $self->{pid};
+
+	return kill_family($pid) if $signal eq 'KILL';
+	kill $signal => $pid;
+	return wait_until("the server in $self->{directory} has stopped", sub { defined exit_status($pid) });
+}
+
+# Returns false if the process is no longer one of this server's.
+sub signal_process
+{
+	my ($self, $signal, $pid) = @_;
+	return read_file("/proc/$pid/stat") =~ /.*\) \S $self->{pid} /s && kill $signal => $pid;
+}
+
+sub destroy
+{
+	my ($self) = @_;
+
+	$self->stop('KILL');
+	remove_tree($self->{directory});
+	return;
+}
+
+1;

@@ -1,0 +1,100 @@
+# A place in the network: a small disk, the server that is now the primary, and its address.
+package Torture::Site;
+
+use strict;
+use warnings;
+
+use File::Temp qw(tempdir);
+use Time::HiRes qw(sleep);
+use Torture::Process;
+use Torture::Proxy;
+use Torture::Server;
+
+# With a size in megabytes, the site gets a file system of its own, in memory.
+sub new
+{
+	my ($class, $name, $log_directory, $disk_size) = @_;
+	my $self = bless { name => $name, disk => tempdir(), log => "$log_directory/$name.log" }, $class;
+
+	run_command(qw(mount -t tmpfs -o), "size=${disk_size}m", 'torture', $self->{disk}) if $disk_size;
+	$self->{disk_size} = $disk_size;
+	$self->_take_over($self->_new_server);
+	$self->{proxy} = Torture::Proxy->new("$self->{disk}/primary", $self->{log});
+	return $self;
+}
+
+sub name { my ($self) = @_; return $self->{name} }
+sub log_file { my ($self) = @_; return $self->{log} }
+sub server { my ($self) = @_; return $self->{server} }
+sub proxy { my ($self) = @_; return $self->{proxy} }
+sub query { my ($self, @statements) = @_; return $self->{server}->query(@statements) }
+
+sub _new_server
+{
+	my ($self, $primary) = @_;
+	return Torture::Server->new("$self->{disk}/" . ++$self->{servers}, $self->{log}, $primary);
+}
+
+sub _take_over
+{
+	my ($self, $server) = @_;
+
+	unlink "$self->{disk}/primary";
+	symlink $server->socket_path, "$self->{disk}/primary" or die "could not link: $!\n";
+	$self->{server} = $server;
+	return;
+}
+
+# Returns a standby that has everything whose commit has been, or will be, confirmed.
+sub add_standby
+{
+	my ($self) = @_;
+	my $standby = $self->_new_server($self->{server});
+
+	$self->query(q{ALTER SYSTEM SET synchronous_standby_names = '*'}, 'SELECT pg_reload_conf()');
+	wait_until('the standby is synchronous',
+		sub { $self->query('SELECT sync_state FROM pg_stat_replication') eq 'sync' });
+
+	# Every process reads the new setting when it is next idle, or else when it starts.
+	$self->{server}->stop('INT');
+	$self->{server}->await_ready;
+	$self->query('SELECT pg_catalog.pg_logical_emit_message(true, $$torture$$, $$$$)');
+	return $standby;
+}
+
+# The standby is cut off first, so that the primary dies with commits that it alone has.
+sub fail_over
+{
+	my ($self, $standby) = @_;
+
+	$standby->query(q{ALTER SYSTEM SET primary_conninfo = ''}, 'SELECT pg_reload_conf()');
+	sleep rand 0.5;
+	$self->{server}->destroy;
+	$standby->query('SELECT pg_promote()');
+	return $self->_take_over($standby);
+}
+
+# Leaves no room on the disk while the function runs.
+sub while_disk_is_full
+{
+	my ($self, $function) = @_;
+	my $ballast = "$self->{disk}/ballast";
+
+	die "$self->{name} has no disk of its own\n" if !$self->{disk_size};
+	open my $file, '>', $ballast or die "could not create $ballast: $!\n";
+	my $filler = spawn(
+		$self->{log},
+		sub {
+			# Whatever the server frees is taken too.
+			syswrite($file, "\0" x 2**20) or sleep 0.01 while getppid != 1;
+			return 1;
+		});
+	wait_until('the disk is full', sub { run_command(qw(stat -f -c %a), $self->{disk}) == 0 });
+	$function->();
+	kill_family($filler);
+	close $file;
+	unlink $ballast;
+	return;
+}
+
+1;
