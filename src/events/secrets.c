@@ -22,7 +22,7 @@ text_mentions(const char *text, const char *word)
 
 	for (; *text != '\0'; text++)
 	{
-		if (pg_ascii_tolower((unsigned char) *text) == word[0] &&
+		if (pg_ascii_tolower((unsigned char) *text) == (unsigned char) word[0] &&
 			pg_strncasecmp(text, word, length) == 0)
 			return true;
 	}
