@@ -18,6 +18,8 @@ my %VIEWS = (
 	CONTRACT => 'service_contracts',
 	SERVICE => 'services',
 	'BROKER PRIORITY' => 'conversation_priorities',
+	ROUTE => 'routes',
+	'REMOTE SERVICE BINDING' => 'remote_service_bindings',
 	'EVENT NOTIFICATION' => 'event_notifications');
 
 sub pick { my @choices = @_; return $choices[ rand @choices ] }
@@ -105,6 +107,18 @@ sub definition
 			  . q{TO SERVICE %t, '8140a771-3c4b-4479-8ac0-81008ab17984'},
 			'DROP EVENT NOTIFICATION %s ON DATABASE'
 		],
+		[   [ absent('ROUTE', $n) ],
+			q{CREATE ROUTE %s WITH ADDRESS = 'LOCAL'} . maybe(', SERVICE_NAME = %t'),
+			pick('ALTER ROUTE %s WITH SERVICE_NAME = %t', 'DROP ROUTE %s')
+		],
+		[   [ absent('REMOTE SERVICE BINDING', $n) ],
+			'CREATE REMOTE SERVICE BINDING %s TO SERVICE %t WITH USER = ' . pick('Hand', 'dbo'),
+			pick('ALTER REMOTE SERVICE BINDING %s WITH ANONYMOUS = ' . on_off(), 'DROP REMOTE SERVICE BINDING %s')
+		],
+		[   ['NOT EXISTS (SELECT * FROM sys.service_broker_endpoints)'],
+			'CREATE ENDPOINT Gate AS TCP (LISTENER_PORT = 4022) FOR SERVICE_BROKER',
+			pick('ALTER ENDPOINT Gate STATE = STARTED', 'DROP ENDPOINT Gate')
+		],
 		[ [ present('SERVICE', $n) ], pick("GRANT SEND ON SERVICE::%s TO $role", "REVOKE SEND ON SERVICE::%s FROM $role") ],
 		[ [ present('QUEUE', $q) ], pick("GRANT SELECT, RECEIVE ON %q TO $role", "REVOKE RECEIVE ON %q FROM $role") ],
 		[ [ present('SERVICE', $n) ], 'DROP SERVICE %s' ],
@@ -128,7 +142,7 @@ sub statement
 
 	return 'EXEC (' . string(statement($depth + 1)) . ')' if $roll < 0.05;
 	return only_if([ absent('SERVICE', pick(@NAMES)) ], map { statement($depth + 1) } 1 .. 2) if $roll < 0.1;
-	return only_if([ present('CONTRACT', pick(@NAMES)) ], 'RETURN') if $roll < 0.13;
+	return only_if([ absent('QUEUE', pick(@QUEUES)) ], 'RETURN') if $roll < 0.13;
 	return pick('PRINT ' . string(pick(@NAMES)), 'SET NOCOUNT ON', 'CREATE TABLE ' . name(pick(@NAMES)) . ' (i int)')
 	  if $roll < 0.2;
 	return definition();

@@ -39,6 +39,9 @@ $session->query(
 	UNION ALL SELECT (name, service_contract_id, remote_service_name, priority)::text FROM broker.conversation_priorities
 	UNION ALL SELECT (name, service_name, broker_instance, type_desc, event_group_type)::text
 		FROM broker.event_notifications JOIN broker.events USING (object_id)
+	UNION ALL SELECT (name, remote_service_name, address)::text FROM broker.routes
+	UNION ALL SELECT (name, remote_service_name, role, is_anonymous_on)::text FROM broker.remote_service_bindings
+	UNION ALL SELECT (name, state)::text FROM broker.service_broker_endpoints
 	UNION ALL SELECT (is_broker_enabled, is_broker_priority_honored)::text FROM broker.databases;
 
 	-- Runs SQL and undoes it.  Gives its error, or the state and the script that it leads to.
