@@ -75,7 +75,8 @@ sub broker_state
 		SELECT conversation_handle, conversation_group_id, coalesce(lifetime::text, state),
 			dialog_timer, send_sequence, receive_sequence
 		FROM broker.conversation_endpoints ORDER BY 1;
-		SELECT conversation_handle, message_sequence_number, message_body, transmission_status
+		SELECT conversation_handle, message_sequence_number, message_body,
+			split_part(transmission_status, '  ', 1)
 		FROM broker.transmission_queue ORDER BY 1, 2;
 		SELECT queuing_order, conversation_handle, message_key, md5(message_body)
 		FROM (TABLE initiator_queue UNION ALL TABLE target_queue UNION ALL TABLE jobs) m

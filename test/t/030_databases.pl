@@ -125,8 +125,11 @@ is(query($node, $identity, dbname => 'model'), 'f|t', 'a template has not moved'
 is(query($node, $identity, dbname => 'clone_1'), 't|t', 'its clone has');
 query($node, 'SELECT broker_honor_priority(true), broker_disable()', dbname => 'clone_1');
 is(query($node, $identity, dbname => 'clone_1'), 't|t', 'whatever other switches are set');
+query($node, 'SELECT broker_disable()', dbname => 'model');
 query($node, 'SELECT broker_enable()', dbname => 'clone_1');
 is(query($node, $identity, dbname => 'clone_1'), 'f|t', 'until broker_enable()');
+query($node, 'SELECT broker_disable()', dbname => 'clone_1');
+query($node, 'SELECT broker_enable()', dbname => 'model');
 query($node, 'SELECT broker_new_identity()', dbname => 'clone_2');
 is(query($node, $identity, dbname => 'clone_2'), 'f|f', 'or broker_new_identity()');
 

@@ -12,7 +12,8 @@ my $node = new_node('main',
 
 for my $dbname ('on_demand', 'preloaded')
 {
-	query($node, "CREATE DATABASE $dbname");
+	# With one owner, the one would find a missing service in the other.
+	query($node, "CREATE ROLE $dbname; CREATE DATABASE $dbname OWNER $dbname");
 	query($node, 'CREATE EXTENSION broker', dbname => $dbname);
 	leave_work($node, dbname => $dbname);
 }
