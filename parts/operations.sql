@@ -9,6 +9,14 @@ LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.broker_health IS
 'Lists what is wrong with the broker in this database, worst first, each with a remedy in SQL';
 
+CREATE FUNCTION @extschema@.broker_diagnose(
+    from_service text, to_service text, contract text DEFAULT 'DEFAULT',
+    broker_instance text DEFAULT NULL, encryption boolean DEFAULT false)
+RETURNS TABLE (severity text, code text, object text, problem text, remedy text)
+LANGUAGE c ROWS 2 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_diagnose IS
+'Lists what would stop a dialog between two services, by following its route and asking the far side';
+
 CREATE FUNCTION @extschema@.broker_cleanup_conversations(
     service text DEFAULT NULL, states text[] DEFAULT '{DI,ER}', older_than interval DEFAULT '0',
     max_count bigint DEFAULT NULL, force boolean DEFAULT false, dry_run boolean DEFAULT false)

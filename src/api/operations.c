@@ -1,6 +1,6 @@
 /*
  * operations.c
- *	  Functions that an administrator calls: health, diagram and clean-up.
+ *	  Functions that an administrator calls: health, diagnosis, diagram and clean-up.
  */
 #include "postgres.h"
 
@@ -10,12 +10,14 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
+#include "ddl/ddl.h"
 #include "operations/cleanup.h"
+#include "operations/diagnose.h"
 #include "operations/diagram.h"
 
-/* The defaults of broker_health(), for the faults that a diagram shows. */
-#define DIAGRAM_PATIENCE (5 * USECS_PER_MINUTE)
-#define DIAGRAM_NOTICE (30 * USECS_PER_DAY)
+/* The defaults of broker_health(), for the others that use it. */
+#define DEFAULT_PATIENCE (5 * USECS_PER_MINUTE)
+#define DEFAULT_NOTICE (30 * USECS_PER_DAY)
 
 static const char *
 own_schema(FunctionCallInfo fcinfo)
@@ -24,22 +26,17 @@ own_schema(FunctionCallInfo fcinfo)
 		get_namespace_name(get_func_namespace(fcinfo->flinfo->fn_oid)));
 }
 
-API_FUNCTION(broker_health);
-Datum
-broker_health(PG_FUNCTION_ARGS)
+static Datum
+return_findings(FunctionCallInfo fcinfo, const Health *health)
 {
 	static const char *const severities[] = {[SEVERITY_ERROR] = "error",
 											 [SEVERITY_WARNING] = "warning",
 											 [SEVERITY_INFO] = "info"};
 	ReturnSetInfo			*result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Health					 health = {.schema = own_schema(fcinfo)};
 	ListCell				*cell;
 
-	health.patience = arg_duration(fcinfo, 0, true);
-	health.notice = arg_duration(fcinfo, 1, true);
 	InitMaterializedSRF(fcinfo, 0);
-	health_check(&health);
-	foreach(cell, health.findings)
+	foreach(cell, health->findings)
 	{
 		const Finding *finding = lfirst(cell);
 		Row			   row;
@@ -54,13 +51,44 @@ broker_health(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+API_FUNCTION(broker_health);
+Datum
+broker_health(PG_FUNCTION_ARGS)
+{
+	Health health = {.schema = own_schema(fcinfo)};
+
+	health.patience = arg_duration(fcinfo, 0, true);
+	health.notice = arg_duration(fcinfo, 1, true);
+	health_check(&health);
+	return return_findings(fcinfo, &health);
+}
+
+API_FUNCTION(broker_diagnose);
+Datum
+broker_diagnose(PG_FUNCTION_ARGS)
+{
+	Health	  health = {own_schema(fcinfo), DEFAULT_PATIENCE, DEFAULT_NOTICE};
+	NewDialog request = {0};
+
+	api_enter();
+	request.from_service = arg_string(fcinfo, 0);
+	ddl_check_name("service", arg_string(fcinfo, 1));
+	request.to_service = PG_GETARG_TEXT_PP(1);
+	request.contract = arg_string(fcinfo, 2);
+	if (!PG_ARGISNULL(3))
+		request.far_broker = arg_broker_instance(fcinfo, 3);
+	request.encryption = arg_bool(fcinfo, 4);
+	diagnose(&health, &request);
+	return return_findings(fcinfo, &health);
+}
+
 API_FUNCTION(broker_diagram);
 Datum
 broker_diagram(PG_FUNCTION_ARGS)
 {
 	const char *format = arg_string(fcinfo, 0);
 	bool		as_dot = pg_strcasecmp(format, "dot") == 0;
-	Health		health = {own_schema(fcinfo), DIAGRAM_PATIENCE, DIAGRAM_NOTICE};
+	Health		health = {own_schema(fcinfo), DEFAULT_PATIENCE, DEFAULT_NOTICE};
 	Diagram		diagram;
 
 	if (!as_dot && pg_strcasecmp(format, "mermaid") != 0)

@@ -64,6 +64,12 @@ compare_findings(const ListCell *a, const ListCell *b)
 	return order != 0 ? order : strcmp(first->problem, second->problem);
 }
 
+void
+health_sort(Health *health)
+{
+	list_sort(health->findings, compare_findings);
+}
+
 /* Fills in the census and the findings, which it puts worst first. */
 void
 health_check(Health *health)
@@ -88,5 +94,5 @@ health_check(Health *health)
 		check_service(health, lfirst(cell));
 	foreach(cell, health->census.traffic)
 		check_traffic(health, lfirst(cell));
-	list_sort(health->findings, compare_findings);
+	health_sort(health);
 }

@@ -62,6 +62,7 @@ typedef struct Health
 
 /* health.c */
 extern void	 health_check(Health *health);
+extern void	 health_sort(Health *health);
 extern void	 health_report(Health *health, Severity severity, const char *code,
 						   HealthSubject subject, const char *problem, const char *remedy);
 extern char *health_duration(int64 microseconds);

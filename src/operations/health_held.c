@@ -91,14 +91,13 @@ find_cause_elsewhere(const Health *health, const Traffic *traffic, const Dialog 
 							   "broker_create_remote_service_binding",
 							   psprintf(":'name', %s, :'role'", target))};
 
-	/* The hop tells these apart only by SQL Server's numbers for them. */
-	if (strstr(hop->problem, "(9750)") != NULL || strstr(hop->problem, "(9795)") != NULL)
+	if (hop->fault == FAULT_NO_ROUTE)
 		return (Cause){"held_no_route", SEVERITY_ERROR,
 					   health_call(health,
 								   "Name the foreign server that has the service:",
 								   "broker_create_route",
 								   psprintf(":'name', :'server', %s", target))};
-	if (strstr(hop->problem, "(9796)") != NULL)
+	if (hop->fault == FAULT_NO_SERVICE)
 		return (Cause){"held_no_service", SEVERITY_ERROR,
 					   remedy_for_missing_service(health, traffic)};
 	return undelivered(health, traffic, !hop->undecided);

@@ -27,11 +27,16 @@ to_server(Hop hop, const Route *route, const char *service)
 	if (route->mirror != NULL && hop.problem == NULL)
 		hop.link.mirror = server_of_address(route->mirror, &hop.problem);
 
+	hop.fault = hop.problem != NULL ? FAULT_NO_SERVER : FAULT_NO_ACCESS;
 	if (hop.problem == NULL)
 		hop.problem = server_check_access(hop.link.server, hop.link.role);
 	if (hop.problem == NULL && route->mirror != NULL)
 		hop.problem = server_check_access(hop.link.mirror, hop.link.role);
-	hop.kind = hop.problem == NULL ? HOP_LINK : HOP_NONE;
+	if (hop.problem == NULL)
+	{
+		hop.kind = HOP_LINK;
+		hop.fault = FAULT_OTHER;
+	}
 	return hop;
 }
 
@@ -43,21 +48,30 @@ to_database(Hop hop, Oid database)
 	return hop;
 }
 
-static const char *
-no_route(const RouteMatch *match, const Destination *destination,
-		 const Neighbour *neighbour)
+static Hop
+nowhere(Hop hop, Fault fault, const char *problem)
+{
+	hop.fault = fault;
+	hop.problem = problem;
+	return hop;
+}
+
+static Hop
+not_found(Hop hop, int step, const char *service, const Neighbour *neighbour)
 {
 	if (OidIsValid(neighbour->database) && !neighbour->open)
-		return psprintf(
-			"The broker is disabled in the target database \"%s\", or that has moved (28013).",
-			get_database_name(neighbour->database));
-	if (match->step == STEP_IMPLIED)
-		return psprintf("No route matches the service \"%s\" (9750).",
-						destination->service);
-	if (!uuid_is_nil(&match->broker))
-		return psprintf("There is no route to the broker instance %s (9795).",
-						uuid_string(&match->broker));
-	return missing_service_status(destination->service);
+		return nowhere(
+			hop, FAULT_OTHER,
+			psprintf("The broker is disabled in the target database \"%s\", or that has moved (28013).",
+					 get_database_name(neighbour->database)));
+	if (step == STEP_IMPLIED)
+		return nowhere(hop, FAULT_NO_ROUTE,
+					   psprintf("No route matches the service \"%s\" (9750).", service));
+	if (!uuid_is_nil(&hop.broker))
+		return nowhere(hop, FAULT_NO_ROUTE,
+					   psprintf("There is no route to the broker instance %s (9795).",
+								uuid_string(&hop.broker)));
+	return nowhere(hop, FAULT_NO_SERVICE, missing_service_status(service));
 }
 
 /* For messages that the role sends.  See neighbour_find() for visit. */
@@ -74,6 +88,7 @@ hop_find(const Destination *destination, Oid role, bool visit)
 	if (match.step == STEP_ASK)
 	{
 		hop.kind = HOP_ASK;
+		hop.fault = FAULT_NO_ROUTE;
 		hop.problem =
 			psprintf("The configuration service has been asked for a route to \"%s\" (9770).",
 					 destination->service);
@@ -92,13 +107,12 @@ hop_find(const Destination *destination, Oid role, bool visit)
 			return to_database(hop, neighbour.database);
 		hop.undecided = neighbour.undecided;
 	}
-	if (onward != NULL && !hop.undecided)
-		return to_server(hop, onward, destination->service);
-	hop.problem =
-		onward ?
-			"The other databases of this server are being searched for the service." :
-			no_route(&match, destination, &neighbour);
-	return hop;
+	if (onward == NULL)
+		return not_found(hop, match.step, destination->service, &neighbour);
+	if (hop.undecided)
+		return nowhere(hop, FAULT_OTHER,
+					   "The other databases of this server are being searched for the service.");
+	return to_server(hop, onward, destination->service);
 }
 
 /* For a frame from another server.  One for a broker of this cluster needs no route. */

@@ -44,6 +44,7 @@ check_security(const Dialog *dialog, Course *course, const char *target)
 	bool		leaves = !OidIsValid(course->hop.link.database);
 	const char *problem = NULL;
 
+	course->hop.fault = FAULT_SECURITY;
 	if (!remote_is_pinned(&course->terms) && leaves)
 	{
 		problem = security_choose(&course->terms, target, dialog->self.encryption,

@@ -233,3 +233,16 @@ relay_run(List *relays, int64 least_patience)
 		list_free(channels);
 	}
 }
+
+/* For a backend that forwards nothing, and so would keep its connections to no end. */
+void
+relay_close_all(void)
+{
+	while (onwards != NIL)
+	{
+		Onward *onward = linitial(onwards);
+
+		onwards = list_delete_first(onwards);
+		channel_destroy(onward->channel);
+	}
+}

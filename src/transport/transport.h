@@ -39,13 +39,24 @@ typedef enum HopKind
 	HOP_LINK
 } HopKind;
 
+typedef enum Fault
+{
+	FAULT_OTHER,
+	FAULT_NO_ROUTE,
+	FAULT_NO_SERVICE,
+	FAULT_NO_SERVER,
+	FAULT_NO_ACCESS,
+	FAULT_SECURITY
+} Fault;
+
 /* Where a frame goes next. */
 typedef struct Hop
 {
 	HopKind		kind;
 	LinkKey		link;
-	pg_uuid_t	broker;	   /* that the dialog or its route names, if either does */
-	const char *problem;   /* why it goes nowhere */
+	pg_uuid_t	broker;	 /* that the dialog or its route names, if either does */
+	const char *problem; /* why it goes nowhere */
+	Fault		fault;
 	bool		undecided; /* another database has yet to say what it has */
 	TimestampTz until;	   /* when the route expires */
 } Hop;
@@ -83,6 +94,7 @@ typedef struct Relay Relay;
 extern Relay *relay_prepare(List **relays, const LinkKey *link);
 extern void	  relay_add(Relay *relay, const Frame *frame, uint8 hops, Answer *answer);
 extern void	  relay_run(List *relays, int64 least_patience);
+extern void	  relay_close_all(void);
 
 /* status.c */
 extern const char *transport_status(const Dialog *dialog);

@@ -37,7 +37,7 @@ for my $page ('README.md', glob 'docs/*.md')
 	my $database = 'page' . ++$number;
 	query($node, "CREATE DATABASE $database");
 	query($node, 'CREATE EXTENSION broker', dbname => $database)
-	  if $text !~ /^CREATE EXTENSION/m;
+	  if $text !~ /^```sql\nCREATE EXTENSION/m;
 	my $session = $node->background_psql($database);
 	$session->query("\\pset format aligned\n\\pset tuples_only off\n\\pset footer off");
 
