@@ -187,10 +187,20 @@ SET client_min_messages = error;
 CREATE SUBSCRIPTION regress_sub CONNECTION 'password=seven' PUBLICATION p WITH (connect = false, slot_name = NONE);
 ALTER SUBSCRIPTION regress_sub CONNECTION 'postgres://u:eight@/db';
 DROP SUBSCRIPTION regress_sub;
+ALTER SERVER regress_server OPTIONS (uri 'postgres://u:ten@h/db'); ALTER SERVER regress_server OPTIONS (url 'http://h:80/@');
+CREATE FOREIGN TABLE far () SERVER regress_server OPTIONS (pwd 'eleven'); ALTER TABLE far OPTIONS (password 'twelve');
 SELECT broker_create_message_type('k'), length('-----BEGIN PRIVATE KEY----- nine');
 SELECT commands();
+
+-- A foreign partition is a table like any other.
+CREATE TABLE whole (k int) PARTITION BY LIST (k); CREATE FOREIGN TABLE part PARTITION OF whole DEFAULT SERVER regress_server;
+DROP TABLE whole;
 DROP FOREIGN DATA WRAPPER regress_wrapper CASCADE;
 SELECT events();
+
+-- A long command with many objects is not quoted in full for each.
+DO $$ BEGIN EXECUTE format('GRANT SELECT ON t%s /* %s */ TO PUBLIC', repeat(', t', 99), repeat('x', 500000)); END $$;
+SELECT count(*), pg_size_pretty(sum(length(message_body))) FROM broker_receive('audit', NULL);
 
 -- An event trigger gets the same documents.
 CREATE TABLE seen (event xml);
@@ -204,8 +214,11 @@ CREATE EVENT TRIGGER see ON ddl_command_end EXECUTE FUNCTION see();
 DROP TABLE kept, held;
 SELECT (SELECT array_agg(event::text) FROM seen) = array_agg(e::text), count(*) FROM documents() e;
 
--- Both work in the command that loads the library.
+-- Both work in the command that loads the library.  REINDEX may fire the trigger, and has no event.
 TRUNCATE seen;
+REINDEX TABLE t;
+\c
+REINDEX INDEX CONCURRENTLY test.i;
 \c
 SELECT 1 \; CREATE TABLE test.first ();
 \c

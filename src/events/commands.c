@@ -33,6 +33,10 @@
 #define LONGEST_COMMAND (1024 * 1024)
 #define LONGEST_ENCLOSING_COMMAND 8192
 
+/* Each event quotes its command, and one that names many objects is long as well. */
+#define QUOTED_IN_ALL (16 * 1024 * 1024)
+#define SHORTEST_QUOTE 1024
+
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type	next_access_hook;
 
@@ -52,7 +56,8 @@ push(Node *tree)
 						 .tree = tree,
 						 .tag = CreateCommandTag(tree),
 						 .time = GetCurrentTimestamp(),
-						 .silent = creating_extension || changing_queue_view};
+						 .silent = creating_extension || changing_queue_view ||
+								   IsA(tree, ReindexStmt)};
 	changing_queue_view = false;
 	command->user = GetUserId();
 	command->search_path = MemoryContextStrdup(context, namespace_search_path);
@@ -108,6 +113,9 @@ command_enclosing_text(bool has_secret)
 static bool
 has_secret(const Command *command, const char *text)
 {
+	if (text_shows_key(text) || text_mentions(text, "broker_create_certificate") ||
+		text_mentions(text, "broker_alter_certificate"))
+		return true;
 	switch (command->tag)
 	{
 		case CMDTAG_CREATE_USER_MAPPING:
@@ -125,11 +133,12 @@ has_secret(const Command *command, const char *text)
 		case CMDTAG_ALTER_FOREIGN_TABLE:
 		case CMDTAG_CREATE_FOREIGN_DATA_WRAPPER:
 		case CMDTAG_ALTER_FOREIGN_DATA_WRAPPER:
+		case CMDTAG_IMPORT_FOREIGN_SCHEMA:
 			return text_may_hold_secret(text);
+		case CMDTAG_ALTER_TABLE: /* it takes a foreign table too */
+			return text_mentions(text, "options") && text_may_hold_secret(text);
 		default:
-			return text_mentions(text, "private key-----") ||
-				   text_mentions(text, "broker_create_certificate") ||
-				   text_mentions(text, "broker_alter_certificate");
+			return false;
 	}
 }
 
@@ -148,11 +157,19 @@ text_of(const Command *command)
 static List *
 make_events(const Command *command)
 {
-	char	 *text = text_of(command);
+	List	 *changes = statement_changes(command);
 	List	 *events = NIL;
+	char	 *text;
+	int		  share;
 	ListCell *cell;
 
-	foreach(cell, statement_changes(command))
+	if (changes == NIL)
+		return NIL;
+	text = text_of(command);
+	share = Max(QUOTED_IN_ALL / list_length(changes), SHORTEST_QUOTE);
+	if (strlen(text) > (size_t) share)
+		text = cut_statement(text, 0, 0, share);
+	foreach(cell, changes)
 	{
 		const Change *change = lfirst(cell);
 
@@ -204,28 +221,31 @@ command_events(void)
 	return make_events_as_issuer(current);
 }
 
-void
-command_report(List *events, bool to_database)
+static void
+post(void *events)
 {
-	if (events == NIL)
-		return;
-
 	/* The command may have been the one that drops the extension. */
-	if (to_database && !events_are_held_back())
-	{
-		(void) definitions_refresh();
-		events_post(SCOPE_DATABASE, 0, events);
-	}
-	spool_add(events);
+	if (events_are_held_back())
+		return;
+	(void) definitions_refresh();
+	events_post(SCOPE_DATABASE, 0, events);
+}
+
+/* A subtransaction of its own keeps a failure here from costing the server its events. */
+void
+command_post(List *events)
+{
+	if (events != NIL)
+		(void) events_try(post, events, WARNING);
 }
 
 static void
-report(void *arg)
+make_and_spool(void *arg)
 {
 	Command *command = arg;
 
 	command->events = make_events_as_issuer(command);
-	command_report(command->events, command->to_database);
+	spool_add(command->events);
 }
 
 static void
@@ -238,15 +258,18 @@ finish(Command *command)
 		(command->to_database || !command->hooked || subscribers_want_ddl()))
 	{
 		CommandCounterIncrement();
-		(void) events_try(report, command, WARNING);
+		if (events_try(make_and_spool, command, WARNING) && command->to_database)
+			command_post(command->events);
 	}
 	MemoryContextSwitchTo(caller);
 }
 
+/* REINDEX has no event, but from PostgreSQL 17 it fires triggers that may ask for some. */
 static bool
 is_ddl(Node *tree)
 {
-	return !IsA(tree, ExecuteStmt) && GetCommandLogLevel(tree) == LOGSTMT_DDL;
+	return IsA(tree, ReindexStmt) ||
+		   (!IsA(tree, ExecuteStmt) && GetCommandLogLevel(tree) == LOGSTMT_DDL);
 }
 
 static void

@@ -31,7 +31,7 @@ typedef struct Command
 	int			length;
 
 	bool hooked;	  /* begun by the utility hook, and not by an event trigger */
-	bool silent;	  /* a mere part of another command */
+	bool silent;	  /* it has no events of its own */
 	bool collecting;  /* somebody may want its events */
 	bool to_database; /* this database has a notification that may */
 	bool finished;

@@ -18,18 +18,19 @@ typedef struct Report
 	const EventType *type;
 	Subject			 subject;
 	bool			 to_database;
+	List			*events;
 } Report;
 
 static void
-report(void *arg)
+make_and_spool(void *arg)
 {
-	const Report *report = arg;
-	char		 *command =
+	Report *report = arg;
+	char   *command =
 		command_enclosing_text(strcmp(report->subject.type, "CERTIFICATE") == 0);
 
-	command_report(list_make1(document_of_object(report->type, GetCurrentTimestamp(),
-												 &report->subject, command)),
-				   report->to_database);
+	report->events = list_make1(document_of_object(report->type, GetCurrentTimestamp(),
+												   &report->subject, command));
+	spool_add(report->events);
 }
 
 void
@@ -42,8 +43,9 @@ definition_report_named(const char *noun, const char *schema, const char *name,
 					  {.schema = schema, .name = name, .type = event_word(noun)},
 					  !events_are_held_back() && events_are_watched(SCOPE_DATABASE, 0)};
 
-	if (request.type != NULL && (request.to_database || subscribers_want_ddl()))
-		(void) events_try(report, &request, WARNING);
+	if (request.type != NULL && (request.to_database || subscribers_want_ddl()) &&
+		events_try(make_and_spool, &request, WARNING) && request.to_database)
+		command_post(request.events);
 	(void) definitions_refresh();
 }
 

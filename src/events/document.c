@@ -125,6 +125,28 @@ document_end(StringInfo xml, Event *event)
 	return event;
 }
 
+/*
+ * An event from another database may have characters that this one's encoding
+ * lacks, and would then have no message_text.  They become '?'.
+ */
+void
+document_fit_encoding(Event *event)
+{
+	const char	  *utf8 = VARDATA(event->body);
+	StringInfoData local;
+	StringInfoData xml;
+
+	if (GetDatabaseEncoding() == PG_UTF8 || GetDatabaseEncoding() == PG_SQL_ASCII)
+		return;
+	initStringInfo(&local);
+	(void) body_append_utf8(&local, utf8, (int) VARSIZE(event->body) - VARHDRSZ, true);
+	initStringInfo(&xml);
+	appendStringInfoSpaces(&xml, VARHDRSZ);
+	appendStringInfoString(&xml, to_utf8(local.data, GetDatabaseEncoding()));
+	SET_VARSIZE(xml.data, xml.len);
+	event->body = (bytea *) xml.data;
+}
+
 /* An event of DDL or, without a command, of a queue. */
 Event *
 document_of_object(const EventType *type, TimestampTz time, const Subject *subject,

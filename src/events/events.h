@@ -39,7 +39,7 @@ extern bool events_try(void (*work)(void *), void *arg, int elevel);
 extern void	 commands_init(void);
 extern void	 command_on_trigger(const EventTriggerData *trigger);
 extern List *command_events(void);
-extern void	 command_report(List *events, bool to_database);
+extern void	 command_post(List *events);
 extern char *command_enclosing_text(bool has_secret);
 
 /* definitions.c */
@@ -57,11 +57,14 @@ extern void	  xml_time(StringInfo xml, const char *name, TimestampTz time);
 extern void	  xml_server_name(StringInfo xml);
 extern Event *document_begin(StringInfo xml, int32 code, TimestampTz time, int pid);
 extern Event *document_end(StringInfo xml, Event *event);
+extern void	  document_fit_encoding(Event *event);
 extern Event *document_of_object(const EventType *type, TimestampTz time,
 								 const Subject *subject, const char *command);
 
 /* secrets.c */
 extern bool	 text_mentions(const char *text, const char *word);
+extern bool	 text_shows_key(const char *text);
+extern bool	 text_shows_secret(const char *text);
 extern bool	 text_may_hold_secret(const char *text);
 extern char *text_without_literals(const char *text);
 

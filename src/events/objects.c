@@ -195,6 +195,7 @@ object_change(const Command *command, const char *verb, const ObjectAddress *obj
 	/* A partition counts as a table, and so does what CREATE SCHEMA puts on its tables. */
 	if (bond == BOND_GOES_WITH &&
 		(strcmp(change->subject.type, "TABLE") == 0 ||
+		 strcmp(change->subject.type, "FOREIGN_TABLE") == 0 ||
 		 (command->tag == CMDTAG_CREATE_SCHEMA && change->subject.target_name != NULL)))
 		return change;
 	return NULL;

@@ -2,7 +2,7 @@
  * secrets.c
  *	  Keeps passwords and private keys out of the SQL that events quote.
  *
- * A secret is always inside a string literal, so all of a suspect statement's
+ * A secret is inside a string literal, so all of a suspect statement's
  * literals are withheld, and its comments too.  The server's lexer will not do
  * for that: the text may have been cut short, and must raise no error or notice.
  */
@@ -29,12 +29,41 @@ text_mentions(const char *text, const char *word)
 	return false;
 }
 
+bool
+text_shows_key(const char *text)
+{
+	return text_mentions(text, "private key-----");
+}
+
+/* As in scheme://user:password@host. */
+static bool
+has_uri_with_password(const char *text)
+{
+	while ((text = strstr(text, "://")) != NULL)
+	{
+		text += strlen("://");
+		text += strcspn(text, ":@/");
+		if (*text == ':' && text[strcspn(text, "@/")] == '@')
+			return true;
+	}
+	return false;
+}
+
+/* For text that is not SQL: is there a private key in it, or a connection's password? */
+bool
+text_shows_secret(const char *text)
+{
+	return text_shows_key(text) || text_mentions(text, "password=") ||
+		   has_uri_with_password(text);
+}
+
 /* For text that has not been parsed, and may hold any number of statements. */
 bool
 text_may_hold_secret(const char *text)
 {
-	static const char *const words[] = {"password", "private", "certificate",
-										"secret",	"mapping", "subscription",
+	static const char *const words[] = {"passw",   "passphrase", "pwd",
+										"token",   "private",	 "certificate",
+										"secret",  "mapping",	 "subscription",
 										"conninfo"};
 
 	for (int i = 0; i < lengthof(words); i++)
@@ -42,7 +71,7 @@ text_may_hold_secret(const char *text)
 		if (text_mentions(text, words[i]))
 			return true;
 	}
-	return false;
+	return has_uri_with_password(text);
 }
 
 static bool
@@ -118,6 +147,18 @@ skip_dollar_quoted(const char *c)
 	return c + strlen(c);
 }
 
+/* SET takes a quoted name for a string.  Returns NULL unless it may be a connection's. */
+static const char *
+skip_quoted_setting(const char *c)
+{
+	const char *end = skip_quoted(c, false);
+	char	   *name = pnstrdup(c, end - c);
+	bool		secret = strchr(name, '=') != NULL || has_uri_with_password(name);
+
+	pfree(name);
+	return secret ? end : NULL;
+}
+
 char *
 text_without_literals(const char *text)
 {
@@ -134,6 +175,8 @@ text_without_literals(const char *text)
 			end = skip_string(text, !standard_conforming_strings);
 		else if (*text == '$')
 			end = skip_dollar_quoted(text);
+		else if (*text == '"')
+			end = skip_quoted_setting(text);
 
 		if (end != NULL)
 			appendStringInfoString(&result, WITHHELD);

@@ -160,6 +160,8 @@ deliver(void)
 	definitions_begin();
 	foreach(cell, traces)
 		events = lappend(events, trace_document(lfirst(cell)));
+	foreach(cell, events)
+		document_fit_encoding(lfirst(cell));
 	if (dropped > 0)
 		report_loss(dropped);
 	if (events != NIL)

@@ -286,6 +286,24 @@ alter_changes(const Command *command)
 	return add(NIL, type ? type : event_type_by_name(tag), &subject);
 }
 
+/* ALL IN TABLESPACE.  Of what moves, only the kind that the command names has events. */
+static List *
+moved_relations(const Command *command, const EventType *type)
+{
+	List	 *changes = NIL;
+	ListCell *cell;
+
+	foreach(cell, command->altered)
+	{
+		Subject subject;
+
+		if (object_describe(lfirst(cell), &subject) &&
+			event_type_of("ALTER", subject.type) == type)
+			changes = add(changes, type, &subject);
+	}
+	return changes;
+}
+
 /* The command's events other than for what it created and dropped. */
 static List *
 own_changes(const Command *command)
@@ -304,6 +322,8 @@ own_changes(const Command *command)
 				return NIL;
 			subject.actions = table_actions(command, relation);
 			return add(NIL, event_type_of("ALTER", subject.type), &subject);
+		case T_AlterTableMoveAllStmt:
+			return moved_relations(command, tagged);
 		case T_AlterSeqStmt:
 			relation = describe_relation(((AlterSeqStmt *) tree)->sequence, &subject);
 			return OidIsValid(relation) ? add(NIL, tagged, &subject) : NIL;

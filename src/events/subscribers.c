@@ -339,7 +339,8 @@ forget_oldest(void)
 void
 traces_put(Trace *trace)
 {
-	if (LWLockHeldByMe(lock))
+	/* A signal handler may report while its process waits for a lock. */
+	if (LWLockHeldByMe(lock) || MyProc->lwWaiting)
 		return;
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	trace->audience = 0;

@@ -10,6 +10,7 @@
 /* Port has one layout with and without GSSAPI, so building need not take its headers. */
 #undef ENABLE_GSS
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "libpq/libpq-be.h"
 #include "mb/pg_wchar.h"
@@ -28,6 +29,9 @@ static emit_log_hook_type next_log_hook;
 
 /* A client's first commit is the last step of its login. */
 static bool logged_in;
+
+/* The start of the last transaction that handled an event.  Its block may outlast it. */
+static TimestampTz handler_start;
 
 static char *
 append(char *next, const char *string, size_t longest)
@@ -89,7 +93,7 @@ severity_of(const ErrorData *error)
 			   16;
 }
 
-/* A syntax error quotes the token where it is, and that may be a password. */
+/* A syntax error quotes the token where it is, and other errors may quote a value. */
 static const char *
 safe_message(const ErrorData *error)
 {
@@ -97,6 +101,8 @@ safe_message(const ErrorData *error)
 		((debug_query_string != NULL && text_may_hold_secret(debug_query_string)) ||
 		 (error->internalquery != NULL && text_may_hold_secret(error->internalquery))))
 		return "syntax error in a statement that may hold a secret";
+	if (error->message != NULL && text_shows_secret(error->message))
+		return "message that may hold a secret";
 	return error->message;
 }
 
@@ -112,7 +118,9 @@ static bool
 is_handling_event(void)
 {
 	return transaction_handles_event ||
-		   (MyReaderQueue != NULL && MyReaderQueue->takes_events);
+		   (MyReaderQueue != NULL && MyReaderQueue->takes_events) ||
+		   (IsAbortedTransactionBlockState() &&
+			handler_start == GetCurrentTransactionStartTimestamp());
 }
 
 static void
@@ -130,6 +138,10 @@ notice_report(const ErrorData *error)
 	if (error->elevel == FATAL && MyProcPort != NULL && !logged_in &&
 		subscribers_want(EVENT_LOGIN_FAILED, 0))
 		put(EVENT_LOGIN_FAILED, 0, error->sqlerrcode, error->message, NULL);
+
+	/* The leader repeats it, and only the leader knows whether it is handling an event. */
+	if (IsParallelWorker() && error->output_to_client)
+		return;
 	if (subscribers_want(EVENT_ERRORLOG, severity))
 		put(EVENT_ERRORLOG, severity, error->sqlerrcode, safe_message(error), NULL);
 }
@@ -149,6 +161,8 @@ at_transaction_end(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 		return;
+	if (transaction_handles_event)
+		handler_start = GetCurrentTransactionStartTimestamp();
 	transaction_handles_event = false;
 	if (likely(logged_in) || event != XACT_EVENT_COMMIT)
 		return;

@@ -101,6 +101,28 @@ events_are(
 	'so is DDL on roles, databases and tablespaces, and not what failed to commit');
 spool_is_emptied('no file is left');
 
+in_plain(q{ALTER SYSTEM SET ssl_passphrase_command = 'echo four'; ALTER SYSTEM SET primary_conninfo = "password=five"});
+events_are(
+	$node, ['.//CommandText'],
+	[ map { "ALTER SYSTEM SET $_ = '******'" } qw(ssl_passphrase_command primary_conninfo) ],
+	'so are a passphrase, and a password that is quoted as a name');
+
+in_plain(q{CREATE TABLESPACE t LOCATION ''; CREATE TABLE x (a text) TABLESPACE t; CREATE TABLE y () TABLESPACE t});
+events_are($node, ['ObjectName'], [qw(t x y)], 'two tables in a tablespace');
+in_plain('ALTER TABLE ALL IN TABLESPACE t SET TABLESPACE pg_default; DROP TABLESPACE t');
+events_are($node, [qw(EventType ObjectName)], [ 'ALTER_TABLE x', 'ALTER_TABLE y', 'DROP_TABLESPACE t' ],
+	'each have an event when they move');
+
+# The database's own event can be neither sent nor kept.
+query($node, q{SELECT broker_create_event_notification('own', '{CREATE_TABLE}', 'audit')});
+$session = BrokerSession->new($node);
+$session->query('BEGIN; LOCK audit, broker_internal.event_backlog IN EXCLUSIVE MODE');
+my (undef, undef, $warning) = $node->psql('postgres', q{SET lock_timeout = '10ms'; CREATE TABLE impatient ()});
+$session->quit;
+like($warning, qr/WARNING:  could not send an event notification/, 'a database loses an event');
+events_are($node, ['ObjectName'], ['impatient'], 'and the server still gets its own');
+query($node, q{SELECT broker_drop_event_notification('own')});
+
 # With no worker to deliver them, the events must wait through a crash.
 restart_with('max_worker_processes = 1');
 in_plain(
@@ -167,5 +189,5 @@ in_plain('CREATE TABLE j ()');
 spool_is_emptied('and so does a dropped extension');
 
 stop_quietly($node, qr/could not serialize/, qr/could not write file/, qr/short of background worker slots/,
-	qr/too many background workers/, qr/not currently accepting connections/);
+	qr/too many background workers/, qr/not currently accepting connections/, qr/lock timeout/);
 done_testing();

@@ -48,6 +48,7 @@ raise(q{'<caf' || chr(233) || chr(1)}, '22012', dbname => 'latin');
 raise("'$_'", $_) for qw(53100 58030 XX001);
 error_of($node, 'SELECT pg_terminate_backend(pg_backend_pid())');
 error_of($node, q{ALTER ROLE shut_out PASSWORD PASSWORD 'hunter2'});
+error_of($node, "SELECT '$_'::boolean") for 'password=hunter2', 'postgres://u:hunter2@h', '-----BEGIN PRIVATE KEY-----';
 events_are(
 	$node,
 	[qw(Severity Error DatabaseName TextData)],
@@ -57,9 +58,26 @@ events_are(
 		'17 58030 postgres 58030',
 		'23 XX001 postgres XX001',
 		'20 57P01 postgres terminating connection due to administrator command',
-		'16 42601 postgres syntax error in a statement that may hold a secret'
+		'16 42601 postgres syntax error in a statement that may hold a secret',
+		('16 22P02 postgres message that may hold a secret') x 3
 	],
 	'warnings and errors are reported with their severity');
+
+my $IN_PARALLEL = q{SELECT set_config(name, 'on', false) FROM pg_settings
+	WHERE name IN ('force_parallel_mode', 'debug_parallel_query'); SELECT 1 / (oid::int * 0) FROM pg_am};
+like(error_of($node, $IN_PARALLEL), qr/division by zero/, 'a parallel worker fails');
+raise(q{'last'}, '22012');
+events_are($node, ['TextData'], [ 'division by zero', 'last' ], 'and is reported once');
+
+my %LATIN = (dbname => 'latin');
+query($node, 'CREATE EXTENSION broker', %LATIN);
+create_audit($node, %LATIN);
+query($node, q{SELECT broker_create_event_notification('n', '{ERRORLOG}', 'audit', 'server')}, %LATIN);
+raise(q{'caf' || chr(233) || chr(20013)}, '22012');
+eventually_is($node, q{SELECT strpos(message_text, '>caf' || chr(233) || '?<') > 0 FROM audit},
+	't', 'an event can be read in a database that lacks its characters', %LATIN);
+query($node, q{SELECT broker_drop_event_notification('n', scope => 'server')}, %LATIN);
+poll_until($node, 'SELECT count(*) FROM events', 1);
 
 watch('ERRORLOG', 17);
 raise("'$_'", $_) for qw(22012 53100);
@@ -75,6 +93,9 @@ raise(q{'first'}, '22012');
 poll_until($node, q{SELECT count(*) >= 3 FROM broker.errors WHERE description ~ 'the alert fails'});
 query($node, q{SELECT broker_alter_queue('audit', activation_status => false)});
 error_of($node, q{BEGIN; SELECT FROM broker_receive('audit'); SELECT 1 / 0});
+error_of($node, "BEGIN; SELECT FROM broker_receive('audit'); $IN_PARALLEL");
+$node->psql('postgres', q{BEGIN; SELECT FROM broker_receive('audit'); SELECT 1 / 0; SELECT 'aborted'; COMMIT},
+	on_error_stop => 0);
 raise(q{'last'}, '22012');
 eventually_is($node, listing('TextData'), "first\nlast", 'an error in handling an event raises no other');
 query($node, q{SELECT FROM broker_receive('audit')});
