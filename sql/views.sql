@@ -41,4 +41,10 @@ SELECT state, state_desc FROM endpoints;
 SELECT relname FROM pg_class WHERE relnamespace = 'broker'::regnamespace AND relkind = 'v'
 AND try(format('DELETE FROM broker.%I', relname)) = 'ok';
 
+-- Everything that a user can name has a comment.
+SELECT pg_describe_object(classid, objid, 0) FROM pg_depend, pg_identify_object(classid, objid, 0)
+WHERE refobjid = (SELECT oid FROM pg_extension WHERE extname = 'broker') AND deptype = 'e'
+  AND type IN ('function', 'procedure', 'view') AND schema <> 'broker_internal'
+  AND obj_description(objid, classid::regclass::text::name) IS NULL;
+
 \i :teardown

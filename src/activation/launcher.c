@@ -12,6 +12,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "commands/dbcommands.h"
+#include "common/hashfn.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -22,6 +23,7 @@
 
 #include "activation/activation.h"
 #include "compat.h"
+#include "shmem/directory.h"
 
 /* How often to look while workers run, or something is being waited for. */
 #define POLL_INTERVAL MILLISECONDS(100)
@@ -50,6 +52,7 @@ typedef struct Round
 	List	   *open;	  /* and of those that allow connections */
 	List	   *housekeepers;
 	List	   *transmitters;
+	uint64		digest; /* of what decides where LOCAL routes lead */
 	List	   *requests;
 } Round;
 
@@ -90,6 +93,11 @@ list_databases(Round *round, bool templates)
 		Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
 
 		round->existing = lappend_oid(round->existing, form->oid);
+		round->digest +=
+			hash_bytes_extended((const unsigned char *) (Oid[]){form->oid, form->datdba,
+																form->datallowconn,
+																form->datistemplate},
+								4 * sizeof(Oid), 0);
 		if (form->datallowconn && !database_is_invalid_form(form) &&
 			(templates || !form->datistemplate))
 			round->open = lappend_oid(round->open, form->oid);
@@ -308,9 +316,10 @@ launch_reader(const Request *request)
 static TimestampTz
 run_round(void)
 {
-	Round	  round = {.now = GetCurrentTimestamp()};
-	List	 *databases;
-	ListCell *cell;
+	static uint64 last_digest;
+	Round		  round = {.now = GetCurrentTimestamp()};
+	List		 *databases;
+	ListCell	 *cell;
 
 	round.next = round.now + IDLE_INTERVAL;
 	StartTransactionCommand();
@@ -320,6 +329,9 @@ run_round(void)
 	databases = registry_databases();
 	InvalidateCatalogSnapshot();
 	list_databases(&round, true);
+	if (round.digest != last_digest)
+		directory_tell_watchers(NULL);
+	last_digest = round.digest;
 	if (event_hooks.launcher_round != NULL)
 		event_hooks.launcher_round(round.existing);
 	foreach(cell, databases)
@@ -336,7 +348,11 @@ run_round(void)
 	}
 	list_sort(round.transmitters, compare_transmitters);
 	foreach(cell, round.transmitters)
-		(void) slots_launch(WORKER_TRANSMITTER, lfirst(cell), NULL, InvalidOid);
+	{
+		if (slots_launch(WORKER_TRANSMITTER, lfirst(cell), NULL, InvalidOid) ==
+			LAUNCH_NO_ROOM)
+			workers_warn_of_shortage();
+	}
 	list_sort(round.requests, compare_requests);
 	foreach(cell, round.requests)
 		launch_reader(lfirst(cell));

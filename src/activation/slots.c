@@ -184,7 +184,7 @@ dispensability(const Worker *worker, const SharedQueue *wanting, TimestampTz now
 		return BROKER_MAX_READERS + queue->readers;
 	if (surplus > 1 || (surplus == 1 && (wanting == NULL || wanting->readers == 0) &&
 						TimestampDifferenceExceeds(worker->started, now, TURN_MS)))
-		return surplus;
+		return surplus + 1; /* before a transmitter, which may be waiting for another */
 	return 0;
 }
 

@@ -95,12 +95,13 @@ broker_identity(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(result_record(fcinfo, &row));
 }
 
-/* Reads a dialog, if the current user may watch it. */
+/* Reads a dialog, if the current user may watch it.  A closed side may hold a farewell. */
 static bool
 read_dialog(const pg_uuid_t *handle, Dialog *dialog)
 {
 	definitions_begin();
-	if (!endpoint_read_handle(handle, GetActiveSnapshot(), &dialog->self))
+	if (!endpoint_read(id_of_handle(handle), GetActiveSnapshot(), &dialog->self) ||
+		!uuid_equal(handle, &dialog->self.handle))
 		return false;
 	dialog->queue = queue_of_service(dialog->self.service);
 	if (dialog->queue == NULL || !may_watch(dialog->queue))

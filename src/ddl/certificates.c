@@ -31,6 +31,17 @@ check_role(const char *name)
 }
 
 static void
+check_may_use_file(void)
+{
+	if (!superuser())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg(
+					 "only a superuser may set private_key_file, or give one to another role"),
+				 errhint("Pass the key itself as private_key_pem.")));
+}
+
+static void
 set_private_key(Certificate *certificate, const CertificateOptions *options)
 {
 	const char *problem;
@@ -39,10 +50,8 @@ set_private_key(Certificate *certificate, const CertificateOptions *options)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("cannot give both private_key_pem and private_key_file"),
 						errhint("Give one of them.")));
-	if (options->private_key_file != NULL && !superuser())
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("only a superuser may set private_key_file"),
-						errhint("Pass the key itself as private_key_pem.")));
+	if (options->private_key_file != NULL)
+		check_may_use_file();
 	certificate->private_key = unconstify(char *, options->private_key);
 	certificate->private_key_file = unconstify(char *, options->private_key_file);
 	problem = keys_check_private(certificate);
@@ -57,7 +66,7 @@ set_private_key(Certificate *certificate, const CertificateOptions *options)
 }
 
 static void
-save(Certificate *certificate, const CertificateOptions *options)
+apply_options(Certificate *certificate, const CertificateOptions *options)
 {
 	ListCell *cell;
 
@@ -80,6 +89,11 @@ save(Certificate *certificate, const CertificateOptions *options)
 		certificate->active = *options->active;
 	if (options->private_key != NULL || options->private_key_file != NULL)
 		set_private_key(certificate, options);
+}
+
+static void
+save(Certificate *certificate)
+{
 	definition_save(&certificate->base);
 	outcome_review();
 }
@@ -112,7 +126,8 @@ certificate_create(const char *name, const char *pem, const CertificateOptions *
 							   twin->base.name),
 						errhint("Alter that one instead.")));
 	certificate.role = GetUserNameFromId(GetUserId(), false);
-	save(&certificate, options);
+	apply_options(&certificate, options);
+	save(&certificate);
 }
 
 void
@@ -120,8 +135,17 @@ certificate_alter(const char *name, const CertificateOptions *options)
 {
 	Certificate certificate =
 		*(Certificate *) ddl_start_change(KIND_CERTIFICATE, name, false);
+	Certificate before = certificate;
 
-	save(&certificate, options);
+	/* Its key would otherwise pass to whoever can alter it. */
+	if (options->role != NULL && certificate.private_key_file != NULL)
+		check_may_use_file();
+	if (options->role != NULL && OidIsValid(get_role_oid(certificate.role, true)))
+		(void) check_role(certificate.role);
+	apply_options(&certificate, options);
+	if (certificate.private_key == NULL && certificate.private_key_file == NULL)
+		security_retire(&before);
+	save(&certificate);
 }
 
 void

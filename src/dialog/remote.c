@@ -18,6 +18,9 @@
 #include "shmem/outcome.h"
 #include "store/held.h"
 
+/* Nobody can end a closed side, so its peer is not waited for without limit. */
+#define FAREWELL_PATIENCE (30 * USECS_PER_DAY)
+
 /* In seconds. */
 int broker_replay_window = 1800;
 
@@ -199,8 +202,9 @@ remote_close(Dialog *dialog, Phase phase)
 }
 
 /*
- * Removes a closed side at the end of its window, unless its peer may still
- * repeat the first message.  Returns false if it must try again later.
+ * Removes a closed side at the end of its window, unless its peer has yet to
+ * hear its farewell or may still repeat the first message.  Returns false if it must
+ * try again later.
  */
 bool
 remote_forget(Task *task)
@@ -208,14 +212,20 @@ remote_forget(Task *task)
 	Dialog			dialog;
 	const Endpoint *self = &dialog.self;
 	LockOutcome		outcome = remote_enter(task->endpoint, &dialog);
+	HeldMessage		farewell;
 
 	if (outcome == LOCK_BUSY)
 		return false;
 	if (!task_delete(task, false) || outcome == LOCK_GONE ||
 		!phase_is_closed(self->phase))
 		return true;
-	if (id_is_initiator(self->id) || dialog.remote.settled ||
-		self->phase == PHASE_CLEANED_UP || endpoint_has_expired(self))
+	if (dialog.remote.farewell && !endpoint_has_expired(self) &&
+		held_read(self, FAREWELL_SEQUENCE, &farewell, false) &&
+		GetCurrentTimestamp() < farewell.stamp + FAREWELL_PATIENCE)
+		task_add(self->id, TASK_CLOSE,
+				 Min(farewell.stamp + FAREWELL_PATIENCE, self->lifetime));
+	else if (id_is_initiator(self->id) || dialog.remote.settled ||
+			 self->phase == PHASE_CLEANED_UP || endpoint_has_expired(self))
 		remove_side(&dialog);
 	else if (self->lifetime != NEVER)
 		task_add(self->id, TASK_CLOSE, self->lifetime);

@@ -41,8 +41,9 @@ compare_hashes(const void *a, const void *b)
 		   (*(const uint64 *) a < *(const uint64 *) b);
 }
 
-static void
-tell_watchers(const SharedDatabase *changed)
+/* Those that have looked in the directory, other than the changed one, look again. */
+void
+directory_tell_watchers(const SharedDatabase *changed)
 {
 	ListCell *cell;
 
@@ -60,7 +61,7 @@ void
 directory_outdate(SharedDatabase *database)
 {
 	pg_atomic_fetch_add_u32(&database->definitions_version, 1);
-	tell_watchers(database);
+	directory_tell_watchers(database);
 }
 
 /* For the transmitter, before it reads the definitions that it would publish. */
@@ -93,7 +94,7 @@ directory_publish(SharedDatabase *database, uint32 version, bool open,
 	database->listing = listing;
 	LWLockRelease(lock);
 	area_free(old);
-	tell_watchers(database);
+	directory_tell_watchers(database);
 }
 
 Sighting

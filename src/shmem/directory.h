@@ -15,6 +15,7 @@ typedef struct Sighting
 	pg_uuid_t guid; /* nil if the extension is not there */
 } Sighting;
 
+extern void		directory_tell_watchers(const SharedDatabase *changed);
 extern void		directory_outdate(SharedDatabase *database);
 extern bool		directory_is_current(SharedDatabase *database, uint32 *version);
 extern void		directory_publish(SharedDatabase *database, uint32 version, bool open,

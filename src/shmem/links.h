@@ -24,7 +24,8 @@ typedef struct LinkKey
 	Oid	   server;
 	Oid	   mirror;
 	Oid	   role;
-	uint32 bulk; /* 1 for the one that carries large bodies */
+	uint32 bulk;	/* 1 for the one that carries large bodies */
+	uint32 relayed; /* 1 if what it carries has come from another server */
 } LinkKey;
 
 typedef struct LinkFacts

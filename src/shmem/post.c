@@ -17,8 +17,7 @@ struct Letter
 {
 	dsa_pointer self;
 	dsa_pointer next;
-	Oid			database;
-	Oid			role;
+	LinkKey		key;
 	LetterState state;
 	Latch	   *sender; /* NULL once it is withdrawn */
 	Latch	   *taker;
@@ -99,13 +98,10 @@ attach(void)
 
 /* Returns NULL if shared memory has no room for it. */
 Letter *
-post_send(Oid database, Oid role, const StringInfoData *batch)
+post_send(const LinkKey *key, const StringInfoData *batch)
 {
-	SharedDatabase *receiver = registry_database(database);
-	Letter			model = {.database = database,
-							 .role = role,
-							 .sender = MyLatch,
-							 .length = batch->len};
+	SharedDatabase *receiver = registry_database(key->database);
+	Letter			model = {.key = *key, .sender = MyLatch, .length = batch->len};
 	dsa_pointer		pointer = InvalidDsaPointer;
 	Letter		   *letter;
 
@@ -152,7 +148,7 @@ post_withdraw(Letter *letter)
 
 /* The oldest letter for this database, if any.  The batch lasts until it is answered. */
 Letter *
-post_take(Oid *role, const void **batch, Size *length)
+post_take(LinkKey *key, const void **batch, Size *length)
 {
 	Letter *letter;
 
@@ -160,13 +156,13 @@ post_take(Oid *role, const void **batch, Size *length)
 	LWLockAcquire(&post->lock, LW_EXCLUSIVE);
 	letter = area_address(post->first);
 	while (letter != NULL &&
-		   (letter->database != MyDatabaseId || letter->state != LETTER_SENT))
+		   (letter->key.database != MyDatabaseId || letter->state != LETTER_SENT))
 		letter = area_address(letter->next);
 	if (letter != NULL)
 	{
 		letter->state = LETTER_TAKEN;
 		letter->taker = MyLatch;
-		*role = letter->role;
+		*key = letter->key;
 		*batch = area_address(letter->data);
 		*length = letter->length;
 	}

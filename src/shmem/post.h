@@ -7,7 +7,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "shmem/registry.h"
+#include "shmem/links.h"
 
 typedef enum LetterState
 {
@@ -20,12 +20,12 @@ typedef enum LetterState
 typedef struct Letter Letter;
 
 /* For the sender, who withdraws every letter in the end. */
-extern Letter	  *post_send(Oid database, Oid role, const StringInfoData *batch);
+extern Letter	  *post_send(const LinkKey *key, const StringInfoData *batch);
 extern LetterState post_collect(Letter *letter, StringInfo answer);
 extern void		   post_withdraw(Letter *letter);
 
 /* For the transmitter, who answers each letter before it takes the next. */
-extern Letter *post_take(Oid *role, const void **batch, Size *length);
+extern Letter *post_take(LinkKey *key, const void **batch, Size *length);
 extern void	   post_answer(Letter *letter, const StringInfoData *answer);
 
 #endif

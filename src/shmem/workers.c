@@ -126,8 +126,19 @@ workers_warn_of_shortage(void)
 		ereport(WARNING,
 				(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				 errmsg("broker is short of background worker slots"),
-				 errdetail("Activation and timers wait their turn.  No message is lost."),
+				 errdetail(
+					 "Activation, timers and routed messages wait their turn.  No message is lost."),
 				 errhint("Consider increasing \"max_worker_processes\".")));
+}
+
+/* Has there been such a warning lately? */
+bool
+workers_are_short(void)
+{
+	TimestampTz last = workers_shared()->last_warning;
+
+	return last != 0 && !TimestampDifferenceExceeds(last, GetCurrentTimestamp(),
+													2 * WARNING_INTERVAL_MS);
 }
 
 /* The launcher looks again whenever a worker leaves. */

@@ -74,6 +74,7 @@ extern void		workers_preload_launcher(void);
 extern bool		workers_is_reader_of(const SharedQueue *queue);
 extern void		workers_wake_launcher(void);
 extern void		workers_warn_of_shortage(void);
+extern bool		workers_are_short(void);
 extern void		workers_resume_database(SharedDatabase *database);
 extern void		workers_wake_database(SharedDatabase *database);
 extern void		workers_call_housekeeper(SharedDatabase *database, TimestampTz due,

@@ -20,15 +20,15 @@ answer_read(const Sent *sent, const Answer *answer)
 {
 	Answer result = *answer;
 	bool   final = answer->verdict == VERDICT_TAKEN || answer->verdict == VERDICT_REFUSED;
+	bool   genuine =
+		sent->security == SECURITY_NONE || cipher_open_answer(&sent->keys, &result);
 
-	if (final &&
-		((sent->security != SECURITY_NONE && !cipher_check_answer(&sent->keys, answer)) ||
-		 uuid_is_nil(&answer->broker)))
+	if (final && (!genuine || uuid_is_nil(&answer->broker)))
 	{
 		statistics_add(COUNTER_CORRUPTED_MESSAGES, 1);
 		return answer_wait("The answer could not be authenticated, and was ignored.");
 	}
-	result.text = text_from_wire(answer->text,
+	result.text = text_from_wire(result.text,
 								 final ? BROKER_MAX_DESCRIPTION_CHARS : MAX_STATUS_CHARS);
 	return result;
 }
@@ -86,7 +86,7 @@ apply(Dialog *dialog, const Sent *sent, const Answer *answer)
 
 	if ((sent->kind == FRAME_PROBE) == remote_is_pinned(remote))
 		return false;
-	if (answer->verdict == VERDICT_WAIT)
+	if (answer->verdict == VERDICT_WAIT || answer->verdict == VERDICT_PENDING)
 	{
 		if (remote->status != NULL && strcmp(remote->status, answer->text) == 0)
 			return false;

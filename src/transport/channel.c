@@ -259,8 +259,7 @@ advance_letters(Channel *channel)
 
 		if (call->finished)
 			continue;
-		if (call->letter == NULL &&
-			(call->letter = post_send(key->database, key->role, &call->batch)) == NULL)
+		if (call->letter == NULL && (call->letter = post_send(key, &call->batch)) == NULL)
 			return "There is no room in shared memory for the message.";
 		state = post_collect(call->letter, &call->answer);
 		if (state == LETTER_LOST)

@@ -7,13 +7,13 @@
  */
 #include "postgres.h"
 
-#include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/kdf.h>
 
 #include "transport/cipher.h"
+
+#define ANSWER_INFO "broker 1 answer"
 
 static void
 check(bool succeeded, const char *what)
@@ -37,10 +37,9 @@ cipher_digest(Bytes text, uint8 *digest)
 		  "compute a digest");
 }
 
-void
-cipher_derive(const uint8 *key, Bytes salt, bool from_initiator, FrameKeys *keys)
+static void
+derive(const uint8 *key, Bytes salt, const char *info, FrameKeys *keys)
 {
-	const char	 *info = from_initiator ? "broker 1 initiator" : "broker 1 target";
 	EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
 	size_t		  length = sizeof(FrameKeys);
 	bool		  done = context != NULL && EVP_PKEY_derive_init(context) > 0 &&
@@ -53,6 +52,12 @@ cipher_derive(const uint8 *key, Bytes salt, bool from_initiator, FrameKeys *keys
 
 	EVP_PKEY_CTX_free(context);
 	check(done, "derive a key");
+}
+
+void
+cipher_derive(const uint8 *key, Bytes salt, bool from_initiator, FrameKeys *keys)
+{
+	derive(key, salt, from_initiator ? "broker 1 initiator" : "broker 1 target", keys);
 }
 
 /* Writes the tag when it encrypts, and checks it when it decrypts. */
@@ -112,21 +117,42 @@ cipher_decrypt(const FrameKeys *keys, Bytes header, Bytes *payload)
 	return true;
 }
 
-Bytes
-cipher_tag_answer(const FrameKeys *keys, Bytes covered)
+/* A frame that is replayed is answered again, so each answer has a salt of its own. */
+void
+cipher_seal_answer(const FrameKeys *keys, Answer *answer)
 {
-	uint8 *tag = palloc(EVP_MAX_MD_SIZE);
+	uint8		   salt[SALT_BYTES];
+	StringInfoData covered;
+	StringInfoData text;
+	StringInfoData seal;
+	FrameKeys	   own;
 
-	check(HMAC(EVP_sha256(), keys->answer, KEY_BYTES, covered.data, covered.length, tag,
-			   NULL) != NULL,
-		  "authenticate an answer");
-	return (Bytes){tag, TAG_BYTES};
+	initStringInfo(&text);
+	appendBinaryStringInfo(&text, answer->text, (int) strlen(answer->text) + 1);
+	answer->text = "";
+	initStringInfo(&covered);
+	wire_put_verdict(&covered, answer);
+
+	cipher_random(salt, SALT_BYTES);
+	derive(keys->answer, (Bytes){salt, SALT_BYTES}, ANSWER_INFO, &own);
+	cipher_encrypt(&own, bytes_of(&covered), &text);
+	initStringInfo(&seal);
+	appendBinaryStringInfo(&seal, (char *) salt, SALT_BYTES);
+	appendBinaryStringInfo(&seal, text.data, text.len);
+	answer->seal = bytes_of(&seal);
 }
 
+/* Returns false, and leaves the text as it is, unless the answer is genuine. */
 bool
-cipher_check_answer(const FrameKeys *keys, const Answer *answer)
+cipher_open_answer(const FrameKeys *keys, Answer *answer)
 {
-	return answer->tag.length == TAG_BYTES &&
-		   CRYPTO_memcmp(cipher_tag_answer(keys, answer->covered).data, answer->tag.data,
-						 TAG_BYTES) == 0;
+	Bytes	  text;
+	FrameKeys own;
+
+	if (answer->seal.length < SALT_BYTES)
+		return false;
+	text = (Bytes){answer->seal.data + SALT_BYTES, answer->seal.length - SALT_BYTES};
+	derive(keys->answer, (Bytes){answer->seal.data, SALT_BYTES}, ANSWER_INFO, &own);
+	return cipher_decrypt(&own, answer->covered, &text) &&
+		   wire_read_text(text, &answer->text);
 }

@@ -16,13 +16,13 @@ typedef struct FrameKeys
 	uint8 nonce[12];
 } FrameKeys;
 
-extern void	 cipher_random(uint8 *bytes, size_t length);
-extern void	 cipher_digest(Bytes text, uint8 *digest);
-extern void	 cipher_derive(const uint8 *key, Bytes salt, bool from_initiator,
-						   FrameKeys *keys);
-extern void	 cipher_encrypt(const FrameKeys *keys, Bytes header, StringInfo payload);
-extern bool	 cipher_decrypt(const FrameKeys *keys, Bytes header, Bytes *payload);
-extern Bytes cipher_tag_answer(const FrameKeys *keys, Bytes covered);
-extern bool	 cipher_check_answer(const FrameKeys *keys, const Answer *answer);
+extern void cipher_random(uint8 *bytes, size_t length);
+extern void cipher_digest(Bytes text, uint8 *digest);
+extern void cipher_derive(const uint8 *key, Bytes salt, bool from_initiator,
+						  FrameKeys *keys);
+extern void cipher_encrypt(const FrameKeys *keys, Bytes header, StringInfo payload);
+extern bool cipher_decrypt(const FrameKeys *keys, Bytes header, Bytes *payload);
+extern void cipher_seal_answer(const FrameKeys *keys, Answer *answer);
+extern bool cipher_open_answer(const FrameKeys *keys, Answer *answer);
 
 #endif

@@ -66,8 +66,11 @@ write_answers(StringInfo reply, const Answer *answers, int count)
 
 /* The two databases share their WAL, so neither can lose what the other has seen. */
 void
-deliver_letter(Bytes batch, Oid role, StringInfo reply)
+deliver_letter(Bytes batch, const LinkKey *key, StringInfo reply)
 {
+	List *listeners = definitions_all(KIND_LISTENER);
+	bool  stopped = key->relayed && listeners != NIL &&
+				   ((Listener *) linitial(listeners))->state != LISTENER_STARTED;
 	int			  count;
 	Frame		 *frames = read_batch(batch, &count);
 	Answer		 *answers = palloc(count * sizeof(Answer));
@@ -78,8 +81,11 @@ deliver_letter(Bytes batch, Oid role, StringInfo reply)
 	{
 		frame_list[i] = &frames[i];
 		answer_list[i] = &answers[i];
+		answers[i] =
+			answer_wait("The endpoint of the target database is not started (9748).");
 	}
-	inbound_accept(frame_list, answer_list, count, role);
+	if (!stopped)
+		inbound_accept(frame_list, answer_list, count, key->role);
 	write_answers(reply, answers, count);
 }
 
@@ -212,6 +218,7 @@ sort_frames(const Frame *frames, Answer *answers, int count, const Listener *lis
 		}
 		else
 		{
+			hop.link.relayed = 1;
 			relay_add(relay_prepare(&relays, &hop.link), frame,
 					  frame->hops - !OidIsValid(hop.link.database), &answers[i]);
 			wire_put_frame(&headers, frame->hops, frame->header, (Bytes){0});

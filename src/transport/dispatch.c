@@ -26,6 +26,9 @@
 #define WAIT_PAUSE MILLISECONDS(100)
 #define REVIEW_PAUSE MILLISECONDS(60000)
 
+/* Short enough to keep the connection, and with it the forwarder's attempt. */
+#define PENDING_PAUSE MILLISECONDS(300)
+
 static Sweep		 sweep;
 static TimestampTz	 next_sweep = NEVER;
 static MemoryContext scratch;
@@ -63,12 +66,18 @@ is_culpable(int64 endpoint)
 }
 
 static void
-rest(Stream *stream, int64 first_pause)
+rest_for(Stream *stream, int64 pause)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	if (!stream_rest(stream, now + retry_pause(++stream->failures, first_pause)))
+	if (!stream_rest(stream, now + pause))
 		sweep_again_by(now + REVIEW_PAUSE);
+}
+
+static void
+rest(Stream *stream, int64 first_pause)
+{
+	rest_for(stream, retry_pause(++stream->failures, first_pause));
 }
 
 /* A side that the routes now lead to this database goes back to the housekeeper. */
@@ -163,7 +172,9 @@ record(Stream *stream, const Sent *sent, const Answer *answer)
 		return;
 	}
 	stream_keep_answer(stream, NULL, NULL);
-	if (verdict == VERDICT_BUSY || verdict == VERDICT_WAIT)
+	if (verdict == VERDICT_PENDING)
+		rest_for(stream, PENDING_PAUSE);
+	else if (verdict == VERDICT_BUSY || verdict == VERDICT_WAIT)
 		rest(stream, verdict == VERDICT_BUSY ? BUSY_PAUSE : WAIT_PAUSE);
 	else
 		stream_make_ready(stream);
@@ -528,7 +539,7 @@ dispatch_recover(const char *error)
 	int64		endpoint = current;
 
 	dispatch_reset();
-	next_sweep = now + (endpoint != 0 ? WAIT_PAUSE : 10 * WAIT_PAUSE);
+	next_sweep = now + (endpoint != 0 ? 0 : 10 * WAIT_PAUSE);
 	if (endpoint != 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);

@@ -62,7 +62,7 @@ not_found(Hop hop, int step, const char *service, const Neighbour *neighbour)
 	if (OidIsValid(neighbour->database) && !neighbour->open)
 		return nowhere(
 			hop, FAULT_OTHER,
-			psprintf("The broker is disabled in the target database \"%s\", or that has moved (28013).",
+			psprintf("The target database \"%s\" has its broker disabled, has moved, or takes no connections (28013).",
 					 get_database_name(neighbour->database)));
 	if (step == STEP_IMPLIED)
 		return nowhere(hop, FAULT_NO_ROUTE,

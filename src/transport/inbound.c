@@ -273,15 +273,10 @@ judge(Arriving *arriving, Oid role, bool *secured)
 static void
 complete(Answer *answer, const FrameKeys *keys)
 {
-	StringInfoData covered;
-
 	answer->broker = identity_get()->guid;
 	answer->text = text_to_wire(answer->text ? answer->text : "");
-	if (keys == NULL)
-		return;
-	initStringInfo(&covered);
-	wire_put_verdict(&covered, answer);
-	answer->tag = cipher_tag_answer(keys, bytes_of(&covered));
+	if (keys != NULL)
+		cipher_seal_answer(keys, answer);
 }
 
 static void
@@ -349,8 +344,14 @@ inbound_accept(const Frame **frames, Answer **answers, int count, Oid role)
 
 		if (error != NULL)
 		{
+			/* This answer is not sealed, and the error may quote the message. */
+			ereport(LOG,
+					(errmsg("broker could not store a message of conversation %s: %s",
+							uuid_string(&frames[i]->conversation), error),
+					 errhidestmt(true)));
 			*answers[i] = answer_wait(
-				psprintf("The far side could not store the message: %s.", error));
+				psprintf("The far side could not store the message: %s.",
+						 frames[i]->security == SECURITY_NONE ? error : "see its log"));
 			complete(answers[i], NULL);
 		}
 	}

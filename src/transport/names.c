@@ -4,13 +4,66 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+
 #include "body/encoding.h"
 #include "transport/transport.h"
 
+/* Returns how many bytes could be converted, and appends them. */
+static int
+append_as_utf8(StringInfo buffer, const char *text, int length)
+{
+	int encoding = GetDatabaseEncoding();
+	Oid proc = encoding == PG_UTF8 || encoding == PG_SQL_ASCII ?
+				   InvalidOid :
+				   FindDefaultConversionProc(encoding, PG_UTF8);
+	int room = length * MAX_CONVERSION_GROWTH + 1;
+
+	enlargeStringInfo(buffer, room);
+	if (OidIsValid(proc))
+		length =
+			pg_do_encoding_conversion_buf(proc, encoding, PG_UTF8,
+										  (unsigned char *) unconstify(char *, text),
+										  length,
+										  (unsigned char *) buffer->data + buffer->len,
+										  room, true);
+	else
+	{
+		length = pg_encoding_verifymbstr(PG_UTF8, text, length);
+		strlcpy(buffer->data + buffer->len, text, length + 1);
+	}
+	buffer->len += (int) strlen(buffer->data + buffer->len);
+	return length;
+}
+
+bool
+name_fits_wire(const char *name)
+{
+	StringInfoData buffer;
+
+	if (GetDatabaseEncoding() == PG_UTF8)
+		return true;
+	initStringInfo(&buffer);
+	return append_as_utf8(&buffer, name, (int) strlen(name)) == strlen(name);
+}
+
+/* What has no place in UTF-8 becomes a question mark. */
 const char *
 name_to_wire(const char *name)
 {
-	return pg_server_to_any(name, (int) strlen(name), PG_UTF8);
+	const char	  *end = name + strlen(name);
+	StringInfoData buffer;
+
+	if (GetDatabaseEncoding() == PG_UTF8)
+		return name;
+	initStringInfo(&buffer);
+	while (name < end &&
+		   (name += append_as_utf8(&buffer, name, (int) (end - name))) < end)
+	{
+		appendStringInfoChar(&buffer, '?');
+		name += Min(pg_encoding_mblen(GetDatabaseEncoding(), name), end - name);
+	}
+	return buffer.data;
 }
 
 /* A name that cannot be one here becomes the empty one, which nothing has. */
@@ -39,15 +92,13 @@ repair(const char *text, int encoding)
 	return copy;
 }
 
-/* Unlike a name, a text may be cut or damaged, but must get there. */
+/* A copy, cut to the longest text that the wire takes. */
 const char *
 text_to_wire(const char *text)
 {
 	int length = pg_mbcharcliplen(text, (int) strlen(text), BROKER_MAX_DESCRIPTION_CHARS);
 
-	text = pnstrdup(text, length);
-	return GetDatabaseEncoding() == PG_SQL_ASCII ? repair(text, PG_UTF8) :
-												   name_to_wire(text);
+	return name_to_wire(pnstrdup(text, length));
 }
 
 char *

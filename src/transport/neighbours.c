@@ -19,9 +19,10 @@
 
 #define LISTING_PATIENCE MILLISECONDS(3000)
 
-/* The other databases that take connections, and those of them with our owner. */
+/* The other databases; those with our owner; those that take no connections. */
 static List *all;
 static List *related;
+static List *closed;
 static bool	 loaded;
 
 static void
@@ -46,19 +47,22 @@ load(void)
 
 	list_free(all);
 	list_free(related);
-	all = related = NIL;
+	list_free(closed);
+	all = related = closed = NIL;
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
 		MemoryContext	 caller;
 
-		if (form->oid == MyDatabaseId || !form->datallowconn || form->datistemplate ||
+		if (form->oid == MyDatabaseId || form->datistemplate ||
 			database_is_invalid_form(form))
 			continue;
 		caller = MemoryContextSwitchTo(TopMemoryContext);
 		all = lappend_oid(all, form->oid);
 		if (form->datdba == owner)
 			related = lappend_oid(related, form->oid);
+		if (!form->datallowconn)
+			closed = lappend_oid(closed, form->oid);
 		MemoryContextSwitchTo(caller);
 	}
 	table_endscan(scan);
@@ -93,6 +97,8 @@ neighbour_find(const pg_uuid_t *broker, const char *service, bool visit)
 		bool			matches = by_id ? uuid_equal(&sighting.guid, broker) :
 										  sighting.open && sighting.has_service;
 
+		if (list_member_oid(closed, database->oid))
+			sighting = (Sighting){.current = true};
 		if (!sighting.current && visit)
 			workers_visit(database);
 		if (matches && sighting.open && (sighting.current || sighting.has_service))

@@ -86,6 +86,9 @@ outbound_course(const Dialog *dialog, bool visit)
 					 hop->problem ? hop->problem : "", hop->problem ? "  " : "");
 	else if (hop->kind != HOP_LINK)
 		return course;
+	else if (!name_fits_wire(destination.service))
+		hop->problem =
+			"The service's name cannot be converted to UTF-8, as another database needs.";
 	else if (!OidIsValid(hop->link.role))
 		hop->problem = "The role that would send the message no longer exists.";
 	else

@@ -17,6 +17,9 @@
 
 #define FIRST_PATIENCE MILLISECONDS(1000)
 
+/* For each further step of a login that is slow. */
+#define LOGIN_PATIENCE MILLISECONDS(100)
+
 /* A link that outlives one batch. */
 typedef struct Onward
 {
@@ -31,6 +34,7 @@ struct Relay
 	List		  *answers; /* where each frame's goes */
 	Call		  *call;
 	TimestampTz	   deadline;
+	bool		   was_open; /* when the call was made */
 };
 
 static List *onwards;
@@ -108,22 +112,22 @@ relay_add(Relay *relay, const Frame *frame, uint8 hops, Answer *answer)
 	relay->answers = lappend(relay->answers, answer);
 }
 
+/* Says that the link is still at work, or else why it has failed. */
 static void
-answer_for(const Relay *relay, const char *problem)
+answer_for(const Relay *relay)
 {
-	const char *text = text_to_wire(problem);
-	ListCell   *cell;
+	const Channel *channel = relay->onward->channel;
+	bool		   failed = channel->facts.state == LINK_CLOSED;
+	Answer		   answer = answer_wait(
+				text_to_wire(failed ? channel_problem(channel) :
+									  psprintf("The next hop, \"%s\", has not answered yet.",
+											   NameStr(channel->facts.address))));
+	ListCell *cell;
 
+	answer.verdict = failed ? VERDICT_WAIT : VERDICT_PENDING;
 	foreach(cell, relay->answers)
-		*(Answer *) lfirst(cell) = answer_wait(text);
+		*(Answer *) lfirst(cell) = answer;
 	statistics_add(COUNTER_FORWARDED_DISCARDED, list_length(relay->answers));
-}
-
-static const char *
-slowness(const Channel *channel)
-{
-	return psprintf("The next hop, \"%s\", has not answered yet.",
-					NameStr(channel->facts.address));
 }
 
 /* Returns false if the relay has been answered for. */
@@ -132,6 +136,7 @@ start(Relay *relay, int64 least_patience)
 {
 	Channel *channel = relay->onward->channel;
 	bool	 was_connecting = channel->facts.state == LINK_CONNECTING;
+	int64	 patience;
 
 	channel_advance(channel);
 	discard_finished(channel);
@@ -140,8 +145,7 @@ start(Relay *relay, int64 least_patience)
 	channel_connect(channel);
 	if (channel->facts.state == LINK_CLOSED || (channel->calls != NIL && !was_connecting))
 	{
-		answer_for(relay,
-				   channel->calls != NIL ? slowness(channel) : channel_problem(channel));
+		answer_for(relay);
 		return false;
 	}
 	relay->call = channel_new_call(channel);
@@ -149,12 +153,15 @@ start(Relay *relay, int64 least_patience)
 	appendBinaryStringInfo(&relay->call->batch, relay->batch.data, relay->batch.len);
 	relay->call->frames = list_length(relay->answers);
 
+	relay->was_open = channel_is_open(channel);
+	if (relay->was_open)
+		patience = retry_pause(relay->onward->timeouts + 1, FIRST_PATIENCE);
+	else
+		patience = was_connecting ? LOGIN_PATIENCE : FIRST_PATIENCE;
+
 	/* A microsecond for each byte allows for a megabyte a second. */
 	relay->deadline =
-		GetCurrentTimestamp() + relay->batch.len +
-		Max(least_patience, channel_is_open(channel) ?
-								retry_pause(relay->onward->timeouts + 1, FIRST_PATIENCE) :
-								FIRST_PATIENCE);
+		GetCurrentTimestamp() + relay->batch.len + Max(least_patience, patience);
 	channel_submit(channel, relay->call);
 	return true;
 }
@@ -173,8 +180,8 @@ finish(Relay *relay)
 		return false;
 	if (!call->finished)
 	{
-		relay->onward->timeouts += channel_is_open(channel);
-		answer_for(relay, slowness(channel));
+		relay->onward->timeouts += relay->was_open;
+		answer_for(relay);
 
 		/* A call that has not left need not be kept. */
 		if (!channel_is_open(channel))
@@ -189,7 +196,7 @@ finish(Relay *relay)
 	MemoryContextSetParent(call->context, CurrentMemoryContext);
 	answers = channel_read_answers(channel, call);
 	if (answers == NULL)
-		answer_for(relay, channel_problem(channel));
+		answer_for(relay);
 	foreach(cell, answers ? relay->answers : NIL)
 		*(Answer *) lfirst(cell) = answers[foreach_current_index(cell)];
 	if (GetCurrentTimestamp() + FIRST_PATIENCE < relay->deadline)

@@ -307,7 +307,10 @@ security_make_secret(Remote *remote)
 	write_secret(remote, choose_holder(remote->own_role, NULL), key);
 }
 
-/* Seals what a certificate keeps to another of the role's, before it is dropped. */
+/*
+ * Seals what a certificate's private key keeps to another of the role's, before
+ * it goes.  Failing that, an initiator keeps its key as if it had never had one.
+ */
 void
 security_retire(const Certificate *certificate)
 {
@@ -316,27 +319,40 @@ security_retire(const Certificate *certificate)
 	MemoryContext	   scratch =
 		AllocSetContextCreate(caller, "broker reseal", ALLOCSET_DEFAULT_SIZES);
 	Remote	 remote = {0};
+	int64	 lost = 0;
 	uint8	 key[KEY_BYTES];
 	Envelope envelope;
+	Endpoint endpoint;
 
-	MemoryContextSwitchTo(scratch);
-	while (heir != NULL && has_private_key(certificate) &&
-		   remote_next(remote.endpoint, &remote))
+	for (MemoryContextSwitchTo(scratch);
+		 has_private_key(certificate) && remote_next(remote.endpoint, &remote);
+		 MemoryContextReset(scratch))
 	{
-		if (read_stored(&remote, &envelope) &&
-			envelope.receiver.length == FINGERPRINT_BYTES &&
-			memcmp(envelope.receiver.data, certificate->fingerprint, FINGERPRINT_BYTES) ==
-				0 &&
-			remote_lock(remote.endpoint, true, &remote) == LOCK_TAKEN &&
+		if (!read_stored(&remote, &envelope) ||
+			envelope.receiver.length != FINGERPRINT_BYTES ||
+			memcmp(envelope.receiver.data, certificate->fingerprint, FINGERPRINT_BYTES) !=
+				0 ||
+			remote_lock(remote.endpoint, true, &remote) != LOCK_TAKEN)
+			continue;
+		if ((heir != NULL || id_is_initiator(remote.endpoint)) &&
 			read_secret(&remote, key) == NULL)
 		{
 			write_secret(&remote, heir, key);
 			remote_update(&remote);
 		}
-		MemoryContextReset(scratch);
+		else
+			lost += endpoint_read(remote.endpoint, NULL, &endpoint) &&
+					!phase_is_closed(endpoint.phase);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
+	if (lost > 0)
+		ereport(
+			WARNING,
+			(errmsg("anonymous dialogs that cannot go on without certificate \"%s\": %lld",
+					certificate->base.name, (long long) lost),
+			 errhint(
+				 "Create it again, with its private key.  Give its role another before you drop it.")));
 }
 
 /* Seals the key or, if it is not given, finds or makes one to seal. */

@@ -321,15 +321,17 @@ has_mapping(Oid server, Oid role)
 								 ObjectIdGetDatum(server));
 }
 
+/* Whoever owns the server can write its mappings, and a route takes messages there unasked. */
 static bool
-needs_password(Oid role, List *mapping)
+needs_password(Oid server, Oid role, List *mapping)
 {
 	const char *option = option_value(mapping, "password_required");
 	bool		required = true;
 
 	if (option != NULL)
 		(void) parse_bool(option, &required);
-	return required && !superuser_arg(role);
+	return required &&
+		   !(superuser_arg(role) && superuser_arg(GetForeignServer(server)->owner));
 }
 
 /* Returns NULL, or the reason why the role cannot use the server. */
@@ -351,7 +353,7 @@ server_check_access(Oid server, Oid role)
 						user, name);
 	mapping = GetUserMapping(role, server)->options;
 	password = option_value(mapping, "password");
-	if (needs_password(role, mapping) && (password == NULL || *password == '\0'))
+	if (needs_password(server, role, mapping) && (password == NULL || *password == '\0'))
 		return psprintf(
 			"The user mapping of role \"%s\" for foreign server \"%s\" needs a password.",
 			user, name);
@@ -406,7 +408,7 @@ server_hosts(Oid server_oid, Oid role)
 		Host *host = palloc(sizeof(Host));
 
 		host->server = server->servername;
-		host->needs_password = needs_password(role, mapping);
+		host->needs_password = needs_password(server_oid, role, mapping);
 		host->timeout = seconds > 0 ? seconds : DEFAULT_CONNECT_TIMEOUT;
 		host->options = with_option(list_copy(common), "host", item_at(names, i));
 		host->options = with_option(host->options, "hostaddr", item_at(addresses, i));

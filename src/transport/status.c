@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "shmem/workers.h"
 #include "transport/outbound.h"
 
 /*
@@ -26,7 +27,10 @@ transport_status(const Dialog *dialog)
 	problem = links_problem(&course.hop.link);
 	if (problem == NULL)
 		problem = dialog->remote.status;
-	return problem ? problem :
-					 psprintf("The message is on its way to %s.",
-							  hop_describe(&course.hop.link));
+	if (problem != NULL)
+		return problem;
+	return psprintf("The message is on its way to %s.%s", hop_describe(&course.hop.link),
+					workers_are_short() ?
+						"  Background worker slots are short; see max_worker_processes." :
+						"");
 }

@@ -32,7 +32,7 @@ static TimestampTz	   idle_until;
 typedef struct Mail
 {
 	Bytes		   batch;
-	Oid			   role;
+	LinkKey		   key;
 	StringInfoData reply;
 } Mail;
 
@@ -74,7 +74,7 @@ answer_letter(void *arg)
 	Mail *mail = arg;
 
 	if (begin_work())
-		deliver_letter(mail->batch, mail->role, &mail->reply);
+		deliver_letter(mail->batch, &mail->key, &mail->reply);
 	else
 		directory_outdate(database);
 	worker_commit();
@@ -89,7 +89,7 @@ serve_visitors(void)
 	Mail	   mail = {0};
 
 	/* One at a time, so that our own messages get their turn too. */
-	letter = post_take(&mail.role, (const void **) &mail.batch.data, &mail.batch.length);
+	letter = post_take(&mail.key, (const void **) &mail.batch.data, &mail.batch.length);
 	if (letter != NULL)
 	{
 		post_answer(letter, worker_try(answer_letter, &mail, &error) && installed ?

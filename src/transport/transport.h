@@ -21,6 +21,7 @@ extern bool broker_trace;
 	} while (0)
 
 /* names.c */
+extern bool		   name_fits_wire(const char *name);
 extern const char *name_to_wire(const char *name);
 extern const char *name_from_wire(const char *name);
 extern const char *text_to_wire(const char *text);
@@ -86,7 +87,7 @@ extern Answer answer_wait(const char *text);
 
 /* deliver.c */
 extern bytea *deliver_batch(bytea *part, bool more, void (*commit)(void));
-extern void	  deliver_letter(Bytes batch, Oid role, StringInfo reply);
+extern void	  deliver_letter(Bytes batch, const LinkKey *key, StringInfo reply);
 
 /* relay.c */
 typedef struct Relay Relay;

@@ -127,7 +127,7 @@ wire_put_farewell(StringInfo payload, int32 code, const char *text)
 	put_string(payload, text);
 }
 
-/* The part of an answer that its tag covers. */
+/* The part of an answer that its seal covers. */
 void
 wire_put_verdict(StringInfo buffer, const Answer *answer)
 {
@@ -142,7 +142,7 @@ void
 wire_put_answer(StringInfo batch, const Answer *answer)
 {
 	wire_put_verdict(batch, answer);
-	put_bytes(batch, answer->tag);
+	put_bytes(batch, answer->seal);
 }
 
 void
@@ -364,8 +364,8 @@ wire_read_answers(Bytes batch, int count)
 		answer->code = (int32) get_number(&reader, 4);
 		answer->text = get_string(&reader, MAX_TEXT_BYTES);
 		answer->covered = taken_since(&reader, start);
-		answer->tag = get_bytes(&reader, TAG_BYTES);
-		require(&reader, is_one_of(answer->verdict, "tbwr") &&
+		answer->seal = get_bytes(&reader, SALT_BYTES + MAX_TEXT_BYTES + 1 + TAG_BYTES);
+		require(&reader, is_one_of(answer->verdict, "tbpwr") &&
 							 (answer->code != 0) == (answer->verdict == VERDICT_REFUSED));
 	}
 	return finished(&reader) ? answers : NULL;
@@ -402,6 +402,15 @@ wire_read_farewell(Bytes payload, int32 *code, const char **text)
 	*code = (int32) get_number(&reader, 4);
 	*text = get_string(&reader, MAX_TEXT_BYTES);
 	return finished(&reader) && *code != 0;
+}
+
+bool
+wire_read_text(Bytes bytes, const char **text)
+{
+	Reader reader = {bytes};
+
+	*text = get_string(&reader, MAX_TEXT_BYTES);
+	return finished(&reader);
 }
 
 bool

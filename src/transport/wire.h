@@ -77,10 +77,11 @@ typedef struct WireMessage
 
 typedef enum Verdict
 {
-	VERDICT_TAKEN = 't',  /* the mark says how much */
-	VERDICT_BUSY = 'b',	  /* try again soon */
-	VERDICT_WAIT = 'w',	  /* the text says for what */
-	VERDICT_REFUSED = 'r' /* for good, after what the mark counts */
+	VERDICT_TAKEN = 't',   /* the mark says how much */
+	VERDICT_BUSY = 'b',	   /* try again soon */
+	VERDICT_PENDING = 'p', /* a forwarder is still at it, on this connection */
+	VERDICT_WAIT = 'w',	   /* the text says for what */
+	VERDICT_REFUSED = 'r'  /* for good, after what the mark counts */
 } Verdict;
 
 typedef struct Answer
@@ -90,9 +91,9 @@ typedef struct Answer
 	Mark		received;
 	int32		code;
 	const char *text;
-	Bytes		tag;
+	Bytes		seal; /* under security; the text is then inside it */
 
-	Bytes covered; /* set by the reader: all but the tag */
+	Bytes covered; /* set by the reader: all but the seal */
 } Answer;
 
 /* A key, sealed to a certificate and perhaps signed by another. */
@@ -121,6 +122,7 @@ extern Frame	   *wire_read_frames(Bytes batch, int *count);
 extern Answer	   *wire_read_answers(Bytes batch, int count);
 extern WireMessage *wire_read_messages(Bytes payload, uint32 count);
 extern bool			wire_read_farewell(Bytes payload, int32 *code, const char **text);
+extern bool			wire_read_text(Bytes bytes, const char **text);
 extern bool			wire_read_envelope(Bytes bytes, Envelope *envelope);
 
 #endif

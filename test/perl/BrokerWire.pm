@@ -16,7 +16,7 @@ my @FIELDS = qw(hops kind security flags conversation token to_broker from_broke
   acknowledged start start_stamp received received_stamp to_service from_service contract envelope
   salt count payload);
 my $ANSWER = 'a a16 q> q> l> Z* N/a';
-my @ANSWER_FIELDS = qw(verdict broker received stamp code text tag);
+my @ANSWER_FIELDS = qw(verdict broker received stamp code text seal);
 my $POSTGRES_EPOCH = 946_684_800;
 
 sub _random_id

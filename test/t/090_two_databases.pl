@@ -59,6 +59,26 @@ eventually_is($node, 'SELECT code FROM shop_queue, broker_error_details(message_
 	'dropping the far service fails the dialog');
 query($node, "SELECT broker_end_conversation('$handle')");
 
+# An Error waits for its peer, however long after this side has closed.
+query($node, q{SELECT broker_create_service('office', 'office_queue', '{DEFAULT}')}, @hq);
+$handle = begin_dialog($node, q{'shop', 'office'}, 'patient');
+poll_until($node, 'SELECT count(*) FROM broker.transmission_queue', '0');
+query($node, 'ALTER DATABASE hq ALLOW_CONNECTIONS false');
+query($node, "SELECT broker_error_conversations(), broker_end_conversation('$handle')");
+poll_until($node, q{SELECT count(*) FROM broker_internal.task WHERE due > now() + '29 days'}, '1');
+like(query($node, 'SELECT transmission_status FROM broker.transmission_queue'),
+	qr/database "hq" .* takes no connections/, 'a closed database is named');
+query($node, 'ALTER DATABASE hq ALLOW_CONNECTIONS true');
+eventually_is($node, 'SELECT code FROM office_queue, broker_error_details(message_body) WHERE message_type_id = 1',
+	'-9719', 'and gets the Error once it opens', @hq);
+query($node, q{SELECT broker_drop_service('office')}, @hq);
+
+query($node, q{CREATE DATABASE ascii ENCODING 'SQL_ASCII' TEMPLATE template0});
+query($node, q{CREATE EXTENSION broker; SELECT broker_create_service('a', broker_create_queue('a'))}, dbname => 'ascii');
+begin_dialog($node, q{'a', E'caf\351'}, 'x', dbname => 'ascii');
+is(query($node, q{SELECT transmission_status ~ 'does not exist' FROM broker.transmission_queue}, dbname => 'ascii'),
+	't', 'a name that is not UTF-8 is merely not found');
+
 # Another owner's database must be named.
 query($node, 'CREATE ROLE stranger; CREATE ROLE clerk; CREATE DATABASE theirs OWNER stranger');
 my @theirs = (dbname => 'theirs');

@@ -75,6 +75,13 @@ for my $option (q{password_required 'false'}, q{sslkey 'server.key'}, q{passfile
 query($shop, q{ALTER SERVER hq OPTIONS (SET host '} . $hq->host . q{'); } . "SELECT broker_send('$handle', 'second')");
 status_like($shop, $handle, 'asked for no password', 'a login without a password is not used');
 
+query(
+	$shop, q{ALTER SERVER hq OWNER TO clerk; CREATE USER MAPPING FOR PUBLIC SERVER hq;
+	SELECT broker_create_service('admin', broker_create_queue('admin'))});
+my $admin = begin_dialog($shop, q{'admin', 'office'}, 'x');
+status_like($shop, $admin, 'needs a password', "not even for a superuser's queue, on another's server");
+query($shop, "SELECT broker_end_conversation('$admin', cleanup => true)");
+
 # TLS
 my $directory = $hq->data_dir;
 system_or_bail('openssl', qw(req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=hq.example),
@@ -125,7 +132,10 @@ query($hq, 'CREATE EXTENSION broker', @latin);
 add_service($hq, 'cafe', @latin);
 query($hq, q{SELECT broker_create_service(U&'caf\00e9', 'cafe_queue', '{DEFAULT}')}, @latin);
 query($shop, q{SELECT broker_alter_route('office', reset => '{service_name}')});
+query($hq, q{SELECT broker_create_endpoint('closed', 'stopped')}, @latin);
 $handle = query($shop, q{SELECT h FROM broker_begin_dialog('till', U&'caf\00e9') h, broker_send(h, U&'cr\00e8me')});
+status_like($shop, $handle, 'endpoint of the target database is not started', 'a stopped endpoint keeps out what comes by another');
+query($hq, q{SELECT broker_drop_endpoint('closed')}, @latin);
 eventually_is($hq, q{SELECT message_text = U&'cr\00e8me' FROM cafe_queue}, 't',
 	'a message goes on to a LATIN1 database of the far cluster', @latin);
 query($shop, "SELECT broker_end_conversation('$handle', 1, U&'\\00e9\\4e16')");

@@ -55,11 +55,17 @@ eventually_is($hq, 'SELECT message_text FROM office_queue', 'past', 'silent peer
 query($shop, q{SELECT count(broker_end_conversation(conversation_handle, cleanup => true))
 	FROM broker.conversation_endpoints WHERE far_service IN ('near', 'far')});
 
+# A hop that takes longer to log in than a forwarder waits.
+query($hub, q{ALTER SERVER hq OPTIONS (options '-c post_auth_delay=2')});
+query($shop, "SELECT broker_send('$handle', 'slow')");
+status_like($shop, $handle, '^$', 'a slow hop gets its message in the end');
+query($hub, 'ALTER SERVER hq OPTIONS (DROP options)');
+
 # A silent first host is passed over.
 query($shop, sprintf q{ALTER SERVER hub OPTIONS (SET host '127.0.0.1,127.0.0.1', SET port '%d,%d', connect_timeout '2')},
 	$silent->sockport, $hub->port);
 query($shop, "SELECT broker_send('$handle', 'again')");
-eventually_is($hq, 'SELECT count(*) FROM office_queue', '2', 'the next host is tried after a timeout');
+eventually_is($hq, 'SELECT count(*) FROM office_queue', '3', 'the next host is tried after a timeout');
 query($shop, sprintf q{ALTER SERVER hub OPTIONS (SET host '127.0.0.1', SET port '%d', DROP connect_timeout)}, $hub->port);
 
 query($hq, q{SELECT broker_alter_endpoint('endpoint', forwarding => true)});
@@ -105,7 +111,7 @@ $hq->append_conf('postgresql.conf', q{broker.replay_window = '4s'});
 $hq->reload;
 poll_until($hq, 'SHOW broker.replay_window', '4s');
 query($hq, q{SELECT broker_drop_service('office'); SELECT broker_create_service('office', 'office_queue', '{DEFAULT}')});
-poll_until($hq, q{SELECT count(*) FROM broker_internal.task WHERE kind = 'c'}, '0');
+poll_until($hq, q{SELECT bool_and(due > now() + '1 day') FROM broker_internal.task WHERE kind = 'c'});
 deliver($hq, pack_frame(new_frame(broker_id($hq), %$frame, sent_at => new_frame('00')->{sent_at})));
 is(query($hq, 'SELECT count(*) FROM office_queue'), '0', 'a late opening does not run the dialog again');
 

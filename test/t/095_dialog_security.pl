@@ -163,6 +163,18 @@ for my $case ([ 'full', $handle ], [ 'anonymous', $anonymous ])
 	is(query($hq, $take), 'honest', 'and the message has arrived once');
 }
 
+# A frame that meets a side's Error is refused with that Error.
+my $doomed = begin_dialog($shop, q{'till', 'office'}, 'first');
+poll_until($hq, 'SELECT count(*) FROM office_queue', '1');
+query($hq, q{SELECT broker_drop_route('till'), broker_end_conversation(conversation_handle, 50, 'SECRETMARK')
+	FROM broker_receive('office_queue')});
+query($shop, "SELECT broker_alter_route('office', 'tap'), broker_send('$doomed', 'crossing')");
+my $refusal = deliver($hq, pack_frame((captured_frames($hub))[-1]));
+is("$refusal->{code} $refusal->{text}", '50 ', 'the text of a refusal is not in clear');
+query($shop, q{SELECT broker_alter_route('office', 'hub')});
+eventually_is($shop, 'SELECT description FROM till_queue, broker_error_details(message_body) WHERE message_type_id = 1',
+	'SECRETMARK', 'but reaches the sender');
+
 # A certificate of another role, although installed, cannot speak for this dialog.
 query($hq, q{SELECT broker_alter_certificate('shop2', role => 'other')});
 query($shop, "SELECT broker_send('$handle', 'impostor')");
@@ -184,6 +196,15 @@ for my $case (
 	my (undef, undef, $error) = $shop->psql('postgres', "SET ROLE shop; SELECT broker_create_certificate('new', $case->[0])");
 	like($error, qr/\Q$case->[1]/, "refused: $case->[1]");
 }
+like(($shop->psql('postgres', q{SET ROLE shop; SELECT broker_alter_certificate('hq2', role => 'shop')}))[2],
+	qr/must be able to SET ROLE "hq"/, "a certificate cannot be taken from another role");
+like(($shop->psql('postgres', q{SET ROLE shop; SELECT broker_alter_certificate('shop2', role => 'shop')}))[2],
+	qr/only a superuser/, 'nor a key file be handed on');
+like(($hq->psql('postgres', q{SELECT broker_drop_certificate('hq2')}))[2],
+	qr/WARNING:  anonymous dialogs that cannot go on/, "dropping a target's last certificate draws a warning");
+query($shop, q{SELECT broker_alter_certificate('shop2', reset => '{private_key_file}')});
+is(query($shop, 'SELECT DISTINCT length(secret) FROM broker_internal.remote WHERE secret IS NOT NULL'),
+	'48', 'an anonymous initiator keeps its keys without one');
 query($shop, "SELECT broker_create_certificate('both', '$key$pem', '$key')");
 is(query($shop, q{SELECT subject, has_private_key, c::text ~ 'PRIVATE', broker_script() ~ 'PRIVATE KEY' FROM broker.certificates c WHERE name = 'both'}),
 	'CN=shop|t|f|f', 'no view shows a key, even one pasted with its certificate');
