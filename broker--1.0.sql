@@ -374,6 +374,7 @@ CREATE TYPE broker.message AS (
 
 CREATE FUNCTION broker.queue_messages(queue uuid) RETURNS SETOF broker.message
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_queue_messages';
+COMMENT ON FUNCTION broker.queue_messages IS 'Lists a queue''s messages, for its view';
 
 
 -- Definitions
@@ -381,39 +382,53 @@ LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_queue_messages';
 CREATE FUNCTION @extschema@.broker_create_xml_schema_collection(name text, xsd text, if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_xml_schema_collection IS
+    'Creates a set of XML schemas for valid_xml message types';
 
 CREATE FUNCTION @extschema@.broker_alter_xml_schema_collection(name text, add_xsd text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_xml_schema_collection IS
+    'Adds schemas to an XML schema collection';
 
 CREATE FUNCTION @extschema@.broker_drop_xml_schema_collection(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_xml_schema_collection IS
+    'Drops an XML schema collection';
 
 CREATE FUNCTION @extschema@.broker_create_message_type(
     name text, validation text DEFAULT 'none', schema_collection text DEFAULT NULL,
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_message_type IS
+    'Creates a message type, validated as none, empty, well_formed_xml or valid_xml';
 
 CREATE FUNCTION @extschema@.broker_alter_message_type(
     name text, validation text DEFAULT NULL, schema_collection text DEFAULT NULL,
     reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_message_type IS
+    'Changes a message type; an argument left out keeps its value';
 
 CREATE FUNCTION @extschema@.broker_drop_message_type(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_message_type IS 'Drops a message type';
 
 CREATE FUNCTION @extschema@.broker_create_contract(
     name text, sent_by_initiator text[] DEFAULT '{}', sent_by_target text[] DEFAULT '{}',
     sent_by_any text[] DEFAULT '{}', if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_contract IS
+    'Creates a contract, which says which side of a dialog may send which types';
 
 CREATE FUNCTION @extschema@.broker_drop_contract(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_contract IS 'Drops a contract';
 
 CREATE FUNCTION @extschema@.broker_create_queue(
     name text,
@@ -430,6 +445,8 @@ CREATE FUNCTION @extschema@.broker_create_queue(
     if_not_exists boolean DEFAULT false)
 RETURNS regclass
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_queue IS
+    'Creates a queue, and optionally names the routine that workers run for it';
 
 CREATE FUNCTION @extschema@.broker_alter_queue(
     queue regclass,
@@ -446,25 +463,33 @@ CREATE FUNCTION @extschema@.broker_alter_queue(
     reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_queue IS
+    'Changes a queue; an argument left out keeps its value';
 
 CREATE FUNCTION @extschema@.broker_drop_queue(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_queue IS 'Drops a queue';
 
 CREATE FUNCTION @extschema@.broker_create_service(
     name text, queue regclass, contracts text[] DEFAULT '{}', if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_service IS
+    'Creates a named party to dialogs, with its queue and the contracts that it accepts';
 
 CREATE FUNCTION @extschema@.broker_alter_service(
     name text, queue regclass DEFAULT NULL,
     add_contracts text[] DEFAULT NULL, drop_contracts text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_service IS
+    'Moves a service to another queue, or changes the contracts that it accepts';
 
 CREATE FUNCTION @extschema@.broker_drop_service(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_service IS 'Drops a service';
 
 CREATE FUNCTION @extschema@.broker_create_priority(
     name text, level integer DEFAULT 5, contract text DEFAULT NULL,
@@ -472,6 +497,8 @@ CREATE FUNCTION @extschema@.broker_create_priority(
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_priority IS
+    'Creates a rule that gives new dialogs a priority from 1 to 10';
 
 CREATE FUNCTION @extschema@.broker_alter_priority(
     name text, level integer DEFAULT NULL, contract text DEFAULT NULL,
@@ -479,25 +506,38 @@ CREATE FUNCTION @extschema@.broker_alter_priority(
     reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_priority IS
+    'Changes a priority rule; an argument left out keeps its value';
 
 CREATE FUNCTION @extschema@.broker_drop_priority(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_priority IS 'Drops a priority rule';
 
 CREATE FUNCTION @extschema@.broker_enable() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_enable IS
+    'Resumes delivery and activation, and makes a restored database take its original''s place';
 
 CREATE FUNCTION @extschema@.broker_disable() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_disable IS
+    'Holds this database''s dialog messages, and stops activation';
 
 CREATE FUNCTION @extschema@.broker_new_identity() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_new_identity IS
+    'Gives this database a new broker id, and removes all its dialogs';
 
 CREATE FUNCTION @extschema@.broker_error_conversations() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_error_conversations IS
+    'Ends every dialog of this database with an Error';
 
 CREATE FUNCTION @extschema@.broker_honor_priority(honor boolean) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_honor_priority IS
+    'Says whether held messages leave in order of priority';
 
 
 -- Routes and security
@@ -513,6 +553,8 @@ CREATE FUNCTION @extschema@.broker_create_route(
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_route IS
+    'Creates a route, which says where messages for a service go';
 
 CREATE FUNCTION @extschema@.broker_alter_route(
     name text, address text DEFAULT NULL, service_name text DEFAULT NULL,
@@ -520,36 +562,50 @@ CREATE FUNCTION @extschema@.broker_alter_route(
     mirror_address text DEFAULT NULL, reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_route IS
+    'Changes a route; an argument left out keeps its value';
 
 CREATE FUNCTION @extschema@.broker_drop_route(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_route IS 'Drops a route';
 
 CREATE FUNCTION @extschema@.broker_create_endpoint(
     name text, state text DEFAULT 'started', forwarding boolean DEFAULT false,
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_endpoint IS
+    'Lets other servers with the connect right deliver to this database';
 
 CREATE FUNCTION @extschema@.broker_alter_endpoint(
     name text, state text DEFAULT NULL, forwarding boolean DEFAULT NULL, reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_endpoint IS
+    'Changes the database''s endpoint; an argument left out keeps its value';
 
 CREATE FUNCTION @extschema@.broker_drop_endpoint(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_endpoint IS 'Drops the database''s endpoint';
 
 CREATE FUNCTION @extschema@.broker_grant_connect(role text)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_grant_connect IS
+    'Lets a role deliver messages from another server';
 
 CREATE FUNCTION @extschema@.broker_revoke_connect(role text)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_revoke_connect IS
+    'Takes back the right to deliver messages from another server';
 
 CREATE PROCEDURE broker.deliver(INOUT batch bytea, more boolean DEFAULT false)
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_deliver';
+COMMENT ON PROCEDURE broker.deliver IS
+    'Takes a batch of messages from the broker of another server, and answers it';
 REVOKE ALL ON PROCEDURE broker.deliver FROM PUBLIC;
 
 CREATE FUNCTION @extschema@.broker_create_certificate(
@@ -558,6 +614,8 @@ CREATE FUNCTION @extschema@.broker_create_certificate(
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_certificate IS
+    'Installs an X.509 certificate that stands for a role in secured dialogs';
 
 CREATE FUNCTION @extschema@.broker_alter_certificate(
     name text, private_key_pem text DEFAULT NULL, role text DEFAULT NULL,
@@ -565,25 +623,34 @@ CREATE FUNCTION @extschema@.broker_alter_certificate(
     reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_certificate IS
+    'Changes a certificate; an argument left out keeps its value';
 
 CREATE FUNCTION @extschema@.broker_drop_certificate(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_certificate IS 'Drops a certificate';
 
 CREATE FUNCTION @extschema@.broker_create_remote_service_binding(
     name text, to_service text, role text, anonymous boolean DEFAULT false,
     if_not_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_remote_service_binding IS
+    'Secures dialogs to a service on another server with a role''s certificate';
 
 CREATE FUNCTION @extschema@.broker_alter_remote_service_binding(
     name text, role text DEFAULT NULL, anonymous boolean DEFAULT NULL, reset text[] DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_alter_remote_service_binding IS
+    'Changes a remote service binding; an argument left out keeps its value';
 
 CREATE FUNCTION @extschema@.broker_drop_remote_service_binding(name text, if_exists boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_remote_service_binding IS
+    'Drops a remote service binding';
 
 
 -- Conversations
@@ -595,6 +662,8 @@ CREATE FUNCTION @extschema@.broker_begin_dialog(
     broker_instance text DEFAULT NULL, encryption boolean DEFAULT false)
 RETURNS uuid
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_begin_dialog IS
+    'Begins a dialog between two services, and returns its handle';
 
 CREATE FUNCTION @extschema@.broker_send(
     conversation_handle uuid, body text DEFAULT '', message_type text DEFAULT 'DEFAULT')
@@ -687,49 +756,71 @@ CREATE FUNCTION @extschema@.broker_receive(
     max_groups integer DEFAULT 1)
 RETURNS SETOF broker.message
 LANGUAGE c ROWS 10 SUPPORT broker_internal.receive_support AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_receive IS
+    'Takes messages of one conversation group from a queue, and locks that group until the transaction ends';
 
 CREATE FUNCTION @extschema@.broker_get_conversation_group(queue regclass, wait interval DEFAULT '0')
 RETURNS uuid
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_get_conversation_group IS
+    'Locks the next group that has messages, and returns its id';
 
 CREATE PROCEDURE @extschema@.broker_wait(queue regclass, wait interval DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE @extschema@.broker_wait IS
+    'Waits until a queue may have work, without holding a snapshot';
 
 CREATE FUNCTION @extschema@.broker_end_conversation(
     conversation_handle uuid, error integer DEFAULT NULL, description text DEFAULT NULL,
     cleanup boolean DEFAULT false)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_end_conversation IS
+    'Ends this side of a dialog: plainly, with an error, or without telling the far side';
 
 CREATE FUNCTION @extschema@.broker_move_conversation(conversation_handle uuid, to_group uuid)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_move_conversation IS
+    'Moves a dialog to another conversation group of its service';
 
 CREATE FUNCTION @extschema@.broker_begin_conversation_timer(conversation_handle uuid, timeout interval)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_begin_conversation_timer IS
+    'Arranges a DialogTimer message for this side of a dialog';
 
 CREATE FUNCTION @extschema@.broker_get_transmission_status(conversation_handle uuid) RETURNS text
 LANGUAGE c STABLE AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_get_transmission_status IS
+    'Says why a dialog''s held messages wait; empty if there are none';
 
 CREATE FUNCTION @extschema@.broker_error_details(message_body bytea, OUT code integer, OUT description text)
 LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_error_details IS
+    'Reads the code and description from the body of an Error message';
 
 
 -- Handlers and failures
 
 CREATE FUNCTION @extschema@.broker_end_dialogs(message broker.message) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_end_dialogs IS
+    'A handler for a queue that expects no replies: ends each dialog when the far side has';
 
 CREATE FUNCTION @extschema@.broker_retry(queue regclass, queuing_order bigint DEFAULT NULL)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_retry IS
+    'Releases dead letters, or the message that stopped a queue, and returns how many';
 
 CREATE FUNCTION @extschema@.broker_discard(
     queue regclass, queuing_order bigint,
     error integer DEFAULT NULL, description text DEFAULT NULL)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_discard IS
+    'Removes a dead letter, or the message that stopped a queue';
 
 
 -- One-way messages
@@ -801,11 +892,38 @@ CREATE FUNCTION @extschema@.broker_enqueue_batch(
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enqueue_batch_literal';
 
+-- Each of these has several overloads.
+DO $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN
+        SELECT p.oid::regprocedure AS routine, c.comment
+        FROM (VALUES
+            ('broker_send', 'Sends a message on a dialog, and returns its sequence number'),
+            ('broker_send_batch', 'Sends messages on a dialog, and returns the sequence number of the first'),
+            ('broker_multicast', 'Sends one message on each of several dialogs'),
+            ('broker_enqueue', 'Puts a one-way message on a queue, and returns its queuing order'),
+            ('broker_enqueue_batch', 'Puts one-way messages on a queue, and returns the queuing order of the first')
+        ) c (name, comment)
+        JOIN pg_proc p ON p.proname = c.name
+        JOIN pg_depend d ON (d.classid, d.objid, d.deptype) = ('pg_proc'::regclass, p.oid, 'e')
+        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'broker'
+    LOOP
+        EXECUTE format('COMMENT ON FUNCTION %s IS %L', r.routine, r.comment);
+    END LOOP;
+END
+$$;
+
 CREATE FUNCTION @extschema@.broker_purge(queue regclass) RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_purge IS
+    'Removes the one-way messages of a queue, and returns how many';
 
 CREATE FUNCTION @extschema@.broker_queue_changes() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_queue_changes IS
+    'A row trigger that enqueues each change as JSON; its arguments are a queue and optionally a key column';
 
 
 -- Views.  Their functions apply the rights of the current user.
@@ -883,10 +1001,12 @@ SELECT current_database() AS name, enabled AS is_broker_enabled,
        guid AS service_broker_guid, honor_priority AS is_broker_priority_honored,
        moved AS has_moved
 FROM broker_internal.identity_facts();
+COMMENT ON VIEW broker.databases IS 'This database''s broker id and switches';
 
 CREATE VIEW broker.xml_schema_collections AS
 SELECT name, id AS xml_collection_id, datdba AS principal_id, sources
 FROM broker_internal.schema_collection, broker_internal.database_owner;
+COMMENT ON VIEW broker.xml_schema_collections IS 'XML schema collections';
 
 CREATE VIEW broker.service_message_types AS
 SELECT name, id AS message_type_id, CASE WHEN id >= 65536 THEN datdba END AS principal_id,
@@ -894,10 +1014,12 @@ SELECT name, id AS message_type_id, CASE WHEN id >= 65536 THEN datdba END AS pri
        CASE validation WHEN 'N' THEN 'NONE' WHEN 'E' THEN 'EMPTY' ELSE 'XML' END AS validation_desc,
        collection_id AS xml_collection_id
 FROM broker_internal.message_type, broker_internal.database_owner;
+COMMENT ON VIEW broker.service_message_types IS 'Message types';
 
 CREATE VIEW broker.service_contracts AS
 SELECT name, id AS service_contract_id, CASE WHEN id >= 65536 THEN datdba END AS principal_id
 FROM broker_internal.contract, broker_internal.database_owner;
+COMMENT ON VIEW broker.service_contracts IS 'Contracts';
 
 CREATE VIEW broker.service_contract_message_usages AS
 SELECT c.id AS service_contract_id, t.id AS message_type_id,
@@ -906,6 +1028,8 @@ SELECT c.id AS service_contract_id, t.id AS message_type_id,
 FROM broker_internal.contract c,
      LATERAL (SELECT unnest(c.sent_by_initiator)
               UNION SELECT unnest(c.sent_by_target)) t (id);
+COMMENT ON VIEW broker.service_contract_message_usages IS
+    'Which side may send each message type of a contract';
 
 CREATE VIEW broker.service_queues WITH (security_barrier) AS
 SELECT q.name, q.relation::oid AS object_id, q.owner AS principal_id, c.relnamespace AS schema_id,
@@ -930,28 +1054,34 @@ FROM broker_internal.queues q
 LEFT JOIN pg_class c ON c.oid = q.relation::oid
 LEFT JOIN pg_roles r ON r.rolname::text = q.execute_as COLLATE "C"
 WHERE q.may_list;
+COMMENT ON VIEW broker.service_queues IS 'Queues, with their activation and failure settings';
 
 CREATE VIEW broker.services WITH (security_barrier) AS
 SELECT name, id AS service_id, owner AS principal_id, relation::oid AS service_queue_id
 FROM broker_internal.services WHERE may_list;
+COMMENT ON VIEW broker.services IS 'Services';
 
 CREATE VIEW broker.service_contract_usages WITH (security_barrier) AS
 SELECT id AS service_id, unnest(contracts) AS service_contract_id
 FROM broker_internal.services WHERE may_list;
+COMMENT ON VIEW broker.service_contract_usages IS 'The contracts that each service accepts';
 
 CREATE VIEW broker.service_queue_usages AS
 SELECT service_id, service_queue_id FROM broker.services;
+COMMENT ON VIEW broker.service_queue_usages IS 'The queue of each service';
 
 -- The subqueries of this view and the next keep them from being updatable.
 CREATE VIEW broker.conversation_priorities AS
 SELECT id AS priority_id, name, contract_id AS service_contract_id, local_service_id,
        remote_service AS remote_service_name, level AS priority
 FROM (TABLE broker_internal.priority) p;
+COMMENT ON VIEW broker.conversation_priorities IS 'Priority rules';
 
 CREATE VIEW broker.conversation_groups WITH (security_barrier) AS
 SELECT id AS conversation_group_id, service_id, service_id < 65536 AS is_system
 FROM (TABLE broker_internal.conversation_group) g
 WHERE service_id IN (SELECT id FROM broker_internal.services WHERE may_watch);
+COMMENT ON VIEW broker.conversation_groups IS 'Conversation groups';
 
 -- The lowest bit of an endpoint's id, which ends the handle's sixth byte, is 0 for an initiator.
 CREATE VIEW broker.conversation_endpoints WITH (security_barrier) AS
@@ -974,6 +1104,7 @@ SELECT e.handle AS conversation_handle, e.conversation_id,
        to_regrole(quote_ident((broker_internal.endpoint_facts(e.handle)).far_role))::oid AS far_principal_id
 FROM broker_internal.endpoint e JOIN s ON s.id = e.service_id
 WHERE e.phase IN ('o', 'd');
+COMMENT ON VIEW broker.conversation_endpoints IS 'The open sides of dialogs, with their states';
 
 CREATE VIEW broker.transmission_queue WITH (security_barrier) AS
 WITH s AS MATERIALIZED (SELECT id, name, may_read FROM broker_internal.services WHERE may_watch)
@@ -989,14 +1120,18 @@ JOIN broker_internal.endpoint e ON e.handle = t.handle
 JOIN s ON s.id = e.service_id
 LEFT JOIN broker_internal.contract c ON c.id = e.contract_id
 LEFT JOIN broker_internal.message_type m ON m.id = t.message_type_id;
+COMMENT ON VIEW broker.transmission_queue IS
+    'Messages that have been sent but not delivered, and why';
 
 CREATE VIEW broker.errors WITH (security_barrier) AS
 WITH q AS MATERIALIZED (SELECT id, relation FROM broker_internal.queues WHERE may_watch
                         UNION ALL SELECT 2, NULL FROM broker_internal.queue_facts(2) WHERE may_watch)
 SELECT e.logged_at, q.relation AS queue, e.handle AS conversation_handle, e.code, e.description
 FROM broker_internal.error_log e JOIN q ON q.id = e.queue_id;
+COMMENT ON VIEW broker.errors IS 'Recent refusals, handled Error messages and failures of readers';
 
 CREATE VIEW broker.dead_letters AS SELECT * FROM broker_internal.dead_letters();
+COMMENT ON VIEW broker.dead_letters IS 'Messages that were parked after failing';
 
 GRANT SELECT ON
     broker.databases, broker.xml_schema_collections, broker.service_message_types,
@@ -1014,6 +1149,7 @@ FROM broker_internal.identity_facts(), broker_internal.database_owner WHERE defa
 UNION ALL
 SELECT name, id, datdba, service, broker::text, expires, address, mirror
 FROM broker_internal.route, broker_internal.database_owner;
+COMMENT ON VIEW broker.routes IS 'Routes';
 
 CREATE VIEW broker.service_broker_endpoints AS
 SELECT name, id AS endpoint_id, datdba AS principal_id,
@@ -1021,6 +1157,8 @@ SELECT name, id AS endpoint_id, datdba AS principal_id,
        CASE state WHEN 'a' THEN 'STARTED' WHEN 's' THEN 'STOPPED' ELSE 'DISABLED' END AS state_desc,
        forwarding AS is_message_forwarding_enabled
 FROM broker_internal.listener, broker_internal.database_owner;
+COMMENT ON VIEW broker.service_broker_endpoints IS
+    'This database''s endpoint for other servers, if it has one';
 
 CREATE VIEW broker.certificates AS
 SELECT c.name, c.id AS certificate_id, r.oid AS principal_id, c.role,
@@ -1030,6 +1168,7 @@ SELECT c.name, c.id AS certificate_id, r.oid AS principal_id, c.role,
        c.valid_from AS start_date, c.valid_until AS expiry_date,
        c.fingerprint AS thumbprint, c.pem AS certificate_pem
 FROM broker_internal.certificate c LEFT JOIN pg_roles r ON r.rolname::text = c.role;
+COMMENT ON VIEW broker.certificates IS 'Certificates, without their private keys';
 
 CREATE VIEW broker.remote_service_bindings AS
 SELECT b.name, b.id AS remote_service_binding_id, datdba AS principal_id,
@@ -1037,6 +1176,7 @@ SELECT b.name, b.id AS remote_service_binding_id, datdba AS principal_id,
        b.role, b.anonymous AS is_anonymous_on
 FROM broker_internal.binding b LEFT JOIN pg_roles r ON r.rolname::text = b.role,
      broker_internal.database_owner;
+COMMENT ON VIEW broker.remote_service_bindings IS 'Remote service bindings';
 
 GRANT SELECT ON
     broker.routes, broker.service_broker_endpoints, broker.certificates,
@@ -1044,9 +1184,17 @@ GRANT SELECT ON
 TO PUBLIC;
 
 CREATE VIEW broker.dm_broker_activated_tasks AS SELECT * FROM broker_internal.activated_tasks();
+COMMENT ON VIEW broker.dm_broker_activated_tasks IS
+    'Readers that are inside their routine, in any database';
 CREATE VIEW broker.dm_broker_queue_monitors AS SELECT * FROM broker_internal.queue_monitors();
+COMMENT ON VIEW broker.dm_broker_queue_monitors IS
+    'The state of activation for each queue, in any database';
 CREATE VIEW broker.dm_broker_connections AS SELECT * FROM broker_internal.connections();
+COMMENT ON VIEW broker.dm_broker_connections IS
+    'Connections to and from other brokers, in any database';
 CREATE VIEW broker.dm_broker_forwarded_messages AS SELECT * FROM broker_internal.forwarded_messages();
+COMMENT ON VIEW broker.dm_broker_forwarded_messages IS
+    'Messages that this server is passing on now';
 GRANT SELECT ON
     broker.dm_broker_activated_tasks, broker.dm_broker_queue_monitors,
     broker.dm_broker_connections, broker.dm_broker_forwarded_messages
