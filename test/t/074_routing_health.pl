@@ -78,8 +78,8 @@ is_cured($shop, 'warning', 'route_expired', 'head_office', 'expired .* ago');
 
 query($hq, q{SELECT broker_alter_endpoint('endpoint', state => 'stopped')});
 begin_dialog($shop, q{'till', 'office'}, 'refused');
-like(is_named($shop, 'error', 'held_undelivered', 'till', 'endpoint "endpoint" is not started'),
-	qr/broker_diagnose\('till', 'office', 'DEFAULT'\)/, 'its remedy is a diagnosis');
+my $remedy = is_named($shop, 'error', 'held_undelivered', 'till', 'endpoint "endpoint" is not started');
+like(query($shop, $remedy), qr/is not started/, 'its remedy is a diagnosis, which finds the cause');
 is(query($shop, 'SELECT broker_cleanup_conversations(states => NULL, dry_run => true)'),
 	2, 'clean-up would spare the dialog that has yet to deliver');
 is_cured($hq, 'warning', 'endpoint_stopped', 'endpoint', 'not started');
