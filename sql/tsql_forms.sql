@@ -14,6 +14,8 @@ GO 3
 CREATE QUEUE [b
 GO
 ]$$);
+SELECT run($$SET STATISTICS IO, TIME OFF SET LOCK_TIMEOUT -1 SET IDENTITY_INSERT dbo.Cows ON SET CONTEXT_INFO 0x1F
+SET LANGUAGE N'Dutch' SET ROWCOUNT @n SET NOEXEC OFF SET TRANSACTION ISOLATION LEVEL SNAPSHOT PRINT 0x00$$);
 
 -- Guards.  There are a service "client" and its queue, and a table "dialogs".
 SELECT left(applied(format('IF %s CREATE QUEUE yes ELSE BEGIN CREATE QUEUE no; END', guard)), 16), guard
@@ -38,7 +40,17 @@ FROM unnest(ARRAY[
     $$EXISTS (SELECT * FROM sys.services WHERE name = 'x' OR name = 'client')$$,
     $$EXISTS (SELECT * FROM sys.services WHERE name LIKE 'c%')$$,
     $$EXISTS (SELECT * FROM dbo.services WHERE name = 'client')$$,
+    $$NOT ((SELECT is_receive_enabled FROM sys.service_queues WHERE name = 'x') = 1 OR 1 = 0)$$,
+    '1 = 1', '(1 <> 1)', '1 = 1.5', '1 = 1 + 1',
     $$@@ERROR = 0$$]) guard;
+
+-- Objects of the server and the broker are not the user's, and an overloaded routine exists.
+CREATE FUNCTION twin(int) RETURNS int RETURN 1;
+CREATE FUNCTION twin(text) RETURNS int RETURN 1;
+SELECT name, applied(format($$IF EXISTS (SELECT * FROM sys.objects WHERE name = '%1$s') CREATE QUEUE listed
+    IF OBJECT_ID('%1$s') IS NOT NULL CREATE QUEUE bare IF OBJECT_ID('dbo.%1$s') IS NOT NULL CREATE QUEUE qualified$$, name))
+FROM unnest('{Events, Queue, Triggers, Log, Version, Twin, Dialogs}'::text[]) name;
+SELECT applied($$CREATE QUEUE Broker.Work IF EXISTS (SELECT * FROM sys.objects WHERE name = 'Work') DROP QUEUE Broker.Work$$);
 
 -- A guard sees what the script has done.  One that is not understood matters only if it guards DDL.
 SELECT run($$IF OBJECT_ID('c') IS NULL CREATE QUEUE c; ELSE DROP QUEUE c
@@ -88,6 +100,9 @@ IF '$(Name)' <> 'H' CREATE QUEUE no
 SELECT run('CREATE QUEUE [$(Name)]'), run('CREATE QUEUE q$(Name)'), run('$(Verb) QUEUE q');
 SELECT run('PRINT 1', variables => v::jsonb) FROM unnest(ARRAY['[]', '"a"', '{"a": null}', '{"a": {}}']) v;
 
+-- Places are those of the script as written, whatever the variables hold.
+SELECT run(E'$(a)PRINT $(b) PRINT ''$(c)$(c)'' CREATE QUEUE 1', variables => '{"a": "", "b": "1\n\n+ 2", "c": "long enough"}');
+
 -- A script that sets up several databases.
 \set two 'CREATE QUEUE first USE master CREATE DATABASE North ALTER DATABASE North SET ENABLE_BROKER USE North CREATE QUEUE n USE [South] CREATE QUEUE s CREATE TABLE t (i int) USE NORTH DROP QUEUE n'
 SELECT applied(:'two', true);
@@ -95,6 +110,18 @@ SELECT applied(:'two', true, database) FROM unnest('{north, South, West}'::text[
 SELECT run('USE South CREATE QUEUE s CREATE TABLE t (i int) USE North PRINT 1', database => 'North');
 SELECT applied('USE msdb CREATE QUEUE m'), applied('ALTER DATABASE a SET NEW_BROKER ALTER DATABASE b SET NEW_BROKER');
 SELECT applied($$USE North IF EXISTS (SELECT * FROM South.sys.services WHERE name = 'client') DROP SERVICE client$$);
+SELECT applied(format('ALTER DATABASE %I SET ENABLE_BROKER ALTER DATABASE b SET NEW_BROKER', current_database())) LIKE '22023 %';
+
+-- A USE counts after its branch only if the branch is sure to run.
+SELECT applied(format('USE North %s CREATE QUEUE n', branch), database => 'North'), branch FROM unnest(ARRAY[
+    $$IF 'a' = 'b' USE South$$, $$IF DB_ID('South') IS NULL PRINT 1 ELSE USE South$$,
+    $$IF EXISTS (SELECT * FROM sys.databases WHERE name = 'South') USE South$$,
+    'BEGIN TRY PRINT 1 END TRY BEGIN CATCH USE South END CATCH', $$IF OBJECT_ID('x') IS NULL USE South$$,
+    $$IF OBJECT_ID('x') IS NULL BEGIN USE South USE North END$$, $$IF OBJECT_ID('x') IS NULL USE South USE North$$]) branch;
+SELECT run($$USE North IF @@ERROR = 0 USE South DROP QUEUE client
+SET SHOWPLAN_XML ON WHILE 1 = 1
+    DROP QUEUE client
+USE North ALTER QUEUE client WITH ACTIVATION (PROCEDURE_NAME = South.dbo.Missing)$$, true);
 
 -- A translation keeps the guards, and lists what it leaves out.
 SELECT broker_translate($script$USE Farm

@@ -12,7 +12,10 @@ SELECT run(script, true) FROM unnest(ARRAY[
     'CREATE CONTRACT c (m SENT BY NOBODY)', 'CREATE CONTRACT c (m SENT BY ANY n SENT BY ANY)', 'CREATE SERVICE s ON client',
     'CREATE MESSAGE TYPE m VALIDATION = XML', $$CREATE ROUTE r WITH SERVICE_NAME = 's'$$, 'GRANT SEND ON s TO public',
     'ALTER DATABASE d SET ENABLE_BROKR', 'PRINT 1 CRAETE QUEUE q', 'IF', 'IF 1 = 1', 'BEGIN PRINT 1', 'END', 'ELSE PRINT 1',
-    E'BEGIN\nGO\nEND', E'SELECT (1\nGO\nCREATE QUEUE q', $$PRINT 'a$$, 'CREATE QUEUE [q', '/* /* */', $$EXEC ('CREATE QUEUE')$$]) script;
+    E'BEGIN\nGO\nEND', E'SELECT (1\nGO\nCREATE QUEUE q', $$PRINT 'a$$, 'CREATE QUEUE [q', '/* /* */', $$EXEC ('CREATE QUEUE')$$,
+    'ALTER DATABASE d SET TRUSTWORTHY ON ENABLE_BROKER', E'DROP QUEUE client\nGO 0',
+    'SET DATEFORMAT dmy CRAETE QUEUE q', 'ALTER DATABASE d SET RECOVERY SIMPLE CRAETE QUEUE q',
+    'ALTER QUEUE client WITH ACTIVATION (MAX_QUEUE_READERS = 0x1)']) script;
 SELECT try($$broker_exec('CREATE QUEUE a GO CREATE QUEUE b')$$, hint => true);
 SELECT try($$broker_exec('CREATE SERVICE s ON QUEUE <queue, sysname,>')$$, hint => true);
 SELECT * FROM broker_exec('-- line ends lost CREATE QUEUE a');
@@ -46,7 +49,7 @@ SELECT broker_translate('CREATE QUEUE caf\351'::bytea);
 -- Where it might not, the message names the cause.
 SELECT try(format('broker_translate(%L::bytea)', file)) FROM unnest(ARRAY[
     utf8('CREATE QUEUE [a' || chr(160) || 'b]'), utf8('PRINT ‘a’'), '\xfffe000050000000', '\xfffe500000d85000', '\xfffe500050',
-    utf8(E'PRINT 1\n') || utf16('PRINT 2')]) file;
+    utf8(E'PRINT 1\n') || utf16('PRINT 2'), utf8('-- do not' || chr(65279) || ' DROP QUEUE q')]) file;
 
 -- Limits.
 SELECT length(broker_translate('CREATE QUEUE q' || repeat(' ', 16 * 1024 * 1024 - 14)));
@@ -56,6 +59,7 @@ SELECT run(start || repeat(nest, 100000)) FROM (VALUES
     ('', 'BEGIN '), ('', 'IF 1 = 1 '), ('', 'BEGIN TRY '), ('', 'WHILE 1 = 1 '), ('IF ', '('), ('IF ', 'NOT '), ('SELECT ', '('),
     ('PRINT ', 'CASE '), ('IF EXISTS (SELECT * FROM sys.services WHERE ', '(')) v (start, nest);
 SELECT run($$DECLARE @a varchar(max) = 'aaaaaaaa' $$ || repeat('SET @a = @a + @a ', 40));
+SELECT run($$DECLARE @a varchar(max) = 'COMMIT ' $$ || repeat('SET @a = @a + @a ', 20) || 'EXEC (@a)');
 SELECT run(repeat('PRINT $(a) ', 17), variables => jsonb_build_object('a', repeat('1', 1024 * 1024)));
 
 \i :teardown

@@ -32,10 +32,13 @@ SELECT broker_create_service('second', 'server', '{DEFAULT}');
 SELECT broker_grant_send('second', 'regress_farmer'), broker_revoke_send('second', 'regress_farmer');
 
 -- A script has its caller's rights, and no more.
+REVOKE GRANT OPTION FOR SELECT ON server FROM regress_farmer;
 SET ROLE regress_farmer;
 SELECT run(script) FROM unnest(ARRAY[
     'CREATE QUEUE own', 'CREATE MESSAGE TYPE m', 'DROP QUEUE client', 'ALTER DATABASE CURRENT SET NEW_BROKER', 'CREATE SCHEMA mine',
     'GRANT SEND ON SERVICE::server TO regress_farmer', 'GRANT RECEIVE ON client TO regress_farmer',
+    'GRANT CONNECT TO regress_hand', 'IF 1 = 0 CREATE QUEUE server REVOKE SELECT ON server FROM public',
+    'CREATE QUEUE shown GRANT SELECT ON shown TO regress_hand',
     'ALTER QUEUE client WITH ACTIVATION (PROCEDURE_NAME = missing)',
     $$ALTER QUEUE own WITH ACTIVATION (PROCEDURE_NAME = missing, EXECUTE AS 'regress_hand')$$]) script;
 SELECT activation_procedure, execute_as FROM broker.service_queues WHERE name = 'own';

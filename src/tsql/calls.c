@@ -22,11 +22,37 @@ make_argument(const char *name, ArgumentKind kind, const void *value)
 	return argument;
 }
 
+/* A few bytes of text can take hundreds to hold, and executed strings multiply the text. */
+static void
+count(const Parser *p, int *counter)
+{
+	if (++*counter > TSQL_MAX_STATEMENTS)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("script has too many statements at line %d",
+							   current(p)->position.line),
+						errhint("A script holds up to %d.  Run it in parts.",
+								TSQL_MAX_STATEMENTS)));
+}
+
+Statement *
+start_statement(Parser *p, StatementKind kind)
+{
+	count(p, &p->script->statement_count);
+	p->statement = palloc(sizeof(Statement));
+	*p->statement = (Statement){.kind = kind,
+								.position = current(p)->position,
+								.database = p->database};
+	p->start = current(p)->start;
+	p->output = lappend(p->output, p->statement);
+	return p->statement;
+}
+
 Call *
 add_call(Parser *p, const char *function)
 {
 	Call *call = palloc(sizeof(Call));
 
+	count(p, &p->script->call_count);
 	*call = (Call){.function = function};
 	p->statement->calls = lappend(p->statement->calls, call);
 	return call;

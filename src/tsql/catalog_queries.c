@@ -83,8 +83,11 @@ Condition *
 make_condition(ConditionKind kind, List *operands)
 {
 	Condition *condition = palloc(sizeof(Condition));
+	ListCell  *cell;
 
 	*condition = (Condition){.kind = kind, .operands = operands};
+	foreach(cell, operands)
+		condition->nullable |= ((Condition *) lfirst(cell))->nullable;
 	return condition;
 }
 
@@ -97,6 +100,28 @@ has_row(const char *view, List *filters, const char *column, ArgumentKind kind,
 	condition->view = view;
 	condition->filters =
 		value ? lappend(filters, make_argument(column, kind, value)) : filters;
+	return condition;
+}
+
+/* In any letter case. */
+Condition *
+endpoint_exists(char *name)
+{
+	Condition *condition = has_row("broker.service_broker_endpoints", NIL, "name",
+								   ARG_TEXT, fold_name(name));
+
+	condition->folded = true;
+	return condition;
+}
+
+/* A queue may well be called Events or Log, as objects of the server and the broker are. */
+static Condition *
+has_user_object(const char *catalog, const char *schema_column, const char *name_column,
+				const char *name)
+{
+	Condition *condition = has_row(catalog, NIL, name_column, ARG_TEXT, name);
+
+	condition->schema_column = schema_column;
 	return condition;
 }
 
@@ -119,7 +144,8 @@ negate_if(bool negate, Condition *condition)
 static Condition *
 object_condition(const Question *q, Contents contents, const ObjectName *name)
 {
-	bool exact = q->by_id || name->schema != NULL;
+	bool  exact = q->by_id || name->schema != NULL;
+	List *any;
 
 	if (contents == HAS_QUEUES)
 		return exact ? has_row("broker.service_queues", q->filters, "queue",
@@ -127,15 +153,21 @@ object_condition(const Question *q, Contents contents, const ObjectName *name)
 					   has_row("broker.service_queues", q->filters, "name", ARG_TEXT,
 							   name->name);
 	if (contents == HAS_ROUTINES)
-		return exact ?
-				   is_found(ARG_ROUTINE_OID, name) :
-				   has_row("pg_catalog.pg_proc", NIL, "proname", ARG_TEXT, name->name);
+		return exact ? is_found(ARG_ROUTINE, name) :
+					   has_user_object("pg_catalog.pg_proc", "pronamespace", "proname",
+									   name->name);
 	if (contents == HAS_RELATIONS)
-		return exact ?
-				   is_found(ARG_RELATION_OID, name) :
-				   has_row("pg_catalog.pg_class", NIL, "relname", ARG_TEXT, name->name);
-	return make_condition(COND_OR, list_make2(object_condition(q, HAS_RELATIONS, name),
-											  object_condition(q, HAS_ROUTINES, name)));
+		return exact ? is_found(ARG_RELATION_OID, name) :
+					   has_user_object("pg_catalog.pg_class", "relnamespace", "relname",
+									   name->name);
+
+	any = list_make2(object_condition(q, HAS_RELATIONS, name),
+					 object_condition(q, HAS_ROUTINES, name));
+
+	/* A script's own schema may be called Broker, which the others pass over. */
+	return make_condition(COND_OR,
+						  exact ? any :
+								  lappend(any, object_condition(q, HAS_QUEUES, name)));
 }
 
 static Condition *
@@ -144,6 +176,8 @@ answer(const Parser *p, Question *q)
 	ObjectName *name = simple_name(q->sought.name, p->statement->position);
 
 	name->schema = q->sought.schema;
+	if (q->contents == HAS_DATABASES && q->narrowed && q->filters == NIL)
+		return make_condition(COND_TRUE, NIL);
 	if (q->contents == HAS_DATABASES)
 		return q->narrowed ?
 				   has_row(q->view->equivalent, q->filters, NULL, ARG_SQL, NULL) :
@@ -474,6 +508,7 @@ take_scalar_query(Parser *p)
 {
 	Question	q = {0};
 	ObjectName *flag;
+	Condition  *condition;
 
 	if (take(p, "COUNT ( * )") || take(p, "COUNT ( 1 )"))
 	{
@@ -487,9 +522,12 @@ take_scalar_query(Parser *p)
 		return NULL;
 	}
 	flag = take_object_name(p);
-	return flag != NULL && take_source(p, &q) && take_filter(p, &q, column_name(flag)) ?
-			   answer(p, &q) :
-			   NULL;
+	if (flag == NULL || !take_source(p, &q) || !take_filter(p, &q, column_name(flag)))
+		return NULL;
+	condition = answer(p, &q);
+	if (condition != NULL)
+		condition->nullable = q.contents != HAS_DATABASES;
+	return condition;
 }
 
 /* OBJECT_ID(...) IS NULL and the like. */

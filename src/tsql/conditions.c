@@ -9,6 +9,8 @@
 
 #include "tsql/parser.h"
 
+#define DIGITS "0 1 2 3 4 5 6 7 8 9"
+
 static Condition *take_disjunction(Parser *p, int depth);
 
 /* As in IF '$(Stage)' = 'test'.  The usual collations ignore letter case. */
@@ -29,6 +31,24 @@ take_comparison(Parser *p, const char *left)
 			   make_condition(COND_NOT, list_make1(truth));
 }
 
+/* As in IF $(Reset) = 1, or the IF 1 = 0 that puts a block out of use. */
+static Condition *
+take_digit_comparison(Parser *p)
+{
+	Condition *truth = make_condition(COND_TRUE, NIL);
+	char	   left = *current(p)->start;
+	bool	   equal;
+
+	advance(p);
+	equal = take(p, "=");
+	if ((!equal && !take(p, "<>") && !take(p, "!=")) || !token_in(current(p), DIGITS))
+		return NULL;
+	advance(p);
+	return (left == *p->lexer.previous.start) == equal ?
+			   truth :
+			   make_condition(COND_NOT, list_make1(truth));
+}
+
 static Condition *
 take_factor(Parser *p, int depth)
 {
@@ -39,13 +59,16 @@ take_factor(Parser *p, int depth)
 	if (take(p, "NOT"))
 	{
 		inner = take_factor(p, depth + 1);
-		return inner ? make_condition(COND_NOT, list_make1(inner)) : NULL;
+		return inner && !inner->nullable ? make_condition(COND_NOT, list_make1(inner)) :
+										   NULL;
 	}
 	if (!looking_at(p, "( SELECT") && take(p, "("))
 	{
 		inner = take_disjunction(p, depth + 1);
 		return take(p, ")") ? inner : NULL;
 	}
+	if (token_in(current(p), DIGITS))
+		return take_digit_comparison(p);
 	value = take_value(p);
 	return value ? take_comparison(p, value) : take_existence_test(p);
 }

@@ -86,6 +86,14 @@ parse_drop(Parser *p, const ObjectKind *kind)
 	}
 }
 
+/* No other option has that word, so this is one of ours, perhaps misspelt. */
+static bool
+at_broker_option(const Parser *p)
+{
+	return current(p)->kind == TOKEN_WORD &&
+		   strstr(fold_name(token_value(current(p))), "brok") != NULL;
+}
+
 static void
 parse_database_option(Parser *p)
 {
@@ -103,12 +111,18 @@ parse_database_option(Parser *p)
 		pass_bool(add_call(p, "broker_honor_priority"), NULL, expect_on_off(p));
 	else
 	{
-		/* No other option has that word, so this would be one of ours misspelt. */
-		if (first.kind != TOKEN_WORD || at_statement_end(p) ||
-			strstr(fold_name(token_value(&first)), "brok") != NULL)
+		if (first.kind != TOKEN_WORD || at_statement_end(p) || at_broker_option(p))
 			syntax_error(p, "an option, such as ENABLE_BROKER");
 		do
 		{
+			/* A lost comma or a misspelt verb must not hide what follows. */
+			if (at_broker_option(p) && !token_is(&p->lexer.previous, "="))
+				syntax_error(p, "\",\"");
+			for (const ObjectKind *kind = kinds; kind < kinds + lengthof(kinds); kind++)
+			{
+				if (looking_at(p, kind->phrase))
+					syntax_error(p, "the end of the statement");
+			}
 			advance(p);
 			skip_parentheses(p);
 		} while (!at_statement_end(p) && !token_in(current(p), ", WITH"));
@@ -127,7 +141,8 @@ parse_alter_database(Parser *p)
 	{
 		char *database = note_database(p, expect_name(p, "the name of a database"));
 
-		if (pg_strcasecmp(token_value(&name), p->database_utf8) != 0)
+		/* In a string that is executed, it is DB_NAME()'s way of saying CURRENT. */
+		if (!p->lexer.pinned || pg_strcasecmp(token_value(&name), p->database_utf8) != 0)
 			p->statement->database = database;
 	}
 	if (!take(p, "SET"))

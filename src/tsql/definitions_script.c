@@ -109,6 +109,21 @@ static const char *const before_activation[] = {
 	"LEFT JOIN broker.services s ON s.service_id = local_service_id "
 	"WHERE (s.name IS NULL) = (local_service_id IS NULL) ORDER BY p.name",
 
+	/* User mappings are left out, and so is any option that is a secret. */
+	"SELECT concat_ws('\n', concat(format('CREATE SERVER IF NOT EXISTS %I', srvname), "
+	"' TYPE ' || quote_literal(srvtype), ' VERSION ' || quote_literal(srvversion), "
+	"' FOREIGN DATA WRAPPER broker', "
+	"(SELECT ' OPTIONS (' || string_agg(format('%I %L', option_name, option_value), ', ') || ')' "
+	"FROM pg_options_to_table(srvoptions) WHERE option_name !~ 'password$|secret|^scram'), ';'), "
+	"format('ALTER SERVER %I OWNER TO %s;', srvname, srvowner::regrole), "
+	"(SELECT string_agg(line, '\n' ORDER BY line COLLATE \"C\") FROM ("
+	"SELECT DISTINCT format('GRANT USAGE ON FOREIGN SERVER %I TO %s%s;', srvname, "
+	"CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, "
+	"CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) "
+	"FROM aclexplode(srvacl) WHERE grantee <> srvowner) grants (line))) "
+	"FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw "
+	"WHERE fdwname = 'broker' ORDER BY srvname",
+
 	/* A new database has AutoCreatedLocal, which is in the way unless it is unchanged. */
 	"SELECT $1 || 'drop_route(''AutoCreatedLocal'', if_exists => true);' WHERE NOT EXISTS ("
 	"SELECT FROM broker.routes WHERE name = 'AutoCreatedLocal' AND address = 'LOCAL' "

@@ -139,6 +139,19 @@ parse_execute_as(Parser *p, Call *call)
 	return false;
 }
 
+static ObjectName *
+expect_procedure(Parser *p)
+{
+	Token		first = *current(p);
+	ObjectName *name = expect_object_name(p, "the name of a procedure");
+
+	if (name->database != NULL &&
+		(p->database == NULL || pg_strcasecmp(name->database, p->database) != 0))
+		ignore_clause(p, &first,
+					  "Its database is ignored: the routine must be in this one.");
+	return fold_object_name(p, name);
+}
+
 static void
 parse_activation(Parser *p, Call *queue_call, bool create)
 {
@@ -166,8 +179,7 @@ parse_activation(Parser *p, Call *queue_call, bool create)
 		}
 		else if (take_option(p, "PROCEDURE_NAME =", &seen))
 		{
-			pass(call, "activation_procedure", ARG_ROUTINE,
-				 fold_object_name(p, expect_object_name(p, "the name of a procedure")));
+			pass(call, "activation_procedure", ARG_ROUTINE, expect_procedure(p));
 			has_procedure = true;
 		}
 		else if (take_option(p, "MAX_QUEUE_READERS =", &seen))

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
@@ -57,11 +59,18 @@ is_curly_quote(const char *c)
 	return IS_HIGHBIT_SET(*c) && character_at(c) >= 0x2018 && character_at(c) <= 0x201F;
 }
 
+/* Positions are those of the script as it was written, before variables were filled in. */
 static void
 move_to(Lexer *lexer, const char *place)
 {
-	for (const char *c = lexer->next; c < place && !lexer->pinned; c++)
+	for (const char *c = lexer->next; !lexer->pinned; c++)
 	{
+		for (; c - lexer->source == lexer->filling->end; lexer->filling++)
+			lexer->position.column += lexer->filling->columns;
+		if (c == place)
+			break;
+		if (c - lexer->source >= lexer->filling->start)
+			continue;
 		if (*c == '\n')
 			lexer->position = (Position){lexer->position.line + 1, 1};
 		else if ((*c & 0xC0) != 0x80 && *c != '\r')
@@ -110,6 +119,25 @@ end_of_comment(const Lexer *lexer)
 	return c;
 }
 
+/* After a byte order mark comes either another file or more of the comment. */
+static const char *
+end_of_line_comment(const Lexer *lexer)
+{
+	const char *end = end_of_line(lexer->next);
+	const char *after = end;
+
+	while (*after == '\r')
+		after = past_spaces(after + 1);
+	if (!is_line_end(*after) && strncmp(after, "--", 2) != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("comment at line %d, column %d has a byte order mark in it",
+						lexer->position.line, lexer->position.column),
+				 errhint("If two files were joined there, put a line end between them.  "
+						 "If not, remove the mark.")));
+	return end;
+}
+
 static void
 skip_blanks(Lexer *lexer)
 {
@@ -125,7 +153,7 @@ skip_blanks(Lexer *lexer)
 			move_to(lexer, c + 1);
 		}
 		else if (c[0] == '-' && c[1] == '-')
-			move_to(lexer, end_of_line(c));
+			move_to(lexer, end_of_line_comment(lexer));
 		else if (c[0] == '/' && c[1] == '*')
 			move_to(lexer, end_of_comment(lexer));
 		else
@@ -219,7 +247,10 @@ scan(const Lexer *lexer, const char **end)
 					 "or \".")));
 	if (is_digit(*c))
 	{
-		*end = c + strspn(c, "0123456789");
+		if (pg_strncasecmp(c, "0x", 2) == 0)
+			*end = c + 2 + strspn(c + 2, "0123456789abcdefABCDEF");
+		else
+			*end = c + strspn(c, "0123456789");
 		return TOKEN_NUMBER;
 	}
 	if ((*end = end_of_word(c)) > c)
@@ -247,16 +278,32 @@ lexer_advance(Lexer *lexer)
 	move_to(lexer, end);
 }
 
-/* Reads the first token. */
-void
-lexer_start(Lexer *lexer, const char *source, const Position *pin)
+static void
+start(Lexer *lexer, const char *source, const Position *pin, const Filling *fillings)
 {
 	*lexer = (Lexer){.token = {.start = source},
 					 .next = source,
 					 .position = pin ? *pin : (Position){1, 1},
 					 .fresh_line = true,
-					 .pinned = pin != NULL};
+					 .pinned = pin != NULL,
+					 .source = source,
+					 .filling = fillings};
 	lexer_advance(lexer);
+}
+
+/* Reads the first token. */
+void
+lexer_start(Lexer *lexer, const char *source, const Position *pin)
+{
+	static const Filling none = {INT_MAX, INT_MAX};
+
+	start(lexer, source, pin, &none);
+}
+
+void
+lexer_start_filled(Lexer *lexer, const char *source, const Filling *fillings)
+{
+	start(lexer, source, NULL, fillings);
 }
 
 /* A token's text without its quoting, in UTF-8. */

@@ -30,6 +30,14 @@ typedef struct Token
 	Position	position;
 } Token;
 
+/* A stretch of the source that took the place of a $(name), of so many columns. */
+typedef struct Filling
+{
+	int start;
+	int end;
+	int columns;
+} Filling;
+
 /* To look ahead, or to go back, copy it. */
 typedef struct Lexer
 {
@@ -39,12 +47,18 @@ typedef struct Lexer
 	Position	position;	/* of next */
 	bool		fresh_line; /* no token since the line began */
 	bool		pinned; /* the text came from a string, whose position stands for all */
+	const char *source;
+	const Filling *filling; /* the first not yet passed; the last one starts at INT_MAX */
 } Lexer;
 
-extern void	 lexer_start(Lexer *lexer, const char *source, const Position *pin);
-extern void	 lexer_advance(Lexer *lexer);
-extern int	 lexer_space_length(const char *c);
-extern int	 lexer_reference_length(const char *c);
+extern void lexer_start(Lexer *lexer, const char *source, const Position *pin);
+extern void lexer_start_filled(Lexer *lexer, const char *source, const Filling *fillings);
+extern void lexer_advance(Lexer *lexer);
+extern int	lexer_space_length(const char *c);
+extern int	lexer_reference_length(const char *c);
 extern char *token_value(const Token *token);
+
+/* sqlcmd.c */
+extern void lexer_start_script(Lexer *lexer, const char *source, NameMap *variables);
 
 #endif

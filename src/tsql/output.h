@@ -30,7 +30,8 @@ extern void		tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *
 								const char *verb);
 extern void		tsql_write_condition(StringInfo sql, const SqlStyle *style,
 									 const Condition *condition);
-extern void		tsql_write_do(StringInfo sql, const char *body);
+extern bool tsql_write_may_grant(StringInfo sql, const SqlStyle *style, const Call *call);
+extern void tsql_write_do(StringInfo sql, const char *body);
 
 /* translate.c */
 extern char *tsql_translate(const Script *script, Oid extension_schema);

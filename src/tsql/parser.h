@@ -27,10 +27,11 @@ typedef struct Parser
 	Statement			*statement; /* the one being read */
 	const char			*start;		/* its text */
 	int					 depth;
-	const char			*database;		/* named by the last USE */
-	const char			*database_utf8; /* the same, for DB_NAME() */
-	NameMap				*queues;		/* those that the script creates */
-	NameMap				*variables;		/* T-SQL's own, of this batch; may be NULL */
+	const char			*database;			/* named by the last USE */
+	const char			*database_utf8;		/* the same, for DB_NAME() */
+	bool				 database_in_doubt; /* that USE may not have run */
+	NameMap				*queues;			/* those that the script creates */
+	NameMap				*variables;			/* T-SQL's own, of this batch; may be NULL */
 	Branch				*branch;
 	size_t				 computed; /* bytes of all the strings worked out so far */
 	bool				 returns;  /* this batch has a RETURN */
@@ -67,16 +68,17 @@ extern char		  *flat_name(const ObjectName *name);
 extern char		  *note_database(Parser *p, char *name);
 
 /* calls.c */
-extern Argument *make_argument(const char *name, ArgumentKind kind, const void *value);
-extern Call		*add_call(Parser *p, const char *function);
-extern void		 pass(Call *call, const char *name, ArgumentKind kind, const void *value);
-extern void		 pass_bool(Call *call, const char *name, bool value);
-extern void		 pass_integer(Call *call, const char *name, int32 value);
-extern void		 set_label(Parser *p);
-extern void		 set_aside(Parser *p, StatementKind kind, const char *note);
-extern void		 ignore_clause(Parser *p, const Token *first, const char *note);
-extern void		 take_authorization(Parser *p);
-extern bool		 take_option(Parser *p, const char *phrase, List **seen);
+extern Statement *start_statement(Parser *p, StatementKind kind);
+extern Argument	 *make_argument(const char *name, ArgumentKind kind, const void *value);
+extern Call		 *add_call(Parser *p, const char *function);
+extern void pass(Call *call, const char *name, ArgumentKind kind, const void *value);
+extern void pass_bool(Call *call, const char *name, bool value);
+extern void pass_integer(Call *call, const char *name, int32 value);
+extern void set_label(Parser *p);
+extern void set_aside(Parser *p, StatementKind kind, const char *note);
+extern void ignore_clause(Parser *p, const Token *first, const char *note);
+extern void take_authorization(Parser *p);
+extern bool take_option(Parser *p, const char *phrase, List **seen);
 
 #define ignore_statement(p, note) set_aside(p, STMT_IGNORED, note)
 
@@ -86,6 +88,7 @@ extern bool at_statement_end(const Parser *p);
 extern void skip_parentheses(Parser *p);
 extern void skip_expression(Parser *p);
 extern void skip_condition(Parser *p);
+extern void mark_unsupported(Parser *p, const char *advice);
 extern void skip_unsupported(Parser *p, const char *advice);
 extern bool take_other_statement(Parser *p);
 
@@ -99,6 +102,7 @@ extern Condition *parse_condition(Parser *p);
 
 /* catalog_queries.c */
 extern Condition *make_condition(ConditionKind kind, List *operands);
+extern Condition *endpoint_exists(char *name);
 extern Condition *take_existence_test(Parser *p);
 
 /* definitions.c, dialog_objects.c, network_objects.c, permissions.c */

@@ -42,6 +42,7 @@ typedef struct Permission
 	int			rights;
 	Securable	securable;
 	const char *service;
+	char	   *endpoint;
 	ObjectName *queue;
 	List	   *roles;
 	bool		grant_option;
@@ -85,7 +86,7 @@ parse_securable(Parser *p, Permission *permission)
 	}
 	if (take(p, "ENDPOINT ::"))
 	{
-		(void) expect_name(p, "the name of an endpoint");
+		permission->endpoint = expect_name(p, "the name of an endpoint");
 		p->statement->subject = SUBJECT_SERVER;
 		return ON_ENDPOINT;
 	}
@@ -120,6 +121,7 @@ static void
 parse_grantees(Parser *p, Permission *permission)
 {
 	Token as;
+	Token option;
 
 	if (permission->grant || !take(p, "FROM"))
 		expect(p, "TO");
@@ -133,8 +135,11 @@ parse_grantees(Parser *p, Permission *permission)
 	} while (take(p, ","));
 	set_label(p);
 
+	option = *current(p);
 	permission->grant_option = permission->grant && take(p, "WITH GRANT OPTION");
 	permission->cascade = !permission->grant && take(p, "CASCADE");
+	if (permission->securable == ON_ENDPOINT && permission->grant_option)
+		ignore_clause(p, &option, "Only the database's owner grants this right.");
 	as = *current(p);
 	if (take(p, "AS"))
 	{
@@ -202,6 +207,24 @@ add_calls(Parser *p, const Permission *permission, const ObjectName *role)
 		p->statement->note = "There is no guest: a role connects as itself.";
 }
 
+/*
+ * The right here is the broker's alone.  One on an endpoint for clients or for
+ * mirroring must not turn into it, so the statement goes inside an IF.
+ */
+static void
+require_endpoint(Parser *p, char *name)
+{
+	Statement *guarded = palloc(sizeof(Statement));
+
+	*guarded = *p->statement;
+	*p->statement = (Statement){.kind = STMT_IF,
+								.position = guarded->position,
+								.label = guarded->label,
+								.note = "The broker has no endpoint of that name.",
+								.condition = endpoint_exists(name),
+								.body = list_make1(guarded)};
+}
+
 bool
 take_permission(Parser *p)
 {
@@ -234,6 +257,8 @@ take_permission(Parser *p)
 		if (p->statement->calls == NIL)
 			ignore_statement(p, p->statement->note ? p->statement->note :
 													 "That right is not needed here.");
+		else if (permission.securable == ON_ENDPOINT)
+			require_endpoint(p, permission.endpoint);
 	}
 	return true;
 }

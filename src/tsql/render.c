@@ -70,7 +70,7 @@ belongs_in_dbo(const SqlStyle *style, const Argument *argument)
 		return false;
 	if (name_map_get(style->script->in_dbo, name, (int) strlen(name)) != NULL)
 		return true;
-	if (argument->kind == ARG_ROUTINE || argument->kind == ARG_ROUTINE_OID)
+	if (argument->kind == ARG_ROUTINE)
 		return has_routine(style->dbo_schema, name);
 	return OidIsValid(get_relname_relid(name, style->dbo_schema));
 }
@@ -150,9 +150,6 @@ write_value(StringInfo sql, const SqlStyle *style, const Argument *argument)
 		case ARG_RELATION_OID:
 			write_look_up(sql, style, "to_regclass", qualified_name(style, argument));
 			break;
-		case ARG_ROUTINE_OID:
-			write_look_up(sql, style, "to_regproc", qualified_name(style, argument));
-			break;
 		case ARG_SCHEMA_OID:
 			write_look_up(sql, style, "to_regnamespace",
 						  quote_identifier(
@@ -206,6 +203,36 @@ write_command(StringInfo sql, const SqlStyle *style, const Call *command)
 	pfree(text.data);
 }
 
+/* Writes a test of the right to make a GRANT or REVOKE.  Returns false for other calls. */
+bool
+tsql_write_may_grant(StringInfo sql, const SqlStyle *style, const Call *call)
+{
+	ListCell *cell;
+
+	if (call->function != NULL)
+		return false;
+	foreach(cell, call->arguments)
+	{
+		const Argument *word = lfirst(cell);
+
+		if (word->kind == ARG_THIS_DATABASE)
+		{
+			appendStringInfoString(sql,
+								   "pg_catalog.has_database_privilege(pg_catalog.current_database()::pg_catalog.text, "
+								   "'CONNECT WITH GRANT OPTION')");
+			return true;
+		}
+		if (word->kind == ARG_QUEUE)
+		{
+			appendStringInfoString(sql, "pg_catalog.has_table_privilege(");
+			write_value(sql, style, word);
+			appendStringInfoString(sql, ", 'SELECT WITH GRANT OPTION')");
+			return true;
+		}
+	}
+	return false;
+}
+
 /* The verb is SELECT or PERFORM.  There is no semicolon. */
 void
 tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *call, const char *verb)
@@ -229,6 +256,58 @@ tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *call, const c
 		write_value(sql, style, argument);
 	}
 	appendStringInfoChar(sql, ')');
+}
+
+static const char *
+equals(const SqlStyle *style)
+{
+	return style->exact ? "OPERATOR(pg_catalog.=)" : "=";
+}
+
+static void
+write_not_system(StringInfo sql, const SqlStyle *style, const char *schema_column)
+{
+	appendStringInfo(sql,
+					 " AND NOT %s %s ANY ('{pg_catalog,information_schema,broker,broker_internal}'"
+					 "::%sregnamespace[])",
+					 schema_column, equals(style), style->exact ? "pg_catalog." : "");
+}
+
+/* to_regproc() would find the server's own functions, and none that is overloaded. */
+static void
+write_routine_test(StringInfo sql, const SqlStyle *style, const Argument *routine)
+{
+	const char *catalog = style->exact ? "pg_catalog." : "";
+	ObjectName	schema = {routine->object->position, .name = routine->object->schema};
+
+	if (schema.name == NULL && belongs_in_dbo(style, routine))
+		schema.name = "dbo";
+	appendStringInfo(sql, "EXISTS (SELECT FROM %spg_proc WHERE proname %s ", catalog,
+					 equals(style));
+	write_literal(sql, checked_identifier(routine->object->name, routine->object));
+	if (schema.name != NULL)
+	{
+		appendStringInfo(sql, " AND pronamespace %s ", equals(style));
+		write_value(sql, style, &(Argument){.kind = ARG_SCHEMA_OID, .object = &schema});
+	}
+	else
+		appendStringInfo(
+			sql,
+			" AND %spg_function_is_visible(oid) AND NOT pronamespace %s %sto_regnamespace('pg_catalog')",
+			catalog, equals(style), catalog);
+	appendStringInfoChar(sql, ')');
+}
+
+static void
+write_found(StringInfo sql, const SqlStyle *style, const Argument *sought)
+{
+	if (sought->kind == ARG_ROUTINE)
+		write_routine_test(sql, style, sought);
+	else
+	{
+		write_value(sql, style, sought);
+		appendStringInfoString(sql, " IS NOT NULL");
+	}
 }
 
 static void
@@ -269,8 +348,7 @@ tsql_write_condition(StringInfo sql, const SqlStyle *style, const Condition *con
 			}
 			break;
 		case COND_FOUND:
-			write_value(sql, style, linitial(condition->filters));
-			appendStringInfoString(sql, " IS NOT NULL");
+			write_found(sql, style, linitial(condition->filters));
 			break;
 		case COND_HAS_ROW:
 			appendStringInfo(sql, "EXISTS (SELECT FROM %s", condition->view);
@@ -278,12 +356,18 @@ tsql_write_condition(StringInfo sql, const SqlStyle *style, const Condition *con
 			{
 				const Argument *filter = lfirst(cell);
 
-				appendStringInfo(sql, " %s %s %s ",
-								 foreach_current_index(cell) == 0 ? "WHERE" : "AND",
-								 filter->name,
-								 style->exact ? "OPERATOR(pg_catalog.=)" : "=");
+				appendStringInfoString(sql, foreach_current_index(cell) == 0 ? " WHERE " :
+																			   " AND ");
+				if (condition->folded)
+					appendStringInfo(sql, "pg_catalog.lower(%s COLLATE pg_catalog.\"C\")",
+									 filter->name);
+				else
+					appendStringInfoString(sql, filter->name);
+				appendStringInfo(sql, " %s ", equals(style));
 				write_value(sql, style, filter);
 			}
+			if (condition->schema_column != NULL)
+				write_not_system(sql, style, condition->schema_column);
 			appendStringInfoChar(sql, ')');
 			break;
 	}

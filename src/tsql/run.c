@@ -79,6 +79,34 @@ execute(const Run *run, const char *sql)
 	MemoryContextSwitchTo(run->scratch);
 }
 
+static bool
+select_boolean(const Run *run, const char *sql)
+{
+	bool is_null;
+	bool result;
+
+	execute(run, sql);
+	result = DatumGetBool(
+		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null));
+	SPI_freetuptable(SPI_tuptable);
+	MemoryContextReset(run->scratch);
+	return result;
+}
+
+/* GRANT and REVOKE would only warn, and the script would go on without them. */
+static void
+check_may_grant(const Run *run, const Call *call)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "SELECT ");
+	if (tsql_write_may_grant(&sql, &run->style, call) && !select_boolean(run, sql.data))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied to grant or revoke that right"),
+						errhint("The owner can, and those with the grant option.")));
+}
+
 static void
 apply(const Run *run, List *calls)
 {
@@ -88,6 +116,7 @@ apply(const Run *run, List *calls)
 	{
 		StringInfoData sql;
 
+		check_may_grant(run, lfirst(cell));
 		initStringInfo(&sql);
 		tsql_write_call(&sql, &run->style, lfirst(cell), "SELECT");
 		execute(run, sql.data);
@@ -100,18 +129,11 @@ static bool
 holds(const Run *run, const Condition *condition)
 {
 	StringInfoData sql;
-	bool		   is_null;
-	bool		   result;
 
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "SELECT ");
 	tsql_write_condition(&sql, &run->style, condition);
-	execute(run, sql.data);
-	result = DatumGetBool(
-		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null));
-	SPI_freetuptable(SPI_tuptable);
-	MemoryContextReset(run->scratch);
-	return result;
+	return select_boolean(run, sql.data);
 }
 
 static void run_statements(Run *run, List *statements, const char *excuse);
@@ -124,6 +146,8 @@ run_if(Run *run, const Statement *statement, const char *excuse)
 
 	snprintf(not_taken, sizeof(not_taken), "The condition at line %d is %s.",
 			 statement->position.line, taken ? "true" : "false");
+	if (statement->note != NULL)
+		strlcpy(not_taken, statement->note, sizeof(not_taken));
 	run_statements(run, statement->body, excuse ? excuse : taken ? NULL : not_taken);
 	run_statements(run, statement->otherwise, excuse ? excuse : taken ? not_taken : NULL);
 }

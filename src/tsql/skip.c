@@ -208,7 +208,8 @@ label_with_first_words(Parser *p)
 	set_label(&ahead);
 }
 
-static void
+/* Gives up on the statement, all of which has been read. */
+void
 mark_unsupported(Parser *p, const char *advice)
 {
 	int last_line = p->lexer.previous.position.line;

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 
@@ -58,8 +60,19 @@ follow_directive(const Token *directive, NameMap *variables)
 	name_map_put(variables, name, bare_length(name), value);
 }
 
-char *
-tsql_fill_variables(char *source, NameMap *variables)
+static void
+add_filling(StringInfo fillings, int start, int end, const char *reference, int len)
+{
+	Filling filling = {start, end};
+
+	for (int i = 0; i < len; i += pg_utf_mblen((const unsigned char *) reference + i))
+		filling.columns++;
+	appendBinaryStringInfo(fillings, (char *) &filling, sizeof(filling));
+}
+
+/* Appends an array of Filling to the last argument. */
+static const char *
+fill_variables(const char *source, NameMap *variables, StringInfo fillings)
 {
 	const char	  *copied = source;
 	size_t		   added = 0;
@@ -92,12 +105,24 @@ tsql_fill_variables(char *source, NameMap *variables)
 									   lexer.token.position.line),
 								errhint("They may add up to 16 MB.  Run it in parts.")));
 			appendBinaryStringInfo(&out, copied, (int) (c - copied));
+			add_filling(fillings, out.len, out.len + (int) strlen(value), c, len);
 			appendStringInfoString(&out, value);
 			copied = c + len;
 		}
 	}
 	appendStringInfoString(&out, copied);
 	return out.data;
+}
+
+void
+lexer_start_script(Lexer *lexer, const char *source, NameMap *variables)
+{
+	StringInfoData fillings;
+
+	initStringInfo(&fillings);
+	source = fill_variables(source, variables, &fillings);
+	add_filling(&fillings, INT_MAX, INT_MAX, NULL, 0);
+	lexer_start_filled(lexer, source, (Filling *) fillings.data);
 }
 
 void

@@ -9,18 +9,6 @@
 static void parse_statement(Parser *p);
 static void parse_batch(Parser *p);
 
-static Statement *
-start_statement(Parser *p, StatementKind kind)
-{
-	p->statement = palloc(sizeof(Statement));
-	*p->statement = (Statement){.kind = kind,
-								.position = current(p)->position,
-								.database = p->database};
-	p->start = current(p)->start;
-	p->output = lappend(p->output, p->statement);
-	return p->statement;
-}
-
 static bool
 at_block_end(const Parser *p)
 {
@@ -38,21 +26,54 @@ parse_statements(Parser *p)
 	}
 }
 
+/* Whether a branch runs, as far as the script alone tells. */
+typedef enum Chance
+{
+	RUNS_NEVER,
+	RUNS_MAYBE,
+	RUNS_ALWAYS,
+} Chance;
+
+static Chance
+opposite(Chance chance)
+{
+	return chance == RUNS_MAYBE ? chance :
+		   chance == RUNS_NEVER ? RUNS_ALWAYS :
+								  RUNS_NEVER;
+}
+
+static Chance
+chance_of(const Condition *condition)
+{
+	if (condition != NULL && condition->kind == COND_NOT)
+		return opposite(chance_of(linitial(condition->operands)));
+	return condition != NULL && condition->kind == COND_TRUE ? RUNS_ALWAYS : RUNS_MAYBE;
+}
+
 /* Returns statements that may or may not run, instead of putting them out. */
 static List *
-parse_branch(Parser *p, void (*parse)(Parser *))
+parse_branch(Parser *p, void (*parse)(Parser *), Chance chance)
 {
-	List   *outer_output = p->output;
-	Branch *outer_branch = p->branch;
-	List   *statements;
+	Parser before = *p;
+	List  *statements;
 
 	p->output = NIL;
 	p->branch = palloc0(sizeof(Branch));
 	parse(p);
 	p->branch->closed = true;
-	p->branch = outer_branch;
+	p->branch = before.branch;
 	statements = p->output;
-	p->output = outer_output;
+	p->output = before.output;
+
+	if (chance == RUNS_NEVER)
+	{
+		p->database = before.database;
+		p->database_utf8 = before.database_utf8;
+		p->database_in_doubt = before.database_in_doubt;
+	}
+	else if (chance == RUNS_MAYBE && before.database != NULL)
+		p->database_in_doubt |=
+			before.database_in_doubt || pg_strcasecmp(before.database, p->database) != 0;
 	return statements;
 }
 
@@ -60,27 +81,32 @@ static void
 parse_if(Parser *p)
 {
 	Statement *statement = start_statement(p, STMT_IF);
+	Chance	   chance;
 
 	/* The condition sets this if it looks into a database by name. */
 	statement->database = NULL;
 	advance(p);
 	statement->condition = parse_condition(p);
 	set_label(p);
-	statement->body = parse_branch(p, parse_statement);
+	chance = chance_of(statement->condition);
+	statement->body = parse_branch(p, parse_statement, chance);
 	while (take(p, ";"))
 		;
 	if (take(p, "ELSE"))
-		statement->otherwise = parse_branch(p, parse_statement);
+		statement->otherwise = parse_branch(p, parse_statement, opposite(chance));
 }
 
 static void
 parse_while(Parser *p)
 {
-	start_statement(p, STMT_UNSUPPORTED)->note = "Loops are not run.";
+	Statement *loop = start_statement(p, STMT_UNSUPPORTED);
+
 	advance(p);
 	skip_condition(p);
 	set_label(p);
-	(void) parse_branch(p, parse_statement);
+	(void) parse_branch(p, parse_statement, RUNS_MAYBE);
+	p->statement = loop;
+	mark_unsupported(p, "Loops are not run.");
 }
 
 static void
@@ -93,7 +119,7 @@ parse_try(Parser *p)
 	start_statement(p, STMT_IGNORED);
 	expect(p, "BEGIN CATCH");
 	ignore_statement(p, "An error ends the script and undoes all of it.");
-	(void) parse_branch(p, parse_statements);
+	(void) parse_branch(p, parse_statements, RUNS_NEVER);
 	expect(p, "END CATCH");
 }
 
@@ -143,25 +169,49 @@ parse_use(Parser *p)
 
 	p->database = note_database(p, expect_name(p, "the name of a database"));
 	p->database_utf8 = token_value(&name);
+	p->database_in_doubt = false;
 	p->statement->subject = SUBJECT_SERVER;
 	ignore_statement(p, "The script runs in the current database.");
+}
+
+/* Returns true for an option that keeps what follows from being run. */
+static bool
+parse_session_option(Parser *p)
+{
+	bool stops =
+		token_in(current(p),
+				 "FMTONLY NOEXEC PARSEONLY SHOWPLAN_ALL SHOWPLAN_TEXT SHOWPLAN_XML");
+
+	if (take(p, "TRANSACTION ISOLATION LEVEL"))
+		(void) (take(p, "READ") || take(p, "REPEATABLE"));
+	else if (take(p, "IDENTITY_INSERT"))
+		(void) expect_object_name(p, "the name of a table");
+	else
+	{
+		(void) take(p, "STATISTICS");
+		(void) expect_name(p, "an option");
+	}
+	return stops;
 }
 
 static void
 parse_set(Parser *p)
 {
-	/* Those that keep what follows from being run cannot be ignored. */
 	bool stops = false;
 
-	while (!at_statement_end(p) && !token_in(current(p), "ON OFF"))
-	{
-		stops |= token_in(current(p), "NOEXEC PARSEONLY FMTONLY");
+	do
+		stops |= parse_session_option(p);
+	while (take(p, ","));
+	stops &= looking_at(p, "ON");
+
+	/* The value. */
+	(void) take(p, "-");
+	if (!at_statement_end(p))
 		advance(p);
-	}
-	if (take(p, "OFF") || !take(p, "ON") || !stops)
-		ignore_statement(p, "Session options have no meaning here.");
-	else
+	if (stops)
 		skip_unsupported(p, "Skipping it does not stop the statements after it.");
+	else
+		ignore_statement(p, "Session options have no meaning here.");
 }
 
 /* Below severity 11 it only prints. */
@@ -213,9 +263,10 @@ parse_directive(Parser *p)
 		len++;
 	p->statement->label = pnstrdup(line->start, len);
 	p->statement->kind = harmless ? STMT_IGNORED : STMT_UNSUPPORTED;
-	p->statement->note = harmless ?
-							 "It is a command of sqlcmd." :
-							 "The script cannot read files or reach other servers.";
+	p->statement->note =
+		harmless ?
+			"It is a command of sqlcmd." :
+			"Of sqlcmd's commands only :setvar is followed.  What comes after it runs here.";
 	advance(p);
 }
 
@@ -251,6 +302,14 @@ parse_simple_statement(Parser *p)
 	/* A label for GOTO is the only statement that ends in a colon. */
 	if (!at_statement_end(p) && !token_is(&p->lexer.previous, ":"))
 		syntax_error(p, "the end of the statement");
+
+	/* One that names its database has another copy of the name. */
+	if (p->database_in_doubt && statement->kind == STMT_APPLY &&
+		statement->subject != SUBJECT_SERVER && statement->database == p->database)
+	{
+		statement->database = NULL;
+		mark_unsupported(p, "Its database depends on a USE that may not have run.");
+	}
 }
 
 static bool
@@ -323,13 +382,14 @@ tsql_parse(const char *data, size_t len, const ScriptOptions *options)
 	Parser *p = &parser;
 
 	*script = (Script){.databases = name_map_create(), .in_dbo = name_map_create()};
-	lexer_start(&p->lexer,
-				tsql_fill_variables(tsql_decode(data, len), options->variables), NULL);
+	lexer_start_script(&p->lexer, tsql_decode(data, len), options->variables);
 	while (current(p)->kind != TOKEN_END)
 	{
 		parse_batch(p);
 		if (current(p)->kind == TOKEN_GO && current(p)->len > 2)
 		{
+			if (strpbrk(token_value(current(p)), "123456789") == NULL)
+				syntax_error(p, "a count of 1 or more");
 			start_statement(p, STMT_IGNORED);
 			advance(p);
 			ignore_statement(p, "The batch is run once.");

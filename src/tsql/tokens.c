@@ -177,7 +177,8 @@ expect_integer(Parser *p)
 	bool  negative = take(p, "-");
 	int64 value = 0;
 
-	if (current(p)->kind != TOKEN_NUMBER)
+	if (current(p)->kind != TOKEN_NUMBER ||
+		pg_strncasecmp(current(p)->start, "0x", 2) == 0)
 		syntax_error(p, "a number");
 	for (int i = 0; i < current(p)->len; i++)
 	{

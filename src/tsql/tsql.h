@@ -18,6 +18,7 @@
 
 #define TSQL_MAX_SCRIPT_BYTES (16 * 1024 * 1024)
 #define TSQL_MAX_DEPTH 128
+#define TSQL_MAX_STATEMENTS 1000000
 
 /* Both count from 1.  A column counts characters. */
 typedef struct Position
@@ -45,7 +46,6 @@ typedef enum ArgumentKind
 	ARG_QUEUE,		   /* object, passed as regclass */
 	ARG_ROUTINE,	   /* object, passed as text */
 	ARG_RELATION_OID,  /* object; null if there is none */
-	ARG_ROUTINE_OID,   /* the same */
 	ARG_SCHEMA_OID,	   /* the same, of one part */
 	ARG_THIS_DATABASE, /* only in a command */
 } ArgumentKind;
@@ -72,7 +72,7 @@ typedef enum ConditionKind
 	COND_NOT,	  /* of the one operand */
 	COND_AND,	  /* of the operands */
 	COND_OR,	  /* of the operands */
-	COND_FOUND,	  /* the one filter is not null */
+	COND_FOUND,	  /* the one filter is not null, or names a routine that exists */
 	COND_HAS_ROW, /* the view has a row where each filter's column has its value */
 } ConditionKind;
 
@@ -81,7 +81,10 @@ typedef struct Condition
 	ConditionKind kind;
 	List		 *operands;
 	const char	 *view;
-	List		 *filters; /* of Argument */
+	List		 *filters;		 /* of Argument */
+	const char	 *schema_column; /* if set, rows of the system's schemas do not count */
+	bool		  folded;		 /* the columns are compared in lower case */
+	bool		  nullable; /* in T-SQL it may be unknown, which NOT does not make true */
 } Condition;
 
 typedef enum StatementKind
@@ -109,8 +112,8 @@ typedef struct Statement
 	StatementKind kind;
 	Subject		  subject;
 	Position	  position;
-	const char	 *label; /* its first words */
-	const char	 *note;
+	const char	 *label;	/* its first words */
+	const char	 *note;		/* of an IF, if any: why its body is skipped */
 	const char	 *database; /* NULL for the one that the script starts in */
 	List		 *calls;
 	Condition	 *condition; /* NULL if it is not understood */
@@ -132,6 +135,8 @@ typedef struct Script
 	List	*statements;
 	NameMap *databases; /* every one that it names */
 	NameMap *in_dbo;	/* names that it qualifies with dbo */
+	int		 statement_count;
+	int		 call_count;
 } Script;
 
 /* decode.c */
@@ -139,8 +144,7 @@ extern char *tsql_decode(const char *data, size_t len);
 extern char *tsql_to_server(const char *utf8, int len, const Position *position);
 
 /* sqlcmd.c */
-extern char *tsql_fill_variables(char *source, NameMap *variables);
-extern void	 tsql_check_filled(const char *text, int len, Position position);
+extern void tsql_check_filled(const char *text, int len, Position position);
 
 /* statements.c */
 extern Script *tsql_parse(const char *data, size_t len, const ScriptOptions *options);

@@ -33,6 +33,10 @@ query(
 		ARRAY['{a, "b"}', 'http://schemas.microsoft.com/SQL/Notifications/PostEventNotification']);
 	SELECT broker_create_priority('First', 9, '{a, "b"}', 'Dairy', 'NULL');
 	SELECT broker_honor_priority(true), broker_disable();
+	CREATE SERVER "Town's :hall" VERSION '1' FOREIGN DATA WRAPPER broker OPTIONS (host '/nowhere', dbname E'a''b\\\\c');
+	ALTER SERVER "Town's :hall" OWNER TO "Farm Hand";
+	GRANT USAGE ON FOREIGN SERVER "Town's :hall" TO visitor;
+	CREATE USER MAPPING FOR visitor SERVER "Town's :hall" OPTIONS (user 'guest', password 'sesame');
 	SELECT broker_exec($$
 		ALTER ROUTE AutoCreatedLocal WITH SERVICE_NAME = 'Dairy'
 		CREATE ROUTE Town WITH SERVICE_NAME = 'Shop', BROKER_INSTANCE = '8140A771-3C4B-4479-8AC0-81008AB17984',
@@ -67,6 +71,7 @@ my $views = q{
 	FROM broker.server_event_notifications JOIN broker.server_events USING (object_id);
 	SELECT to_jsonb(r) - '{route_id, lifetime}'::text[], date_trunc('day', lifetime - now() + '1 hour')
 	FROM broker.routes r ORDER BY name;
+	SELECT to_jsonb(s) - '{oid, srvfdw}'::text[] FROM pg_foreign_server s;
 	SELECT to_jsonb(e) - 'endpoint_id' FROM broker.service_broker_endpoints e;
 	SELECT to_jsonb(b) - 'remote_service_binding_id' FROM broker.remote_service_bindings b;
 	SELECT to_jsonb(c) - '{certificate_id, has_private_key}'::text[] FROM broker.certificates c;
@@ -83,6 +88,7 @@ for my $time (qw(once twice))
 }
 unlike($script, qr/PRIVATE KEY/, 'it shows no private key');
 like($script, qr/^-- This certificate has a private key/m, 'and says so');
+unlike($script, qr/sesame/, 'it shows no password');
 is( query($node, q{SELECT "Tools".broker_translate('DROP SERVICE s')}),
 	qq{SELECT "Tools".broker_drop_service('s');\n},
 	'a translation names the extension\'s schema if the search path lacks it');
