@@ -15,6 +15,7 @@ extern void		  *definition_require(DefinitionKind kind, const char *name);
 
 extern void *definition_use(DefinitionKind kind, const char *name);
 
+extern Oid	  database_owner(void);
 extern char	 *queue_label(const Queue *queue);
 extern Queue *queue_require(Oid relation);
 extern bool	  queue_allows(const Queue *queue, Oid role, AclMode right);

@@ -180,9 +180,11 @@ refuse(Dialog *dialog, const Refusal *refusal, bool warn)
 				(errmsg("message to service \"%s\" was refused with error %d",
 						text_to_cstring(dialog->self.far_service), refusal->code),
 				 errdetail_internal("%s", refusal->text),
-				 errhint("The dialog has failed.  Its Error message is in queue %s, and in "
-						 "broker.errors.",
-						 queue_label(dialog->queue))));
+				 dialog->queue->base.id == EVENT_QUEUE ?
+					 errhint("The event is lost.  See broker.errors.") :
+					 errhint("The dialog has failed.  Its Error message is in queue %s, and in "
+							 "broker.errors.",
+							 queue_label(dialog->queue))));
 }
 
 /* Delivers up to limit held messages, and returns the type of the last. */

@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "utils/resowner.h"
 
 #include "activation/activation.h"
 #include "compat.h"
 #include "events/events.h"
+#include "store/attempt.h"
 #include "events/server.h"
 
 /*
@@ -19,32 +19,10 @@
 bool
 events_try(void (*work)(void *), void *arg, int elevel)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		work(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	ErrorData *error = attempt_in_subtransaction(work, arg);
 
 	if (error == NULL)
 		return true;
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
 	ereport(elevel, (errcode(error->sqlerrcode),
 					 errmsg("could not send an event notification: %s", error->message)));
 	return false;

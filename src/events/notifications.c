@@ -45,13 +45,21 @@ may_watch(Oid role, Scope scope, int32 queue_id)
 		   has_privs_of_role(role, queue->owner);
 }
 
+/* A database's owner can redirect its messages, and the server's events are not for all. */
+static bool
+is_safe_home(Scope scope)
+{
+	return scope != SCOPE_SERVER || superuser_arg(database_owner());
+}
+
 /* Could its creator still create it? */
 bool
 notification_is_entitled(const Notification *notification)
 {
 	Oid role = get_role_oid(notification->creator, true);
 
-	return OidIsValid(role) && may_watch(role, notification->scope, notification->queue);
+	return OidIsValid(role) && is_safe_home(notification->scope) &&
+		   may_watch(role, notification->scope, notification->queue);
 }
 
 /* Checks the user's right, and locks the name.  Returns only the scope, queue and name. */
@@ -208,6 +216,13 @@ notification_create(const NotificationName *name, const NotificationOptions *opt
 		ddl_report_duplicate(NOUN, name->name, if_not_exists);
 		return;
 	}
+	if (!is_safe_home(notification.scope))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("a server event notification needs a database that a superuser owns"),
+			 errhint(
+				 "The owner could otherwise redirect it, and read every database's events.")));
 	set_events(&notification, options);
 	set_target(&notification, options);
 	notification.creator = GetUserNameFromId(GetUserId(), false);

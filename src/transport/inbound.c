@@ -14,10 +14,10 @@
 #include "commands/dbcommands.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "store/attempt.h"
 #include "store/counters.h"
 #include "transport/arriving.h"
 
@@ -279,22 +279,31 @@ complete(Answer *answer, const FrameKeys *keys)
 		cipher_seal_answer(keys, answer);
 }
 
-static void
-accept_each(const Frame **frames, Answer **answers, int count, Oid role)
+typedef struct Delivery
 {
-	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(CurTransactionContext, "broker frame",
-												  ALLOCSET_DEFAULT_SIZES);
+	const Frame **frames;
+	Answer		**answers;
+	int			  count;
+	Oid			  role;
+} Delivery;
 
-	for (int i = 0; i < count; i++)
+static void
+accept_each(void *arg)
+{
+	const Delivery *delivery = arg;
+	MemoryContext	caller = CurrentMemoryContext;
+	MemoryContext	scratch = AllocSetContextCreate(CurTransactionContext, "broker frame",
+													ALLOCSET_DEFAULT_SIZES);
+
+	for (int i = 0; i < delivery->count; i++)
 	{
-		Arriving arriving = {frames[i]};
+		Arriving arriving = {delivery->frames[i]};
 		bool	 secured = false;
 
 		MemoryContextSwitchTo(scratch);
-		*answers[i] = judge(&arriving, role, &secured);
+		*delivery->answers[i] = judge(&arriving, delivery->role, &secured);
 		MemoryContextSwitchTo(caller);
-		complete(answers[i], secured ? &arriving.opened.keys : NULL);
+		complete(delivery->answers[i], secured ? &arriving.opened.keys : NULL);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextDelete(scratch);
@@ -304,29 +313,9 @@ accept_each(const Frame **frames, Answer **answers, int count, Oid role)
 static const char *
 try_to_accept(const Frame **frames, Answer **answers, int count, Oid role)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error =
+		attempt_in_subtransaction(accept_each, &(Delivery){frames, answers, count, role});
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		accept_each(frames, answers, count, role);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
 	return error ? error->message : NULL;
 }
 

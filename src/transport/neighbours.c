@@ -40,9 +40,9 @@ neighbours_init(void)
 static void
 load(void)
 {
-	HeapTuple tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-	Oid		  owner = tuple ? ((Form_pg_database) GETSTRUCT(tuple))->datdba : InvalidOid;
-	Relation  catalog = table_open(DatabaseRelationId, AccessShareLock);
+	Oid			  owner = database_owner();
+	HeapTuple	  tuple;
+	Relation	  catalog = table_open(DatabaseRelationId, AccessShareLock);
 	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
 
 	list_free(all);

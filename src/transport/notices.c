@@ -8,10 +8,8 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "common/hashfn.h"
 #include "utils/builtins.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "body/encoding.h"
@@ -22,16 +20,6 @@
 /* The same thing is not asked for again sooner. */
 #define REQUEST_INTERVAL MILLISECONDS(5000)
 #define LONGEST_PAUSE MILLISECONDS(60000)
-
-static char *
-database_owner(void)
-{
-	HeapTuple tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-
-	if (tuple == NULL)
-		elog(ERROR, "cache lookup failed for database %u", MyDatabaseId);
-	return GetUserNameFromId(((Form_pg_database) GETSTRUCT(tuple))->datdba, false);
-}
 
 static bytea *
 request_body(const char *type, const char *service)
@@ -70,7 +58,9 @@ notice_send(int32 type, const char *service)
 					 .to_service = cstring_to_text(CONFIGURATION_SERVICE),
 					 .contract = contract_by_id(CONTRACT_CONFIGURATION)->base.name,
 					 .by_broker = true});
-	event_dialog_add(&(Notification){.id = number, .creator = database_owner()},
+	event_dialog_add(&(Notification){.id = number,
+									 .creator =
+										 GetUserNameFromId(database_owner(), false)},
 					 id_of_handle(&handle));
 	if (dialog_lock_id(id_of_handle(&handle), true, &dialog) == LOCK_TAKEN)
 	{

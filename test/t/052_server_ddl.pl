@@ -173,10 +173,15 @@ my %OTHER = (dbname => 'other');
 query($node, 'CREATE DATABASE other');
 query($node, 'CREATE EXTENSION broker', %OTHER);
 create_audit($node, %OTHER);
+query($node, 'CREATE ROLE tenant; ALTER DATABASE other OWNER TO tenant');
+like(($node->psql('other', q{SELECT broker_create_event_notification('n', '{CREATE_TABLE}', 'audit', 'server')}))[2],
+	qr/needs a database that a superuser owns/, "an ordinary role's database cannot watch the server");
+query($node, 'ALTER DATABASE other OWNER TO CURRENT_USER');
 query($node, q{SELECT broker_create_event_notification('n', '{CREATE_TABLE, CREATE_QUEUE}', 'audit', 'server')}, %OTHER);
 query($node, q{SELECT broker_create_queue('q'); CREATE TABLE h ()});
 events_are($node, \@PATHS, [ 'CREATE_QUEUE postgres q', 'CREATE_TABLE postgres h' ], 'two databases can watch', %OTHER);
-events_are($node, \@PATHS, [ 'CREATE_DATABASE other other', 'CREATE_TABLE postgres h' ], 'each for its own events');
+events_are($node, \@PATHS, [ 'CREATE_DATABASE other other', 'CREATE_ROLE postgres tenant', ('ALTER_DATABASE other other') x 2, 'CREATE_TABLE postgres h' ],
+	'each for its own events');
 
 query($node, 'ALTER DATABASE other ALLOW_CONNECTIONS false');
 poll_until($node, q{SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE datname = 'other'}, 0);
@@ -189,5 +194,5 @@ in_plain('CREATE TABLE j ()');
 spool_is_emptied('and so does a dropped extension');
 
 stop_quietly($node, qr/could not serialize/, qr/could not write file/, qr/short of background worker slots/,
-	qr/too many background workers/, qr/not currently accepting connections/, qr/lock timeout/);
+	qr/too many background workers/, qr/not currently accepting connections/, qr/lock timeout/, qr/needs a database that a superuser owns/);
 done_testing();

@@ -1,0 +1,10 @@
+/*
+ * attempt.h
+ *	  Work that may fail without its transaction failing.
+ */
+#ifndef BROKER_ATTEMPT_H
+#define BROKER_ATTEMPT_H
+
+extern ErrorData *attempt_in_subtransaction(void (*work)(void *), void *arg);
+
+#endif
