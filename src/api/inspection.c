@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_authid.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
@@ -19,6 +18,7 @@
 #include "compat.h"
 #include "dialog/dialog.h"
 #include "dialog/receive.h"
+#include "operations/census.h"
 #include "transport/transport.h"
 
 static Datum
@@ -37,17 +37,6 @@ result_record(FunctionCallInfo fcinfo, Row *row)
 		heap_form_tuple(fcinfo->flinfo->fn_extra, row->values, row->nulls));
 }
 
-/* May the current user see what is going on in the queue, if not its bodies? */
-static bool
-may_watch(const Queue *queue)
-{
-	return has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
-		   queue_allows(queue, GetUserId(), ACL_SELECT | ACL_DELETE) ||
-		   (OidIsValid(queue->owner) && has_privs_of_role(GetUserId(), queue->owner)) ||
-		   (queue->base.id == EVENT_QUEUE &&
-			object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()));
-}
-
 API_FUNCTION(broker_queue_facts);
 Datum
 broker_queue_facts(PG_FUNCTION_ARGS)
@@ -61,7 +50,7 @@ broker_queue_facts(PG_FUNCTION_ARGS)
 	queue = queue_by_id(arg_int32(fcinfo, 0));
 	if (queue == NULL)
 		PG_RETURN_NULL();
-	watch = may_watch(queue);
+	watch = may_watch_queue(queue);
 	row_set(&row, 0, ObjectIdGetDatum(queue->relation), OidIsValid(queue->relation));
 	row_set(&row, 1, ObjectIdGetDatum(queue->owner), OidIsValid(queue->owner));
 	row_set(&row, 2, BoolGetDatum(queue_is_on(queue)), true);
@@ -104,7 +93,7 @@ read_dialog(const pg_uuid_t *handle, Dialog *dialog)
 		!uuid_equal(handle, &dialog->self.handle))
 		return false;
 	dialog->queue = queue_of_service(dialog->self.service);
-	if (dialog->queue == NULL || !may_watch(dialog->queue))
+	if (dialog->queue == NULL || !may_watch_queue(dialog->queue))
 		return false;
 	dialog_read_far_side(dialog, GetActiveSnapshot());
 	return true;
@@ -322,7 +311,7 @@ broker_dead_letters(PG_FUNCTION_ARGS)
 		const Failure *failure = lfirst(cell);
 		const Queue	  *queue = queue_by_id(failure->queue);
 
-		if (queue == NULL || !may_watch(queue) ||
+		if (queue == NULL || !may_watch_queue(queue) ||
 			poison_fate(queue, failure, false) != FATE_PARK)
 			continue;
 		lane_scan_begin(&scan, failure->queue, failure->lane, GetActiveSnapshot());
@@ -333,7 +322,7 @@ broker_dead_letters(PG_FUNCTION_ARGS)
 	{
 		const Queue *queue = lfirst(cell);
 
-		if (!may_watch(queue))
+		if (!may_watch_queue(queue))
 			continue;
 		lane_scan_begin(&scan, queue->base.id, LANE_PARKED, GetActiveSnapshot());
 		add_dead_letters(result, queue, &scan, NULL);

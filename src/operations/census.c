@@ -24,7 +24,7 @@
 typedef struct Unread
 {
 	int64 line;
-	bool  is_pending; /* an application's message, or an ending that is not overdue */
+	bool  is_pending;
 	bool  has_end_dialog;
 } Unread;
 
@@ -80,6 +80,13 @@ ends_dialog(const Message *message)
 	return message->type == TYPE_END_DIALOG || message->type == TYPE_ERROR;
 }
 
+/* Is it an application's, or one of the broker's that its reader may yet come for? */
+bool
+message_is_pending(const Message *message, TimestampTz overdue)
+{
+	return !is_system_type(message->type) || message->enqueued_at > overdue;
+}
+
 static void
 note_unread(Counting *counting, const Message *message)
 {
@@ -89,8 +96,7 @@ note_unread(Counting *counting, const Message *message)
 	if (!found)
 		*unread = (Unread){.line = message->line};
 	unread->has_end_dialog |= message->type == TYPE_END_DIALOG;
-	unread->is_pending |= !is_system_type(message->type) ||
-						  message->enqueued_at > counting->census->overdue;
+	unread->is_pending |= message_is_pending(message, counting->census->overdue);
 }
 
 static void
@@ -107,11 +113,10 @@ count_message(QueueCensus *counts, const Message *message)
 	if (ends_dialog(message))
 		return;
 	counts->work++;
-	if (message->enqueued_at < counts->oldest_work)
-	{
-		counts->oldest_work = message->enqueued_at;
-		counts->oldest_work_was_aside = message->place != message->queuing_order;
-	}
+	if (message->place == message->queuing_order)
+		counts->oldest_work = Min(counts->oldest_work, message->enqueued_at);
+	else
+		counts->oldest_returned = Min(counts->oldest_returned, message->enqueued_at);
 }
 
 /* Without a Counting, it takes no note of dialogs. */
@@ -131,7 +136,10 @@ count_queues(Counting *counting)
 		if (!may_watch_queue(queue))
 			continue;
 		counts = palloc(sizeof(QueueCensus));
-		*counts = (QueueCensus){.queue = queue, .oldest = NEVER, .oldest_work = NEVER};
+		*counts = (QueueCensus){.queue = queue,
+								.oldest = NEVER,
+								.oldest_work = NEVER,
+								.oldest_returned = NEVER};
 		all = lappend(all, counts);
 
 		queue_scan_begin(&scan, queue->base.id, GetActiveSnapshot());
@@ -193,12 +201,8 @@ count_held(HeldCensus *held, const Endpoint *self, int64 count)
 }
 
 static void
-count_half_ended(Counting *counting, ServiceCensus *counts, int64 id, EndpointState state)
+count_half_ended(ServiceCensus *counts, EndpointState state, const Unread *unread)
 {
-	const Unread *unread = hash_search(counting->unread, &id, HASH_FIND, NULL);
-
-	if (unread != NULL && unread->is_pending)
-		return;
 	if (state == STATE_ERROR)
 		counts->failed++;
 	else
@@ -217,25 +221,32 @@ count_side(const Dialog *dialog, void *arg)
 	ServiceCensus  *counts =
 		hash_search(counting->services, &self->service, HASH_FIND, NULL);
 	EndpointState state;
+	const Unread *unread;
 	bool		  is_over;
+	bool		  is_abandoned;
 
 	if (counts == NULL)
 		return true;
 	state = dialog_state(dialog);
 	is_over = state == STATE_DISCONNECTED_INBOUND || state == STATE_ERROR;
+	unread = is_over ? hash_search(counting->unread, &self->id, HASH_FIND, NULL) : NULL;
 	counts->open++;
 
+	/* These are the sides that a clean-up with the same patience removes. */
+	is_abandoned = is_over && self->start_time <= counting->census->overdue &&
+				   (unread == NULL || !unread->is_pending);
+
 	/* A notification ends such a dialog itself, at its next event. */
-	if (is_over && self->start_time <= counting->census->overdue &&
-		self->service != EVENT_SERVICE)
-		count_half_ended(counting, counts, self->id, state);
+	if (is_abandoned && self->service != EVENT_SERVICE)
+		count_half_ended(counts, state, unread);
 
 	if (id_is_initiator(self->id) || held > 0)
 	{
 		Traffic *traffic = traffic_of(counting, counts, self);
 
 		traffic->initiated += id_is_initiator(self->id);
-		if (held > 0)
+		traffic->held += held;
+		if (held > 0 && (is_abandoned || !is_over))
 			count_held(is_over ? &traffic->doomed : &traffic->waiting, self, held);
 	}
 	return true;

@@ -6,6 +6,7 @@
 #define BROKER_CENSUS_H
 
 #include "dialog/dialog.h"
+#include "store/messages.h"
 
 typedef struct QueueCensus
 {
@@ -18,8 +19,8 @@ typedef struct QueueCensus
 
 	/* The ready messages other than EndDialog and Error. */
 	int64		work;
-	TimestampTz oldest_work;
-	bool		oldest_work_was_aside; /* so it has not been ready for that long */
+	TimestampTz oldest_work;	 /* of those that have been ready all along */
+	TimestampTz oldest_returned; /* of those that were delayed or set aside */
 } QueueCensus;
 
 typedef struct ServiceCensus
@@ -50,8 +51,9 @@ typedef struct Traffic
 	int32				 contract;
 	char				*far_service;
 	int64				 initiated;
+	int64				 held;
 	HeldCensus			 waiting;
-	HeldCensus			 doomed; /* on dialogs that can send no more */
+	HeldCensus			 doomed; /* on overdue dialogs that can send no more */
 } Traffic;
 
 typedef struct Census
@@ -71,6 +73,7 @@ typedef bool (*SideVisitor)(const Dialog *dialog, void *arg);
 extern List *census_of_queues(void);
 extern void	 census_take(Census *census, int64 patience);
 extern bool	 may_watch_queue(const Queue *queue);
+extern bool	 message_is_pending(const Message *message, TimestampTz overdue);
 
 /* sides.c */
 extern int64 side_count_held(const Dialog *dialog);

@@ -44,8 +44,9 @@ parse_state(const char *word)
 	return STATE_CLOSED;
 }
 
+/* An old dialog may have ended just now, and its reader be about to learn why. */
 static bool
-has_unread_messages(int64 id)
+has_unread_messages(const Sweep *sweep, int64 id)
 {
 	bool	found = false;
 	Message message;
@@ -53,19 +54,26 @@ has_unread_messages(int64 id)
 
 	line_scan_begin(&scan, id);
 	while (!found && message_scan_next(&scan, &message))
-		found = !is_system_type(message.type);
+		found = message_is_pending(&message, sweep->started_by);
 	scan_end(&scan);
 	return found;
 }
 
-/* Would an application's message be lost that somebody could still receive? */
 static bool
-would_lose_messages(const Dialog *dialog, EndpointState state)
+peer_holds_messages(const Dialog *dialog)
 {
-	if (side_count_held(dialog) > 0 && state != STATE_ERROR &&
-		state != STATE_DISCONNECTED_INBOUND)
+	return dialog->has_peer && !dialog->is_remote &&
+		   dialog->peer.first_held != NOT_HOLDING;
+}
+
+/* Would a message be lost that somebody could still receive? */
+static bool
+would_lose_messages(const Sweep *sweep, const Dialog *dialog, EndpointState state)
+{
+	if (state != STATE_ERROR && state != STATE_DISCONNECTED_INBOUND &&
+		(side_count_held(dialog) > 0 || peer_holds_messages(dialog)))
 		return true;
-	return has_unread_messages(dialog->self.id);
+	return has_unread_messages(sweep, dialog->self.id);
 }
 
 static bool
@@ -81,7 +89,7 @@ is_chosen(const Sweep *sweep, const Dialog *dialog)
 		return false;
 	queue = queue_of_service(self->service);
 	return queue != NULL && queue_allows(queue, GetUserId(), ACL_DELETE) &&
-		   (sweep->request->force || !would_lose_messages(dialog, state));
+		   (sweep->request->force || !would_lose_messages(sweep, dialog, state));
 }
 
 static bool

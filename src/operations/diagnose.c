@@ -13,7 +13,6 @@
 
 #include "compat.h"
 #include "operations/diagnose.h"
-
 #include "transport/outbound.h"
 
 #define PATIENCE MILLISECONDS(15000)
@@ -96,16 +95,16 @@ check_here(const Diagnosis *diagnosis)
 {
 	const Dialog *dialog = &diagnosis->dialog;
 	Refusal		  refusal = {0};
+	const char	 *obstacle =
+		  dialog->far_queue ? far_queue_obstacle(dialog->far_queue) : NULL;
 
 	dialog_check_opening(dialog, &refusal);
 	if (refusal.code != 0)
 		report_refusal(diagnosis, refusal.code, refusal.text);
 
 	/* A queue that the caller may watch has been reported already. */
-	if (dialog->far_queue != NULL && !may_watch_queue(dialog->far_queue) &&
-		far_queue_obstacle(dialog->far_queue) != NULL)
-		report(diagnosis, SEVERITY_ERROR, "queue_disabled",
-			   far_queue_obstacle(dialog->far_queue),
+	if (obstacle != NULL && !may_watch_queue(dialog->far_queue))
+		report(diagnosis, SEVERITY_ERROR, "queue_disabled", obstacle,
 			   "-- Its owner can see why with broker_health().");
 }
 
@@ -137,10 +136,27 @@ report_fault(const Diagnosis *diagnosis, const Hop *hop)
 	report(diagnosis, SEVERITY_ERROR, faults[hop->fault][0], hop->problem, remedy);
 }
 
+/* A connection that outlived a cancel would keep its login, and spoil the next diagnosis. */
+static void
+probe(const LinkKey *link, const Frame *frame, Answer *answer)
+{
+	PG_TRY();
+	{
+		List *relays = NIL;
+
+		relay_add(relay_prepare(&relays, link), frame, frame->hops, answer);
+		relay_run(relays, PATIENCE);
+	}
+	PG_FINALLY();
+	{
+		relay_close_all();
+	}
+	PG_END_TRY();
+}
+
 static Answer
 ask(const Diagnosis *diagnosis, const Course *course, bool *reached)
 {
-	List		  *relays = NIL;
 	StringInfoData batch;
 	const char	  *problem;
 	Answer		   answer;
@@ -155,9 +171,7 @@ ask(const Diagnosis *diagnosis, const Course *course, bool *reached)
 	if (problem != NULL)
 		return answer_wait(problem);
 	frame = wire_read_frames(bytes_of(&batch), &count);
-	relay_add(relay_prepare(&relays, &course->hop.link), frame, frame->hops, &answer);
-	relay_run(relays, PATIENCE);
-	relay_close_all();
+	probe(&course->hop.link, frame, &answer);
 	*reached = !uuid_is_nil(&answer.broker);
 	return answer_read(&sent, &answer);
 }

@@ -140,19 +140,18 @@ static void
 draw_traffic(Drawing *drawing, const Traffic *traffic)
 {
 	const Contract *contract = contract_by_id(traffic->contract);
-	int64			held = traffic->waiting.messages + traffic->doomed.messages;
 	Arrow		   *arrow =
 		add_arrow(drawing, box_for_service(drawing, traffic->from->service->base.name),
 				  box_for_service(drawing, traffic->far_service));
 
 	arrow->is_traffic = true;
-	arrow->is_held = held > 0;
+	arrow->is_held = traffic->held > 0;
 	if (contract != NULL)
 		add_line(&arrow->label, contract->base.name);
 	if (traffic->initiated > 0)
 		add_line(&arrow->label, psprintf("%lld dialog%s", COUNTED(traffic->initiated)));
-	if (held > 0)
-		add_line(&arrow->label, psprintf("%lld held", (long long) held));
+	if (traffic->held > 0)
+		add_line(&arrow->label, psprintf("%lld held", (long long) traffic->held));
 }
 
 /* The arrow leads from the service that the route is for. */

@@ -73,6 +73,7 @@ extern HealthSubject health_database(void);
 /* health_database.c */
 extern void	 check_snapshots(Health *health);
 extern void	 check_database(Health *health);
+extern char *remedy_enable(const Health *health);
 extern char *remedy_for_worker_slots(void);
 
 /* health_queues.c */

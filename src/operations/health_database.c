@@ -27,13 +27,16 @@
 
 /*
  * What keeps vacuum from removing dead rows here: its name, for how long, and
- * the statement that ends it.
+ * the statement that ends it.  By the time that is pasted, the process may be
+ * in another transaction.
  */
 static const char *const horizon_holders =
 	"SELECT 'process ' || pid, 'Its transaction has been open for', "
 	"       (extract(epoch FROM clock_timestamp() - xact_start) * 1e6)::bigint, "
 	"       E'-- This ends the session, and rolls its transaction back.\\n' || "
-	"       format('SELECT pg_terminate_backend(%s);', pid) "
+	"       format('SELECT pg_terminate_backend(pid) FROM pg_stat_activity '\n"
+	"              'WHERE pid = %s AND extract(epoch FROM xact_start) = %s;', "
+	"              pid, extract(epoch FROM xact_start)) "
 	"FROM pg_stat_activity "
 	"WHERE datname = current_database() AND pid <> pg_backend_pid() "
 	"  AND (backend_xmin IS NOT NULL OR backend_xid IS NOT NULL) AND leader_pid IS NULL "
@@ -43,15 +46,15 @@ static const char *const horizon_holders =
 	"UNION ALL "
 	"SELECT 'prepared transaction ' || gid, 'It has been prepared for', "
 	"       (extract(epoch FROM clock_timestamp() - prepared) * 1e6)::bigint, "
-	"       E'-- Or COMMIT PREPARED, if that is what its coordinator decided.\\n' || "
-	"       format('ROLLBACK PREPARED %L;', gid) "
+	"       E'-- The outcome is COMMIT or ROLLBACK, as its coordinator decided.\\n' || "
+	"       format(':outcome PREPARED %L;', gid) "
 	"FROM pg_prepared_xacts "
 	"WHERE database = current_database() AND prepared <= clock_timestamp() - $1::interval "
 	"UNION ALL "
 	"SELECT 'replication slot ' || slot_name, "
 	"       format('It is unused, and %s transactions behind', age(xmin)), NULL, "
 	"       E'-- Only if its standby is gone for good.\\n' || "
-	"       format('SELECT pg_drop_replication_slot(%L);', slot_name) "
+	"       format('SELECT pg_catalog.pg_drop_replication_slot(%L);', slot_name) "
 	"FROM pg_replication_slots WHERE NOT active AND age(xmin) > " SLOT_XID_AGE;
 
 void
@@ -77,6 +80,18 @@ check_snapshots(Health *health)
 	}
 }
 
+/* Two enabled brokers with one id would both deliver the same messages. */
+char *
+remedy_enable(const Health *health)
+{
+	return health_call(health,
+					   identity_get()->moved ?
+						   "If it replaces the original, which must be disabled or gone.  In a copy, call "
+						   "broker_new_identity() instead." :
+						   "Unless it is a copy, or a copy has taken its place:",
+					   "broker_enable", "");
+}
+
 static void
 check_identity(Health *health)
 {
@@ -86,15 +101,12 @@ check_identity(Health *health)
 		health_report(health, SEVERITY_ERROR, "broker_disabled", health_database(),
 					  "The broker is disabled.  Messages on dialogs are held, and nothing "
 					  "is activated.",
-					  health_call(health, NULL, "broker_enable", ""));
+					  remedy_enable(health));
 	if (identity->moved)
 		health_report(health, SEVERITY_WARNING, "broker_moved", health_database(),
 					  "The database was restored or cloned.  It exchanges no messages with "
 					  "other databases until it is told whether it replaces the original.",
-					  health_call(health,
-								  "If it replaces the original, which must be disabled or gone.  In a copy, call "
-								  "broker_new_identity() instead.",
-								  "broker_enable", ""));
+					  remedy_enable(health));
 }
 
 static bool

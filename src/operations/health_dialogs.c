@@ -14,12 +14,15 @@ service_subject(const Service *service)
 	return (HealthSubject){SUBJECT_SERVICE, service->base.name};
 }
 
+/* It spares what is not overdue, as the checks do. */
 char *
 remedy_clean_up(const Health *health, const char *comment, const Service *service,
 				const char *options)
 {
 	return health_call(health, comment, "broker_cleanup_conversations",
-					   psprintf("%s%s", quote_literal_cstr(service->base.name), options));
+					   psprintf("%s%s, older_than => '%lld seconds'",
+								quote_literal_cstr(service->base.name), options,
+								(long long) (health->patience / USECS_PER_SEC)));
 }
 
 /* The handler that ends dialogs drops all else, so it suits only a queue of initiators. */
@@ -42,8 +45,6 @@ void
 check_service(Health *health, const ServiceCensus *counts)
 {
 	const Service *service = counts->service;
-	char		  *older_than = psprintf(", older_than => '%lld seconds'",
-										 (long long) (health->patience / USECS_PER_SEC));
 
 	if (counts->peer_ended + counts->failed > 0)
 		health_report(health, SEVERITY_WARNING, "half_ended", service_subject(service),
@@ -55,7 +56,7 @@ check_service(Health *health, const ServiceCensus *counts)
 					  remedy_clean_up(health,
 									  "Make the service end a dialog when it receives "
 									  "EndDialog or Error.  To remove these:",
-									  service, older_than));
+									  service, ""));
 	if (counts->unread_ends > 0)
 		health_report(health, SEVERITY_WARNING, "unread_end_dialog",
 					  service_subject(service),
@@ -68,5 +69,5 @@ check_service(Health *health, const ServiceCensus *counts)
 										  "broker_end_dialogs.  To remove these:" :
 										  "Make the queue's reader receive them.  To remove "
 										  "these:",
-									  service, psprintf(", '{DI}'%s", older_than)));
+									  service, ", '{DI}'"));
 }

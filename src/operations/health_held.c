@@ -83,6 +83,10 @@ find_cause_elsewhere(const Health *health, const Traffic *traffic, const Dialog 
 	if (hop->kind != HOP_NONE)
 		return undelivered(health, traffic, false);
 
+	/* The service may yet be found in another database of this server. */
+	if (hop->undecided && traffic->waiting.oldest > health->census.overdue)
+		return (Cause){0};
+
 	if (course.lacks_binding)
 		return (
 			Cause){"held_no_binding", SEVERITY_ERROR,
@@ -100,15 +104,14 @@ find_cause_elsewhere(const Health *health, const Traffic *traffic, const Dialog 
 	if (hop->fault == FAULT_NO_SERVICE)
 		return (Cause){"held_no_service", SEVERITY_ERROR,
 					   remedy_for_missing_service(health, traffic)};
-	return undelivered(health, traffic, !hop->undecided);
+	return undelivered(health, traffic, true);
 }
 
 static Cause
 find_cause(const Health *health, const Traffic *traffic, const Dialog *dialog)
 {
 	if (!identity_get()->enabled)
-		return (Cause){"held_broker_disabled", SEVERITY_ERROR,
-					   health_call(health, NULL, "broker_enable", "")};
+		return (Cause){"held_broker_disabled", SEVERITY_ERROR, remedy_enable(health)};
 	if (dialog_is_away(dialog))
 		return outbound_has_work(dialog) ? find_cause_elsewhere(health, traffic, dialog) :
 										   undelivered(health, traffic, false);

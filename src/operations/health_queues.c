@@ -136,18 +136,17 @@ check_backlog(Health *health, const QueueCensus *counts)
 {
 	const Queue		  *queue = counts->queue;
 	const SharedQueue *shared = queue->shared;
-
-	if (counts->oldest_work > health->census.overdue)
-		return;
+	TimestampTz		   oldest = counts->oldest_work;
 
 	/* Nothing records when a delayed message fell due.  It may have been just now. */
-	if (counts->oldest_work_was_aside &&
-		shared->readers + shared->takers + (shared->wanted_since != 0) > 0)
+	if (shared->readers + shared->takers + (shared->wanted_since != 0) == 0)
+		oldest = Min(oldest, counts->oldest_returned);
+	if (oldest > health->census.overdue)
 		return;
 	health_report(health, SEVERITY_WARNING, "backlog", queue_subject(queue),
 				  psprintf("The queue has %lld message%s waiting, the oldest for %s.",
 						   COUNTED(counts->work),
-						   health_duration(health->census.now - counts->oldest_work)),
+						   health_duration(health->census.now - oldest)),
 				  remedy_for_backlog(health, queue));
 }
 

@@ -97,12 +97,13 @@ has_successor(const Health *health, const Certificate *old)
 
 	foreach(cell, definitions_all(KIND_CERTIFICATE))
 	{
-		const Certificate *new = lfirst(cell);
+		const Certificate *later = lfirst(cell);
 
-		if (strcmp(new->role, old->role) == 0 &&
-			new->valid_until > old->valid_until &&new->valid_from <=
-				Max(old->valid_until, health->census.now) &&
-			new->active >= old->active && has_private_key(new) >= has_private_key(old))
+		if (strcmp(later->role, old->role) == 0 &&
+			later->valid_until > old->valid_until &&
+			later->valid_from <= Max(old->valid_until, health->census.now) &&
+			later->active >= old->active &&
+			has_private_key(later) >= has_private_key(old))
 			return true;
 	}
 	return false;

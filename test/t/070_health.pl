@@ -64,6 +64,17 @@ is(run(q{SELECT message_text FROM broker_receive('initiator_queue')}),
 	'unread', 'a dialog with an unread reply is no leak, and is left alone');
 run('SELECT broker_cleanup_conversations()');
 
+# A dialog is old, but has failed just now. Its reader has yet to learn of that.
+run(q{
+	SELECT broker_send(broker_begin_dialog('initiator', 'target')) FROM generate_series(1, 2);
+	SELECT broker_end_conversation(conversation_handle, 7, 'no') FROM broker_receive('target_queue', 2, max_groups => 2);
+	SELECT FROM broker_receive('initiator_queue');
+	UPDATE broker_internal.endpoint SET start_time = start_time - interval '1 day'});
+is_cured($node, 'warning', 'half_ended', 'initiator', '1 dialog ', older_than => '1 h');
+is(run(q{SELECT (broker_error_details(message_body)).code FROM broker_receive('initiator_queue')}),
+	7, 'the remedy spares an Error that is not overdue');
+run('SELECT broker_cleanup_conversations()');
+
 # Held messages.
 
 run(q{SELECT broker_disable(), broker_send(broker_begin_dialog('initiator', 'target'), 'disabled')});
@@ -90,7 +101,20 @@ is_delivered('off');
 
 run(q{SELECT broker_send_batch(broker_begin_dialog('initiator', 'target', lifetime => '1 s',
 		broker_instance => gen_random_uuid()::text), '{a,b}')});
+is_named($node, 'warning', 'held_dialog_over', 'initiator', '2 messages on 1 dialog .* expired');
+is_well($node, 'a service has time to end a dialog that has just failed');
 is_cured($node, 'warning', 'held_dialog_over', 'initiator', '2 messages on 1 dialog .* expired');
+
+run(q{
+	SELECT broker_begin_dialog('initiator', 'target') AS h \gset
+	SELECT broker_send(:'h');
+	SELECT FROM broker_receive('target_queue');
+	SELECT broker_alter_queue('target_queue', status => false);
+	SELECT broker_send(:'h', 'on its way'), broker_end_conversation(:'h')});
+is(run('SELECT broker_cleanup_conversations(states => NULL)'),
+	0, 'clean-up spares a side for which its peer holds messages');
+run(q{SELECT broker_alter_queue('target_queue', status => true)});
+is_delivered('on its way');
 
 # Queues.
 
@@ -131,6 +155,17 @@ is_handled('quick');
 poll_until($node, q{SELECT readers FROM broker.queue_stats WHERE name = 'public.narrow'}, 2);
 $gate->quit;
 is_handled('slow');
+
+$gate = $node->background_psql('postgres');
+$gate->query_safe('SELECT pg_advisory_lock(1)');
+run(q{SELECT broker_enqueue('narrow', 'slow', key => 'k', delay => '0.1 s')});
+poll_until($node, count_workers('reader', q{wait_event = 'advisory'}), 1);
+is(run(q{SELECT code FROM broker_health('0') WHERE object = 'public.narrow'}),
+	'', 'a delayed message that is being read is no backlog');
+run(q{SELECT broker_enqueue('narrow', 'stuck behind', key => 'k')});
+is_named($node, 'warning', 'backlog', 'public.narrow', '2 messages waiting');
+$gate->quit;
+is_handled('stuck behind');
 
 # Activation.
 

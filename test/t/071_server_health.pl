@@ -67,10 +67,23 @@ is_cured(
 	first => q{CREATE OR REPLACE FUNCTION hog(m broker.message) RETURNS void LANGUAGE sql AS ''});
 
 query($node, q{BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'it''s'});
-is_cured($node, 'warning', 'old_snapshot', "prepared transaction it's", 'has been prepared for');
+is_cured($node, 'warning', 'old_snapshot', "prepared transaction it's", 'has been prepared for',
+	with => { outcome => 'COMMIT' });
+
+my $pooled = $node->background_psql('postgres');
+$pid = $pooled->query_safe('SELECT pg_backend_pid()');
+$pooled->query_safe('BEGIN; SELECT pg_current_xact_id()');
+my $remedy = is_named($node, 'warning', 'old_snapshot', "process $pid", 'has been open for');
+$pooled->query_safe('COMMIT');
+$pooled->query_safe('BEGIN; SELECT pg_current_xact_id()');
+is(query($node, $remedy), '', 'a session that has gone on to another transaction is not ended');
+$pooled->quit;
 
 query($node, 'CREATE DATABASE copy TEMPLATE postgres', dbname => 'template1');
 query($node, 'SELECT broker_disable()');
+query($node, 'SELECT broker_disable()', dbname => 'copy');
+like(is_named($node, 'error', 'broker_disabled', 'copy', 'is disabled', dbname => 'copy'),
+	qr/broker_new_identity/, 'a disabled copy is not simply told to take the place of its original');
 is_cured($node, 'warning', 'broker_moved', 'copy', 'restored or cloned', dbname => 'copy');
 query($node, 'SELECT broker_new_identity()');
 

@@ -107,4 +107,22 @@ begin_dialog($shop, q{'till', 'office', encryption => true}, 'secret');
 is_cured($shop, 'error', 'held_no_binding', 'till', 'no remote service binding',
 	with => { name => 'office', role => 'soon' });
 
+# Without workers, the search of the server's other databases cannot end.
+
+my $lone = new_node('lone', settings => { max_worker_processes => 0 });
+query($lone, 'CREATE DATABASE other');
+query($lone, 'CREATE EXTENSION broker', dbname => 'other');
+query($lone, q{SELECT broker_create_service('office', broker_create_queue('office'), '{DEFAULT}')},
+	dbname => 'other');
+query(
+	$lone, q{
+	SELECT broker_create_service('till', broker_create_queue('till'));
+	SELECT broker_send(broker_begin_dialog('till', name)) FROM unnest('{office,ofice}'::text[]) name});
+my $held = q{SELECT code, problem ~ '"ofice"' FROM broker_health() WHERE code ~ '^held'};
+is(query($lone, $held), '', 'a service that is still being sought is not called missing');
+query($lone, 'ALTER SYSTEM SET max_worker_processes = 8');
+$lone->restart;
+query($lone, 'SELECT broker_cleanup_conversations(max_count => 0)');
+eventually_is($lone, $held, 'held_no_service|t', 'one that no database has is');
+
 done_testing();

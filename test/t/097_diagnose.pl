@@ -4,6 +4,7 @@ use warnings;
 
 use BrokerNetwork;
 use BrokerTest;
+use IO::Socket::INET;
 use Test::More;
 
 my $shop = new_listening_node('shop');
@@ -63,6 +64,18 @@ finds('no_endpoint no_route_back reachable', 'no way back');
 query($shop, remedy('no_endpoint'));
 add_route($hq, 'till', $shop);
 finds('reachable', 'all is well');
+
+my $silent = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 1) or BAIL_OUT("cannot listen: $!");
+query($shop, "ALTER SERVER hq OPTIONS (SET port '${\ $silent->sockport}')");
+my (undef, $connections, $cancel) = $shop->psql(
+	'postgres', q{
+	SET statement_timeout = '1s';
+	SELECT broker_diagnose('till', 'office', 'orders');
+	RESET statement_timeout;
+	SELECT count(*) FROM broker.dm_broker_connections WHERE spid = pg_backend_pid()},
+	on_error_stop => 0);
+like($cancel, qr/statement timeout/, 'a diagnosis can be cancelled');
+is($connections, 0, 'and then keeps no connection');
 
 is(query($_, 'SELECT count(*) FROM broker_internal.endpoint'), '0', $_->name . ' has stored nothing') for $shop, $hq;
 my (undef, undef, $error) = $shop->psql('postgres',
