@@ -5,6 +5,7 @@ SELECT broker_send(broker_begin_dialog('client', 'server'), 'waiting');
 SELECT broker_send(broker_begin_dialog('client', E'"];\n<b>&amp;|`#35; \\N é direction TB'), 'held');
 SELECT broker_create_queue('jobs', status => false);
 SELECT FROM broker_enqueue('jobs', delay => '1 day');
+CALL await($$EXISTS (SELECT FROM broker_health() WHERE code = 'held_no_service')$$);
 
 SELECT broker_diagram();
 SELECT broker_diagram('DOT');

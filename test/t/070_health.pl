@@ -247,7 +247,7 @@ run(q{
 	SELECT broker_send(broker_begin_dialog('initiator', 'nowhere'), 'secret')});
 my $codes = 'SELECT code FROM public.broker_health()';
 is(run("SET ROLE stranger; $codes"), '', 'a stranger sees no fault of a queue or a service');
-is(run("SET ROLE watcher; $codes"), "held_no_service\nqueue_disabled", 'pg_monitor sees all');
+eventually_is($node, "SET ROLE watcher; $codes", "held_no_service\nqueue_disabled", 'pg_monitor sees all');
 is( run(qq{
 		CREATE TEMP TABLE pg_stat_activity ();
 		CREATE FUNCTION public.format(text, integer) RETURNS text LANGUAGE sql AS 'SELECT (1 / 0)::text';
