@@ -53,7 +53,8 @@ public final class Client {
     /** The next job, as text or else in hexadecimal; null if none comes in time. */
     private static String receive(Connection conn, Duration wait) throws SQLException {
         try (PreparedStatement statement = conn.prepareStatement(
-                "SELECT message_text, message_body FROM broker_receive(?, wait => ?::interval)")) {
+                "SELECT message_text, coalesce(message_body, '') AS message_body "
+                        + "FROM broker_receive(?, wait => ?::interval)")) {
             statement.setString(1, "jobs");
             statement.setString(2, wait.toString());
             try (ResultSet row = statement.executeQuery()) {

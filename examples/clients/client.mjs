@@ -11,7 +11,7 @@ const client = new pg.Client();
  */
 async function receive(wait) {
   const { rows } = await client.query(
-    "SELECT message_text, message_body FROM broker_receive($1, wait => $2)", ["jobs", wait]);
+    "SELECT message_text, coalesce(message_body, '') AS message_body FROM broker_receive($1, wait => $2)", ["jobs", wait]);
   return rows.length === 0 ? null : rows[0].message_text ?? rows[0].message_body;
 }
 

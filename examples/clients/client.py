@@ -5,7 +5,8 @@ from datetime import timedelta
 import psycopg
 from psycopg.types.json import Jsonb
 
-RECEIVE = "SELECT message_text, message_body FROM broker_receive(%s, wait => %s)"
+RECEIVE = """SELECT message_text, coalesce(message_body, '') AS message_body
+             FROM broker_receive(%s, wait => %s)"""
 
 
 def receive(conn: psycopg.Connection[tuple[object, ...]], seconds: float) -> object:

@@ -141,7 +141,10 @@ route_create(const char *name, const RouteOptions *options, bool if_not_exists)
 	if (is_default(name))
 		ddl_report_duplicate("route", name, if_not_exists);
 	else if (ddl_start_create(KIND_ROUTE, name, if_not_exists))
-		save((Route){.base = {KIND_ROUTE, 0, pstrdup(name)}, .expires = NEVER}, options);
+		save((Route){.base = {KIND_ROUTE, 0, pstrdup(name)},
+					 .expires = NEVER,
+					 .address = ""},
+			 options);
 }
 
 void

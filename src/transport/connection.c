@@ -24,6 +24,7 @@
 static const Host *
 current_host(const Channel *channel)
 {
+	Assert(channel->hosts != NIL);
 	return list_nth(channel->hosts, channel->host % list_length(channel->hosts));
 }
 

@@ -127,7 +127,8 @@ answer_for(const Relay *relay)
 	answer.verdict = failed ? VERDICT_WAIT : VERDICT_PENDING;
 	foreach(cell, relay->answers)
 		*(Answer *) lfirst(cell) = answer;
-	statistics_add(COUNTER_FORWARDED_DISCARDED, list_length(relay->answers));
+	if (channel->facts.key.relayed)
+		statistics_add(COUNTER_FORWARDED_DISCARDED, list_length(relay->answers));
 }
 
 /* Returns false if the relay has been answered for. */

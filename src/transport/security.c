@@ -195,16 +195,19 @@ security_check(const Remote *terms)
 	return choose_certificates(terms, &receiver, &signer);
 }
 
-static const char *
-find_certificate(Bytes fingerprint, const char *whose, const Certificate **certificate)
+static const Certificate *
+find_certificate(Bytes fingerprint)
 {
-	*certificate = fingerprint.length == FINGERPRINT_BYTES ?
-					   certificate_by_fingerprint(fingerprint.data) :
-					   NULL;
-	return *certificate ?
-			   NULL :
-			   psprintf("The %s certificate is not installed in database \"%s\" (11229).",
-						whose, get_database_name(MyDatabaseId));
+	return fingerprint.length == FINGERPRINT_BYTES ?
+			   certificate_by_fingerprint(fingerprint.data) :
+			   NULL;
+}
+
+static const char *
+not_installed(const char *whose)
+{
+	return psprintf("The %s certificate is not installed in database \"%s\" (11229).",
+					whose, get_database_name(MyDatabaseId));
 }
 
 static const char *
@@ -247,7 +250,6 @@ static const char *
 read_secret(const Remote *remote, uint8 *key)
 {
 	const Certificate *holder;
-	const char		  *problem;
 	Envelope		   envelope;
 
 	if (!read_stored(remote, &envelope))
@@ -257,10 +259,10 @@ read_secret(const Remote *remote, uint8 *key)
 		memcpy(key, envelope.sealed.data, KEY_BYTES);
 		return NULL;
 	}
-	problem = find_certificate(envelope.receiver, "dialog's", &holder);
-	return problem ? problem :
-					 open_envelope(&remote->conversation_id, true, &envelope, holder,
-								   NULL, key);
+	holder = find_certificate(envelope.receiver);
+	if (holder == NULL)
+		return not_installed("dialog's");
+	return open_envelope(&remote->conversation_id, true, &envelope, holder, NULL, key);
 }
 
 /* Sealed to the certificate if there is one, so that a dump does not give it away. */
@@ -427,11 +429,11 @@ key_from_envelope(const Frame *frame, Opened *opened, uint8 *key)
 	if (!wire_read_envelope(frame->envelope, &envelope) ||
 		(!full && envelope.signer.length > 0))
 		return "The envelope of the dialog's key is malformed.";
-	problem = find_certificate(envelope.receiver, "receiver's", &receiver);
-	if (problem == NULL && full)
-		problem = find_certificate(envelope.signer, "sender's", &signer);
-	if (problem == NULL)
-		problem = check_dates(receiver);
+	if ((receiver = find_certificate(envelope.receiver)) == NULL)
+		return not_installed("receiver's");
+	if (full && (signer = find_certificate(envelope.signer)) == NULL)
+		return not_installed("sender's");
+	problem = check_dates(receiver);
 	if (problem == NULL && full)
 		problem = check_dates(signer);
 	if (problem != NULL)

@@ -63,7 +63,7 @@ arriving_probe(const Arriving *arriving, const Dialog *guest)
 {
 	const Frame *frame = arriving->frame;
 	Answer		 answer = {.verdict = VERDICT_TAKEN};
-	Refusal		 refusal;
+	Refusal		 refusal = {0};
 
 	for (uint32 i = 0; i < frame->count; i++)
 	{

@@ -171,9 +171,9 @@ end_of_quoted(const Lexer *lexer, const char *opener)
 	do
 	{
 		c = strchr(c + 1, closer[0]);
-		if (c == NULL)
-			report_unterminated(lexer, *opener == '\'' ? "string" : "name", closer);
-	} while (*++c == closer[0]);
+	} while (c != NULL && *++c == closer[0]);
+	if (c == NULL)
+		report_unterminated(lexer, *opener == '\'' ? "string" : "name", closer);
 	return c;
 }
 

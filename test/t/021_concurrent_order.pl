@@ -140,7 +140,9 @@ for my $queue (qw(dialogs keys))
 		'f', "$queue: a group has one reader at a time");
 	is(query($node, sprintf $overlaps, q{}), 't', "$queue: different groups are read at once");
 
-	my @waits = grep { /still waiting for/ && !/on extension of relation/ }
+	# Growing a file, and drawing a block of numbers, take a lock for a moment.
+	my $sequences = query($node, q{SELECT string_agg(seqrelid::text, '|') FROM pg_sequence});
+	my @waits = grep { /still waiting for/ && !/on extension of relation|of class (?:$sequences) / }
 	  split /\n/, slurp_file($node->logfile, $log_start);
 	is_deeply(\@waits, [], "$queue: nobody waits for a lock");
 }
