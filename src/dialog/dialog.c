@@ -50,10 +50,12 @@ dialog_read_far_side(Dialog *dialog, Snapshot snapshot)
 	bool			started = !id_is_initiator(self->id) || self->send_sequence > 0;
 
 	dialog->guest = InvalidOid;
-	dialog->has_peer =
-		started && endpoint_read(id_of_peer(self->id), snapshot, &dialog->peer);
 	dialog->is_remote =
-		started && !dialog->has_peer && remote_read(self->id, snapshot, &dialog->remote);
+		started && snapshot == NULL && remote_recall(self->id, &dialog->remote);
+	dialog->has_peer = started && !dialog->is_remote &&
+					   endpoint_read(id_of_peer(self->id), snapshot, &dialog->peer);
+	if (started && !dialog->is_remote && !dialog->has_peer)
+		dialog->is_remote = remote_read(self->id, snapshot, &dialog->remote);
 	if (dialog->is_remote)
 		remote_show_peer(dialog);
 	if (!dialog->has_peer)

@@ -33,6 +33,17 @@ enum
 	REMOTE_STATUS
 };
 
+#define REMEMBERED 256
+
+/* Where this backend last saw each. */
+static struct
+{
+	int64			endpoint;
+	ItemPointerData tid;
+} remembered[REMEMBERED];
+
+#define memory_of(endpoint) (&remembered[(uint64) (endpoint) / 2 % REMEMBERED])
+
 static Mark
 get_mark(const Row *row, int column)
 {
@@ -125,7 +136,26 @@ read_by_id(int64 endpoint, Snapshot snapshot, Remote *remote, TransactionId *hol
 bool
 remote_read(int64 endpoint, Snapshot snapshot, Remote *remote)
 {
-	return read_by_id(endpoint, snapshot, remote, NULL);
+	if (!read_by_id(endpoint, snapshot, remote, NULL))
+		return false;
+	memory_of(endpoint)->endpoint = endpoint;
+	memory_of(endpoint)->tid = remote->tid;
+	return true;
+}
+
+/* The newest version, if it is where this backend last saw it. */
+bool
+remote_recall(int64 endpoint, Remote *remote)
+{
+	Row row;
+
+	if (memory_of(endpoint)->endpoint != endpoint ||
+		scan_remembered(TABLE_REMOTE, &memory_of(endpoint)->tid, &row) == NULL ||
+		DatumGetInt64(row.values[REMOTE_ENDPOINT]) != endpoint)
+		return false;
+	decode(&row, remote);
+	memory_of(endpoint)->tid = remote->tid;
+	return true;
 }
 
 /* Finds the given side of a conversation. */

@@ -45,6 +45,7 @@ typedef struct Remote
 #define remote_is_pinned(remote) (!uuid_is_nil(&(remote)->far_broker))
 
 extern bool remote_read(int64 endpoint, Snapshot snapshot, Remote *remote);
+extern bool remote_recall(int64 endpoint, Remote *remote);
 extern bool remote_find(const pg_uuid_t *conversation, bool initiator, Remote *remote);
 extern bool remote_next(int64 after, Remote *remote);
 extern LockOutcome remote_lock(int64 endpoint, bool wait, Remote *remote);

@@ -15,7 +15,7 @@
 
 #include "transport/dispatch.h"
 
-#define BATCH_BYTES ((size_t) 512 * 1024)
+#define BATCH_BYTES ((size_t) 1536 * 1024)
 #define LEAST_SHARE ((size_t) 16 * 1024)
 #define BATCHES_IN_FLIGHT 3
 
