@@ -121,19 +121,23 @@ queue_label(const Queue *queue)
 	return quote_qualified_identifier(queue->schema, queue->base.name);
 }
 
-Queue *
-queue_require(Oid relation)
+static void
+report_no_queue(const char *name)
 {
-	Queue *queue = queue_by_relation(relation);
-	char  *name;
-
-	if (likely(queue != NULL))
-		return queue;
-	name = get_rel_name(relation);
 	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 					name ? errmsg("\"%s\" is not a queue", name) :
 						   errmsg("the queue does not exist, or has been dropped"),
 					errhint("Create a queue with broker_create_queue().")));
+}
+
+Queue *
+queue_require(Oid relation)
+{
+	Queue *queue = queue_by_relation(relation);
+
+	if (unlikely(queue == NULL))
+		report_no_queue(get_rel_name(relation));
+	return queue;
 }
 
 /* Has the role any of the rights?  Nobody but a superuser has any on a missing view. */
@@ -153,6 +157,10 @@ queue_check_right(const Queue *queue, Oid role, AclMode right)
 {
 	if (likely(queue_allows(queue, role, right)))
 		return;
+
+	/* The check comes before the lock, so the view may have been dropped just now. */
+	if (OidIsValid(queue->relation) && get_rel_name(queue->relation) == NULL)
+		report_no_queue(NULL);
 	ereport(ERROR,
 			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			 errmsg("permission denied for queue \"%s\"", queue->base.name),

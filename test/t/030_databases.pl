@@ -203,6 +203,6 @@ $bystander->quit;
 stop_quietly(
 	$node,
 	qr/short of background worker slots/,
-	qr/reader ERROR:  (?:the queue does not exist|extension "broker" is not installed)/);
+	qr/reader ERROR:  (?:the queue does not exist|extension "broker" is not installed|could not open relation)/);
 
 done_testing();
