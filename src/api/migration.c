@@ -4,18 +4,17 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "commands/dbcommands.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "api/args.h"
 #include "api/grants.h"
 #include "body/text.h"
 #include "compat.h"
+#include "dialog/access.h"
 #include "tsql/output.h"
 
 static char *
@@ -69,19 +68,6 @@ arg_variables(FunctionCallInfo fcinfo, int n)
 	return variables;
 }
 
-static char *
-database_owner(void)
-{
-	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-	Oid		  owner;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for database %u", MyDatabaseId);
-	owner = ((Form_pg_database) GETSTRUCT(tuple))->datdba;
-	ReleaseSysCache(tuple);
-	return GetUserNameFromId(owner, false);
-}
-
 /* The script is the first argument.  The database is at n, and the variables follow. */
 static Script *
 arg_script(FunctionCallInfo fcinfo, Oid type, int n)
@@ -93,7 +79,7 @@ arg_script(FunctionCallInfo fcinfo, Oid type, int n)
 							 .variables = arg_variables(fcinfo, n + 1),
 							 .current_database =
 								 tsql_decode(utf8_name, strlen(utf8_name)),
-							 .database_owner = database_owner(),
+							 .database_owner = GetUserNameFromId(database_owner(), false),
 							 .has_dbo_role = OidIsValid(get_role_oid("dbo", true))};
 	Script		 *script;
 

@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "ddl/ddl.h"
+#include "dialog/route.h"
 
 static ListenerState
 read_state(const char *state)
@@ -38,12 +39,11 @@ listener_create(const char *name, const char *state, bool forwarding, bool if_no
 	/* None has the empty name, so its lock can stand for all. */
 	definition_lock(KIND_LISTENER, "", AccessExclusiveLock);
 	(void) definitions_refresh();
-	if (definitions_all(KIND_LISTENER) != NIL)
-		ereport(ERROR,
-				(errcode(ERRCODE_DUPLICATE_OBJECT),
-				 errmsg("this database already has the endpoint \"%s\"",
-						((Definition *) linitial(definitions_all(KIND_LISTENER)))->name),
-				 errhint("A database has at most one.  Alter or drop it.")));
+	if (listener_get() != NULL)
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
+						errmsg("this database already has the endpoint \"%s\"",
+							   listener_get()->base.name),
+						errhint("A database has at most one.  Alter or drop it.")));
 	definition_save(&listener.base);
 }
 

@@ -110,10 +110,7 @@ message_type_alter(const char *name, const char *validation, const char *collect
 		if (pg_strcasecmp(lfirst(cell), "validation") == 0)
 			type.validation = VALIDATION_NONE;
 		else if (pg_strcasecmp(lfirst(cell), "schema_collection") != 0)
-			ereport(ERROR,
-					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					 errmsg("cannot reset unknown option \"%s\"", (char *) lfirst(cell)),
-					 errhint("Use validation or schema_collection.")));
+			ddl_report_unknown_reset(lfirst(cell), "validation or schema_collection");
 		type.collection = 0;
 	}
 	save_type(type, validation, collection);

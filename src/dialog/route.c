@@ -132,3 +132,12 @@ binding_for(const char *service)
 	}
 	return NULL;
 }
+
+/* The database's endpoint, or NULL if it has none. */
+const Listener *
+listener_get(void)
+{
+	List *listeners = definitions_all(KIND_LISTENER);
+
+	return listeners != NIL ? linitial(listeners) : NULL;
+}

@@ -35,9 +35,10 @@ typedef struct RouteMatch
 #define STEP_ASK 4
 #define STEP_IMPLIED 6
 
-extern const Route	 *route_default(void);
-extern RouteMatch	  route_match(const Destination *destination);
-extern bool			  route_leads_here(const RouteMatch *match, bool has_service);
-extern const Binding *binding_for(const char *service);
+extern const Route	  *route_default(void);
+extern RouteMatch	   route_match(const Destination *destination);
+extern bool			   route_leads_here(const RouteMatch *match, bool has_service);
+extern const Binding  *binding_for(const char *service);
+extern const Listener *listener_get(void);
 
 #endif

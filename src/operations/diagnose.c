@@ -179,9 +179,9 @@ ask(const Diagnosis *diagnosis, const Course *course, bool *reached)
 static void
 check_way_back(const Diagnosis *diagnosis, const Course *course, const Answer *answer)
 {
-	List	*listeners = definitions_all(KIND_LISTENER);
-	Severity severity =
-		diagnosis->contract->sent_by_target != NIL ? SEVERITY_WARNING : SEVERITY_INFO;
+	const Listener *listener = listener_get();
+	Severity		severity =
+		   diagnosis->contract->sent_by_target != NIL ? SEVERITY_WARNING : SEVERITY_INFO;
 
 	if (answer->text[0] != '\0')
 		report(diagnosis, severity, "no_route_back",
@@ -192,18 +192,16 @@ check_way_back(const Diagnosis *diagnosis, const Course *course, const Answer *a
 									quote_literal_cstr(
 										diagnosis->dialog.service->base.name))));
 	if (OidIsValid(course->hop.link.server) &&
-		(listeners == NIL ||
-		 ((Listener *) linitial(listeners))->state != LISTENER_STARTED))
+		(listener == NULL || listener->state != LISTENER_STARTED))
 		report(diagnosis, severity, "no_endpoint",
 			   "This database has no started endpoint, so no reply can be delivered to it.",
-			   listeners == NIL ?
+			   listener == NULL ?
 				   health_call(diagnosis->health,
 							   "The far side's login also needs broker_grant_connect().",
 							   "broker_create_endpoint", "'main'") :
 				   health_call(diagnosis->health, NULL, "broker_alter_endpoint",
 							   psprintf("%s, 'started'",
-										quote_literal_cstr(
-											((Definition *) linitial(listeners))->name))));
+										quote_literal_cstr(listener->base.name))));
 }
 
 static void

@@ -68,9 +68,9 @@ write_answers(StringInfo reply, const Answer *answers, int count)
 void
 deliver_letter(Bytes batch, const LinkKey *key, StringInfo reply)
 {
-	List *listeners = definitions_all(KIND_LISTENER);
-	bool  stopped = key->relayed && listeners != NIL &&
-				   ((Listener *) linitial(listeners))->state != LISTENER_STARTED;
+	const Listener *listener = listener_get();
+	bool			stopped =
+		key->relayed && listener != NULL && listener->state != LISTENER_STARTED;
 	int			  count;
 	Frame		 *frames = read_batch(batch, &count);
 	Answer		 *answers = palloc(count * sizeof(Answer));
@@ -92,8 +92,7 @@ deliver_letter(Bytes batch, const LinkKey *key, StringInfo reply)
 static const Listener *
 require_listener(void)
 {
-	List		   *listeners = definitions_all(KIND_LISTENER);
-	const Listener *listener = listeners ? linitial(listeners) : NULL;
+	const Listener *listener = listener_get();
 
 	if (listener == NULL || listener->state != LISTENER_STARTED)
 		ereport(ERROR,
