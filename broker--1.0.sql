@@ -747,7 +747,7 @@ RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_multicast_bytea';
 
 CREATE FUNCTION broker_internal.receive_support(internal) RETURNS internal
-LANGUAGE c AS 'MODULE_PATHNAME', 'broker_receive_support';
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'broker_receive_support';
 
 CREATE FUNCTION @extschema@.broker_receive(
     queue regclass, top bigint DEFAULT 1, wait interval DEFAULT '0',

@@ -160,7 +160,11 @@ sub none
 	return is(join("\n", grep { defined } @{ $offenders // [] }[ 0 .. 19 ]), q{}, $test_name);
 }
 
-none([ $session->query('SELECT oid::regprocedure FROM routine WHERE proisstrict') ], 'no routine is strict');
+none(
+	[   $session->query(
+			q{SELECT oid::regprocedure FROM routine WHERE proisstrict <> ('internal'::regtype = ANY (proargtypes))})
+	],
+	'no routine is strict, but for those that would take NULL for a pointer');
 none(
 	[   $session->query(
 			q{SELECT oid::regprocedure FROM routine
