@@ -1,6 +1,6 @@
 /*
  * activity.c
- *	  Functions behind the dm_broker views, which cover the whole server.
+ *	  Functions behind the views of activation, which cover the whole server.
  */
 #include "postgres.h"
 

@@ -45,6 +45,13 @@ api_may_commit(FunctionCallInfo fcinfo)
 		   !((CallContext *) fcinfo->context)->atomic && !IsSubTransaction();
 }
 
+/* The schema that the extension's functions are in. */
+Oid
+api_schema(FunctionCallInfo fcinfo)
+{
+	return get_func_namespace(fcinfo->flinfo->fn_oid);
+}
+
 /* The name that the SQL declaration gives an input argument. */
 static const char *
 arg_name(FunctionCallInfo fcinfo, int n)
@@ -332,4 +339,19 @@ arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies)
 	for (int i = 0; i < count; i++)
 		(*bodies)[i] = body_of(elements[i], ARR_ELEMTYPE(array));
 	return count;
+}
+
+text *
+check_key(text *key)
+{
+	if (VARSIZE_ANY_EXHDR(key) > BROKER_MAX_KEY_CHARS &&
+		(VARSIZE_ANY_EXHDR(key) > (Size) BROKER_MAX_KEY_CHARS * MAX_MULTIBYTE_CHAR_LEN ||
+		 pg_mbstrlen_with_len(VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key)) >
+			 BROKER_MAX_KEY_CHARS))
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("message key is too long"),
+				 errhint("A key has at most %d characters.  Use a hash of a longer one.",
+						 BROKER_MAX_KEY_CHARS)));
+	return key;
 }

@@ -15,6 +15,7 @@
 
 extern void api_enter(void);
 extern bool api_may_commit(FunctionCallInfo fcinfo);
+extern Oid	api_schema(FunctionCallInfo fcinfo);
 
 extern Datum			arg(FunctionCallInfo fcinfo, int n);
 extern char			   *arg_string(FunctionCallInfo fcinfo, int n);
@@ -32,6 +33,7 @@ extern int32			arg_error(FunctionCallInfo fcinfo, int n, char **description);
 extern bytea		   *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
 extern int	  arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies);
 extern bytea *body_of(Datum value, Oid type);
+extern text	 *check_key(text *key);
 
 #define arg_bool(fcinfo, n) DatumGetBool(arg(fcinfo, n))
 #define arg_int32(fcinfo, n) DatumGetInt32(arg(fcinfo, n))

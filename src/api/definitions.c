@@ -106,6 +106,21 @@ broker_alter_queue(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+API_FUNCTION(broker_set_activation);
+Datum
+broker_set_activation(PG_FUNCTION_ARGS)
+{
+	QueueOptions options = {.procedure = arg_optional_string(fcinfo, 1),
+							.activation = arg_optional_bool(fcinfo, 2),
+							.max_readers = arg_optional_int32(fcinfo, 3),
+							.execute_as = arg_optional_string(fcinfo, 4)};
+
+	api_enter();
+	queue_set_activation(arg_oid(fcinfo, 0), options, arg_bool(fcinfo, 5),
+						 api_schema(fcinfo));
+	PG_RETURN_VOID();
+}
+
 API_FUNCTION(broker_create_service);
 Datum
 broker_create_service(PG_FUNCTION_ARGS)

@@ -8,13 +8,11 @@
 #include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
-#include "utils/lsyscache.h"
 
 #include "api/args.h"
-#include "api/grants.h"
 #include "body/text.h"
 #include "compat.h"
-#include "dialog/access.h"
+#include "ddl/ddl.h"
 #include "tsql/output.h"
 
 static char *
@@ -93,26 +91,20 @@ arg_script(FunctionCallInfo fcinfo, Oid type, int n)
 	return script;
 }
 
-static Oid
-own_schema(FunctionCallInfo fcinfo)
-{
-	return get_func_namespace(fcinfo->flinfo->fn_oid);
-}
-
 static Datum
 exec(FunctionCallInfo fcinfo, Oid type)
 {
 	bool		skip_unsupported = arg_bool(fcinfo, 1);
 	Script	   *script = arg_script(fcinfo, type, 2);
-	SendGrants	grants = {CurrentMemoryContext, name_map_create()};
+	SendGrants *grants = send_grants_create();
 	SendGrants *outer = deferred_send_grants;
 
 	api_enter();
 	InitMaterializedSRF(fcinfo, 0);
-	deferred_send_grants = &grants;
+	deferred_send_grants = grants;
 	PG_TRY();
 	{
-		tsql_run(script, own_schema(fcinfo), skip_unsupported,
+		tsql_run(script, api_schema(fcinfo), skip_unsupported,
 				 (ReturnSetInfo *) fcinfo->resultinfo);
 	}
 	PG_FINALLY();
@@ -120,7 +112,7 @@ exec(FunctionCallInfo fcinfo, Oid type)
 		deferred_send_grants = outer;
 	}
 	PG_END_TRY();
-	send_grants_warn(&grants);
+	send_grants_warn(grants);
 	return (Datum) 0;
 }
 
@@ -131,7 +123,7 @@ static Datum
 translate_script(FunctionCallInfo fcinfo, Oid type)
 {
 	return CStringGetTextDatum(
-		tsql_translate(arg_script(fcinfo, type, 1), own_schema(fcinfo)));
+		tsql_translate(arg_script(fcinfo, type, 1), api_schema(fcinfo)));
 }
 
 API_VARIANT(broker_translate_text, translate_script, TEXTOID);
@@ -141,5 +133,5 @@ API_FUNCTION(broker_script);
 Datum
 broker_script(PG_FUNCTION_ARGS)
 {
-	return CStringGetTextDatum(definitions_script(own_schema(fcinfo)));
+	return CStringGetTextDatum(definitions_script(api_schema(fcinfo)));
 }

@@ -20,10 +20,9 @@
 #define DEFAULT_NOTICE (30 * USECS_PER_DAY)
 
 static const char *
-own_schema(FunctionCallInfo fcinfo)
+quoted_schema(FunctionCallInfo fcinfo)
 {
-	return quote_identifier(
-		get_namespace_name(get_func_namespace(fcinfo->flinfo->fn_oid)));
+	return quote_identifier(get_namespace_name(api_schema(fcinfo)));
 }
 
 static Datum
@@ -55,7 +54,7 @@ API_FUNCTION(broker_health);
 Datum
 broker_health(PG_FUNCTION_ARGS)
 {
-	Health health = {.schema = own_schema(fcinfo)};
+	Health health = {.schema = quoted_schema(fcinfo)};
 
 	health.patience = arg_duration(fcinfo, 0, true);
 	health.notice = arg_duration(fcinfo, 1, true);
@@ -67,7 +66,7 @@ API_FUNCTION(broker_diagnose);
 Datum
 broker_diagnose(PG_FUNCTION_ARGS)
 {
-	Health	  health = {own_schema(fcinfo), DEFAULT_PATIENCE, DEFAULT_NOTICE};
+	Health	  health = {quoted_schema(fcinfo), DEFAULT_PATIENCE, DEFAULT_NOTICE};
 	NewDialog request = {0};
 
 	api_enter();
@@ -88,7 +87,7 @@ broker_diagram(PG_FUNCTION_ARGS)
 {
 	const char *format = arg_string(fcinfo, 0);
 	bool		as_dot = pg_strcasecmp(format, "dot") == 0;
-	Health		health = {own_schema(fcinfo), DEFAULT_PATIENCE, DEFAULT_NOTICE};
+	Health		health = {quoted_schema(fcinfo), DEFAULT_PATIENCE, DEFAULT_NOTICE};
 	Diagram		diagram;
 
 	if (!as_dot && pg_strcasecmp(format, "mermaid") != 0)

@@ -79,17 +79,6 @@ broker_alter_endpoint(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-static Datum
-set_connect(FunctionCallInfo fcinfo, bool grant)
-{
-	api_enter();
-	listener_grant(arg_string(fcinfo, 0), grant);
-	PG_RETURN_VOID();
-}
-
-API_VARIANT(broker_grant_connect, set_connect, true);
-API_VARIANT(broker_revoke_connect, set_connect, false);
-
 static void
 hide_statement(void *arg)
 {

@@ -62,6 +62,10 @@ extern void			queue_drop(const char *name, bool if_exists);
 extern void			queue_remove(const Queue *queue);
 extern const Queue *queue_open_as_owner(Oid relation, LOCKMODE mode);
 
+/* set_activation.c */
+extern void queue_set_activation(Oid relation, QueueOptions options, bool even_if_missing,
+								 Oid extension_schema);
+
 /* services.c */
 extern void service_create(const char *name, Oid queue, List *contracts,
 						   bool if_not_exists);
@@ -107,7 +111,25 @@ extern void listener_create(const char *name, const char *state, bool forwarding
 extern void listener_alter(const char *name, const char *state, const bool *forwarding,
 						   List *reset);
 extern void listener_drop(const char *name, bool if_exists);
-extern void listener_grant(const char *role, bool grant);
+
+/* grants.c */
+typedef struct Grant
+{
+	bool		give; /* or revoke */
+	const char *role;
+	bool		onward; /* WITH GRANT OPTION, or CASCADE */
+} Grant;
+
+typedef struct SendGrants SendGrants;
+
+/* While it is set, grants of SEND are collected here, to be judged together. */
+extern SendGrants *deferred_send_grants;
+
+extern void		   grant_send(const char *name, const Grant *grant);
+extern void		   grant_receive(Oid relation, const Grant *grant);
+extern void		   grant_connect(const Grant *grant);
+extern SendGrants *send_grants_create(void);
+extern void		   send_grants_warn(const SendGrants *grants);
 
 /* certificates.c */
 typedef struct CertificateOptions

@@ -1,14 +1,9 @@
 /*
  * listeners.c
- *	  Creates, alters and drops the database's endpoint, and says who may use it.
+ *	  Creates, alters and drops the database's endpoint.
  */
 #include "postgres.h"
 
-#include "catalog/pg_authid.h"
-#include "executor/spi.h"
-#include "utils/builtins.h"
-
-#include "compat.h"
 #include "ddl/ddl.h"
 #include "dialog/route.h"
 
@@ -76,40 +71,4 @@ listener_drop(const char *name, bool if_exists)
 
 	if (listener != NULL)
 		definition_delete(listener);
-}
-
-/*
- * The right is the database owner's to give, but the procedure belongs to
- * whoever installed the extension.  Only a superuser can have made an event
- * trigger that the command fires; its function gets no search path to abuse.
- */
-void
-listener_grant(const char *role, bool grant)
-{
-	bool everyone = strcmp(role, "public") == 0 || strcmp(role, "PUBLIC") == 0;
-	Oid	 user;
-	int	 context;
-	int	 level;
-
-	ddl_check_database_owner();
-	if (!everyone && !OidIsValid(get_role_oid(role, true)))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("role \"%s\" does not exist", role),
-						errhint("Name the role that the peer logs in as, or public.")));
-
-	GetUserIdAndSecContext(&user, &context);
-	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE |
-													  SECURITY_RESTRICTED_OPERATION);
-	level = NewGUCNestLevel();
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
-							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	SPI_connect();
-	if (SPI_execute(psprintf("%s EXECUTE ON PROCEDURE broker.deliver(bytea, boolean) %s %s",
-							 grant ? "GRANT" : "REVOKE", grant ? "TO" : "FROM",
-							 everyone ? "PUBLIC" : quote_identifier(role)),
-					false, 0) != SPI_OK_UTILITY)
-		elog(ERROR, "could not change the connect right");
-	SPI_finish();
-	AtEOXact_GUC(false, level);
-	SetUserIdAndSecContext(user, context);
 }

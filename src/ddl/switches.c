@@ -76,7 +76,7 @@ database_new_identity(void)
 	identity.guid = uuid_random();
 	identity.enabled = true;
 	identity.moved = false;
-	save_enabled(identity, true);
+	identity_save(&identity);
 }
 
 void

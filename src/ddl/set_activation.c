@@ -9,11 +9,9 @@
 
 #include "catalog/namespace.h"
 #include "utils/builtins.h"
-#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
 #include "activation/activation.h"
-#include "api/args.h"
 #include "compat.h"
 #include "ddl/ddl.h"
 
@@ -83,28 +81,17 @@ name_if_missing(Queue *queue, const char *procedure, Oid extension_schema)
 	return true;
 }
 
-API_FUNCTION(broker_set_activation);
-Datum
-broker_set_activation(PG_FUNCTION_ARGS)
+void
+queue_set_activation(Oid relation, QueueOptions options, bool even_if_missing,
+					 Oid extension_schema)
 {
-	Oid			 relation = arg_oid(fcinfo, 0);
-	QueueOptions options = {.procedure = arg_optional_string(fcinfo, 1),
-							.activation = arg_optional_bool(fcinfo, 2),
-							.max_readers = arg_optional_int32(fcinfo, 3),
-							.execute_as = arg_optional_string(fcinfo, 4)};
-	bool		 even_if_missing = arg_bool(fcinfo, 5);
-	bool		 missing = false;
-	bool		 on;
-	Queue		 queue;
-
-	api_enter();
-	queue = *queue_open_as_owner(relation, ShareUpdateExclusiveLock);
-	on = options.activation ? *options.activation : queue.activation;
+	Queue queue = *queue_open_as_owner(relation, ShareUpdateExclusiveLock);
+	bool  on = options.activation ? *options.activation : queue.activation;
+	bool  missing = false;
 
 	if (options.procedure != NULL)
 	{
-		missing = name_if_missing(&queue, options.procedure,
-								  get_func_namespace(fcinfo->flinfo->fn_oid));
+		missing = name_if_missing(&queue, options.procedure, extension_schema);
 		options.activation = &on;
 	}
 	else if (options.activation != NULL && on && queue.routine_kind != ROUTINE_NONE)
@@ -133,5 +120,4 @@ broker_set_activation(PG_FUNCTION_ARGS)
 		options.activation = &on;
 	}
 	queue_alter(relation, &options);
-	PG_RETURN_VOID();
 }
