@@ -155,9 +155,22 @@ SELECT events();
 DROP OWNED BY regress_leaver CASCADE; DROP ROLE regress_leaver;
 SELECT * FROM events() ORDER BY 1;
 
+-- A command that changes nothing still names its object, and one that IF EXISTS skips has no event.
+CREATE TYPE mood AS ENUM ('calm'); CREATE COLLATION bytes FROM "POSIX"; CREATE FUNCTION one() RETURNS int RETURN 1;
+CREATE TRIGGER same BEFORE UPDATE ON t EXECUTE FUNCTION suppress_redundant_updates_trigger(); SELECT lo_create(3000000000);
+SELECT count(*) FROM events();
+ALTER TYPE mood ADD VALUE IF NOT EXISTS 'calm'; ALTER COLLATION bytes REFRESH VERSION; ALTER TYPE mood SET SCHEMA test;
+ALTER FUNCTION one DEPENDS ON EXTENSION plpgsql; ALTER INDEX i NO DEPENDS ON EXTENSION plpgsql;
+ALTER TRIGGER same ON t DEPENDS ON EXTENSION plpgsql; COMMENT ON LARGE OBJECT 3000000000 IS 'x';
+ALTER TABLE IF EXISTS none RENAME a TO b; ALTER TABLE IF EXISTS none RENAME TO b; ALTER TABLE IF EXISTS none SET SCHEMA public;
+SELECT events();
+DROP COLLATION bytes; SELECT lo_unlink(3000000000);
+SELECT count(*) FROM events();
+
 -- Temporary objects raise nothing, and hide nothing.
 CREATE TEMP TABLE shadow (a int PRIMARY KEY); CREATE INDEX ON shadow (a); ALTER TABLE shadow ADD b int;
-CREATE FUNCTION pg_temp.f() RETURNS int RETURN 1; CREATE TABLE shadow (); DROP TABLE shadow; DROP TABLE shadow;
+CREATE FUNCTION pg_temp.f() RETURNS int RETURN 1; ALTER INDEX shadow_pkey NO DEPENDS ON EXTENSION plpgsql;
+CREATE TABLE shadow (); DROP TABLE shadow; DROP TABLE shadow;
 SELECT events();
 
 -- The broker's own DDL.  A queue takes its notifications with it.

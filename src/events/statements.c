@@ -37,7 +37,7 @@ describe_relation(const RangeVar *range, Subject *subject)
 	return object_describe(&object, subject) ? object.objectId : InvalidOid;
 }
 
-/* A column or a constraint, as part of a relation that has been described. */
+/* A column, constraint or trigger, as part of a relation that has been described. */
 static void
 describe_part(Subject *subject, const char *type, const char *name)
 {
@@ -212,6 +212,24 @@ role_changes(const EventType *type, List *roles)
 	return changes;
 }
 
+static void
+describe_family(const AlterOpFamilyStmt *alter, Subject *subject)
+{
+	List *name = lcons(makeString(alter->amname), list_copy(alter->opfamilyname));
+
+	describe_named(OBJECT_OPFAMILY, (Node *) name, subject);
+}
+
+static void
+describe_dependent(const AlterObjectDependsStmt *alter, Subject *subject)
+{
+	if (alter->relation == NULL)
+		describe_named(alter->objectType, alter->object, subject);
+	else if (OidIsValid(describe_relation(alter->relation, subject)) &&
+			 alter->objectType == OBJECT_TRIGGER)
+		describe_part(subject, "TRIGGER", last_name(alter->object));
+}
+
 /* The object of an ALTER that may not have called the hook. */
 static void
 describe_from_tree(Node *tree, Subject *subject)
@@ -235,16 +253,13 @@ describe_from_tree(Node *tree, Subject *subject)
 						   ((AlterOwnerStmt *) tree)->object, subject);
 			break;
 		case T_AlterOpFamilyStmt:
-			subject->name =
-				last_name((Node *) ((AlterOpFamilyStmt *) tree)->opfamilyname);
+			describe_family((AlterOpFamilyStmt *) tree, subject);
 			break;
 		case T_AlterObjectSchemaStmt:
 			subject->name = last_name(((AlterObjectSchemaStmt *) tree)->object);
 			break;
 		case T_AlterObjectDependsStmt:
-			subject->name = ((AlterObjectDependsStmt *) tree)->object ?
-								last_name(((AlterObjectDependsStmt *) tree)->object) :
-								((AlterObjectDependsStmt *) tree)->relation->relname;
+			describe_dependent((AlterObjectDependsStmt *) tree, subject);
 			break;
 		case T_AlterExtensionStmt:
 			subject->name = ((AlterExtensionStmt *) tree)->extname;
