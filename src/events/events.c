@@ -9,8 +9,8 @@
 #include "activation/activation.h"
 #include "compat.h"
 #include "events/events.h"
-#include "store/attempt.h"
 #include "events/server.h"
+#include "store/attempt.h"
 
 /*
  * Runs work in a subtransaction.  If it fails, reports that at the given level
@@ -54,7 +54,7 @@ events_init(void)
 	event_hooks.review = event_dialogs_sweep;
 	if (process_shared_preload_libraries_in_progress)
 	{
-		subscribers_init();
+		shared_events_init();
 		spool_init();
 		traces_init();
 		event_hooks.uninstalled = server_forget;

@@ -10,6 +10,10 @@
 
 #include "events/types.h"
 
+/* SQL Server's numbers for the entries in broker.errors. */
+#define ERROR_NOT_SENT 17001
+#define ERROR_DIALOG_FAILED 17003
+
 typedef struct Event
 {
 	int32		code;

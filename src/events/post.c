@@ -30,10 +30,6 @@
 /* For locks that are normally free, such as those on the broker's own tables. */
 #define PATIENCE_MS 100
 
-/* SQL Server's numbers for the entries in broker.errors. */
-#define ERROR_NOT_SENT 17001
-#define ERROR_DIALOG_FAILED 17003
-
 typedef struct Posting
 {
 	int32	id;

@@ -21,9 +21,6 @@
 #define TRACES_AT_ONCE 500
 #define BUSY_RETRY MILLISECONDS(1000)
 
-/* SQL Server's number for an event that could not be sent. */
-#define ERROR_NOT_SENT 17001
-
 static bool delivering;
 
 /* The tag cannot name a table of ours, as the extension may be gone. */

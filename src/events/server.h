@@ -54,8 +54,10 @@ typedef struct Trace
 	char		  strings[FLEXIBLE_ARRAY_MEMBER]; /* TRACE_STRINGS of them */
 } Trace;
 
+/* shared.c */
+extern void shared_events_init(void);
+
 /* subscribers.c */
-extern void		subscribers_init(void);
 extern bool		subscribers_possible(void);
 extern bool		subscribers_want_ddl(void);
 extern bool		subscribers_want(int32 code, int32 severity);
@@ -66,17 +68,22 @@ extern Interest subscriber_interest(void);
 extern void		subscriber_set_interest(Oid database, const Interest *interest);
 extern void		interest_add(Interest *interest, const Notification *notification);
 extern bool		interest_covers(const Interest *interest, int32 code, int32 severity);
-extern void		traces_put(Trace *trace);
-extern List	   *traces_take(int most, uint64 *dropped, bool *more);
-extern void		traces_confirm(void);
+
+/* ring.c */
+extern void	 traces_put(Trace *trace);
+extern List *traces_take(int most, uint64 *dropped, bool *more);
+extern void	 traces_confirm(void);
 
 /* spool.c */
 extern void	 spool_init(void);
 extern void	 spool_add(List *events);
 extern List *spool_take(TimestampTz *next);
 extern void	 spool_clear(Oid database, int elevel);
-extern bool event_file_write(const char *path, const void *data, size_t size, int elevel);
-extern char *event_file_read(const char *path, size_t *size, int elevel);
+
+/* files.c */
+extern bool	 event_file_write(const char *path, uint32 format, const void *data,
+							  size_t size, int elevel);
+extern char *event_file_read(const char *path, uint32 format, size_t *size, int elevel);
 
 /* traces.c */
 extern void traces_init(void);

@@ -11,8 +11,6 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "access/xact.h"
@@ -39,6 +37,9 @@ typedef struct Pending
 	SubTransactionId subid;
 	Event			 event;
 } Pending;
+
+/* Change this with the layout of Header. */
+#define SPOOL_FORMAT 1
 
 /* In a file, each of these is followed by the body, with its length word. */
 typedef struct Header
@@ -68,52 +69,6 @@ static List *pending;
 static Oid	 recipients[MAX_SUBSCRIBERS];
 static int	 failures[MAX_SUBSCRIBERS];
 static int	 nrecipients;
-
-/* A file that is incomplete is removed. */
-bool
-event_file_write(const char *path, const void *data, size_t size, int elevel)
-{
-	FILE *file = AllocateFile(path, PG_BINARY_W);
-	bool  written = file != NULL && fwrite(data, 1, size, file) == size &&
-				   fflush(file) == 0 && pg_fsync(fileno(file)) == 0;
-	int error = errno;
-
-	if (file != NULL)
-		FreeFile(file);
-	if (written)
-		return true;
-	(void) unlink(path);
-	errno = error;
-	ereport(elevel,
-			(errcode_for_file_access(), errmsg("could not write file \"%s\": %m", path)));
-	return false;
-}
-
-/* Returns NULL without a word if there is no such file. */
-char *
-event_file_read(const char *path, size_t *size, int elevel)
-{
-	FILE	   *file = AllocateFile(path, PG_BINARY_R);
-	char	   *data = NULL;
-	struct stat status;
-
-	if (file == NULL && errno == ENOENT)
-		return NULL;
-	if (file != NULL && fstat(fileno(file), &status) == 0)
-	{
-		*size = status.st_size;
-		data = MemoryContextAllocHuge(CurrentMemoryContext, *size);
-	}
-	if (data == NULL || fread(data, 1, *size, file) != *size)
-	{
-		ereport(elevel, (errcode_for_file_access(),
-						 errmsg("could not read file \"%s\": %m", path)));
-		data = NULL;
-	}
-	if (file != NULL)
-		FreeFile(file);
-	return data;
-}
 
 static char *
 path_of(const SpoolFile *file)
@@ -275,7 +230,8 @@ write_pending(void)
 		file.database = recipients[i];
 		if (count == 0)
 			recipients[i] = InvalidOid;
-		else if (data == NULL || !event_file_write(path_of(&file), data, size, WARNING))
+		else if (data == NULL ||
+				 !event_file_write(path_of(&file), SPOOL_FORMAT, data, size, WARNING))
 			failures[i] = count;
 		if (data != NULL)
 			pfree(data);
@@ -333,38 +289,32 @@ fate_of(uint64 xid)
 																   FATE_ABORTED;
 }
 
+/* A file that cannot be used counts as one event dropped. */
 static List *
 unpack(List *events, const char *path, size_t *total)
 {
-	size_t size = 0;
-	char  *data = event_file_read(path, &size, ERROR);
-	size_t offset = 0;
+	size_t size;
+	char  *data = event_file_read(path, SPOOL_FORMAT, &size, ERROR);
 
-	while (size - offset >= sizeof(Header) + VARHDRSZ)
+	if (data == NULL)
+	{
+		subscriber_call(MyDatabaseId, 1);
+		return events;
+	}
+	for (size_t offset = 0; offset < size;)
 	{
 		Event *event = palloc(sizeof(Event));
 		Header header;
 
 		memcpy(&header, data + offset, sizeof(header));
-		if (header.size < VARHDRSZ || header.size > BROKER_MAX_BODY_BYTES ||
-			header.size > size - offset - sizeof(header))
-			break;
 		offset += sizeof(header);
 		*event = (Event){.code = header.code,
 						 .time = header.time,
 						 .body = memcpy(palloc(header.size), data + offset, header.size)};
-		SET_VARSIZE(event->body, header.size);
 		events = lappend(events, event);
 		offset += header.size;
 	}
-	if (offset != size)
-	{
-		ereport(LOG, (errcode(ERRCODE_DATA_CORRUPTED),
-					  errmsg("file \"%s\" of events is damaged", path)));
-		subscriber_call(MyDatabaseId, 1);
-	}
-	if (data != NULL)
-		pfree(data);
+	pfree(data);
 	*total += size;
 	return events;
 }

@@ -7,6 +7,7 @@ use BrokerEvents;
 use BrokerFixtures;
 use BrokerSession;
 use BrokerTest;
+use List::Util qw(first);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -38,6 +39,23 @@ sub spool_is_emptied
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	return eventually_is($node, q{SELECT pg_ls_dir('pg_broker')}, 'subscribers', $test_name, dbname => 'plain');
+}
+
+sub spool_file_of
+{
+	my ($table) = @_;
+
+	return first { slurp_file($_) =~ /<ObjectName>$table</ } glob "$SPOOL/*-*";
+}
+
+sub set_format
+{
+	my ($path, $format) = @_;
+
+	open my $file, '+<:raw', $path or die "could not open $path: $!";
+	seek $file, 4, 0;
+	print {$file} pack 'L', $format;
+	return close $file;
 }
 
 sub restart_with
@@ -129,10 +147,20 @@ in_plain(
 	q{CREATE TABLE b ();
 	BEGIN; CREATE TABLE kept (); PREPARE TRANSACTION 'kept';
 	BEGIN; CREATE TABLE undone (); PREPARE TRANSACTION 'undone';
-	CREATE TABLE c ()});
+	CREATE TABLE c (); CREATE TABLE torn (); CREATE TABLE from_later_version ()});
 $node->backup('backup');
+
+# A later release must read what this one leaves, so a change here needs a new format.
+my ($torn, $later) = map { spool_file_of($_) } qw(torn from_later_version);
+my ($magic, $format, undef, undef, $code, $size, undef, $body) = unpack 'L L L q l L L a*', slurp_file($later);
+is(sprintf('%x %d %d %d', $magic, $format, $code, $size - length $body), '42524b45 1 21 4', 'a file has the layout of format 1');
+truncate $torn, (-s $torn) - 1 or die "could not truncate $torn: $!";
+set_format($later, 2);
+
 restart_with('max_worker_processes = 8', 'immediate');
-events_are($node, ['ObjectName'], [qw(b c)], 'a crash loses no event, and a prepared transaction holds up no other');
+events_are($node, [qw(ObjectName DroppedEvents)], [qw(b c 2)],
+	'a crash loses no event, a prepared transaction holds up no other, and a file that cannot be used is counted');
+like(slurp_file($node->logfile), qr/It is damaged.*It has format 2,/s, 'the log says why');
 in_plain(q{ROLLBACK PREPARED 'undone'; COMMIT PREPARED 'kept'});
 events_are($node, ['ObjectName'], ['kept'], 'a prepared transaction is reported when it commits');
 

@@ -1,0 +1,143 @@
+/*
+ * shared.c
+ *	  Makes the shared memory of the server's events, and keeps it over a restart.
+ *
+ * Every process must know from its start who is watching, so this is in the main
+ * segment.  The list is saved whenever it changes, and the ring at a clean shutdown.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "common/controldata_utils.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+#include "storage/shmem.h"
+
+#include "compat.h"
+#include "events/shared.h"
+
+#define TRANCHE "BrokerEvents"
+#define LIST_FILE EVENT_DIRECTORY "/subscribers"
+#define BUFFER_FILE EVENT_DIRECTORY "/buffer"
+
+/* Change these with the layout of SubscriptionList, and of SharedEvents or Trace. */
+#define LIST_FORMAT 1
+#define BUFFER_FORMAT 1
+
+#define SHARED_SIZE (offsetof(SharedEvents, ring) + RING_SIZE)
+
+int broker_event_buffer_size = 1024;
+
+SharedEvents *shared_events;
+LWLock		 *events_lock;
+LWLock		 *events_file_lock;
+
+static shmem_request_hook_type next_request_hook;
+static shmem_startup_hook_type next_startup_hook;
+
+void
+subscribers_save(const SubscriptionList *list, int elevel)
+{
+	if (MakePGDirectory(EVENT_DIRECTORY) == 0)
+		fsync_fname(".", true);
+	if (event_file_write(LIST_FILE ".tmp", LIST_FORMAT, list, sizeof(SubscriptionList),
+						 elevel))
+		(void) durable_rename(LIST_FILE ".tmp", LIST_FILE, elevel);
+}
+
+/* An immediate shutdown exits with 0 too, but may have cut a write to the ring short. */
+static bool
+was_shut_down_cleanly(void)
+{
+	bool			 intact;
+	ControlFileData *control = get_controlfile(DataDir, &intact);
+
+	return intact && control->state == DB_SHUTDOWNED;
+}
+
+/* In the postmaster, once all others have left. */
+static void
+save_buffer(int code, Datum arg)
+{
+	if (code == 0 && shared_events->combined.traces != 0 && was_shut_down_cleanly() &&
+		event_file_write(BUFFER_FILE ".tmp", BUFFER_FORMAT, shared_events, SHARED_SIZE,
+						 LOG))
+		(void) durable_rename(BUFFER_FILE ".tmp", BUFFER_FILE, LOG);
+}
+
+static void
+load(const char *path, uint32 format, void *place, Size size)
+{
+	size_t found;
+	char  *data = event_file_read(path, format, &found, LOG);
+
+	if (data == NULL)
+		return;
+	if (found == size)
+		memcpy(place, data, size);
+	else
+		ereport(LOG,
+				(errmsg("ignoring file \"%s\"", path),
+				 errdetail("It was written with another \"broker.event_buffer_size\".")));
+	pfree(data);
+}
+
+static void
+restore(void)
+{
+	memset(shared_events, 0, offsetof(SharedEvents, ring));
+
+	/* The events in a base backup have been the original server's to deliver. */
+	if (access(BACKUP_LABEL_FILE, F_OK) == 0)
+		spool_clear(InvalidOid, LOG);
+	else
+		load(BUFFER_FILE, BUFFER_FORMAT, shared_events, SHARED_SIZE);
+	if (access(BUFFER_FILE, F_OK) == 0)
+		(void) durable_unlink(BUFFER_FILE, LOG);
+
+	load(LIST_FILE, LIST_FORMAT, &shared_events->list, sizeof(SubscriptionList));
+	shared_events->launcher = NULL;
+	subscribers_combine();
+}
+
+static void
+request_memory(void)
+{
+	if (next_request_hook != NULL)
+		next_request_hook();
+	RequestAddinShmemSpace(SHARED_SIZE);
+	RequestNamedLWLockTranche(TRANCHE, 2);
+}
+
+static void
+attach_memory(void)
+{
+	bool found;
+
+	if (next_startup_hook != NULL)
+		next_startup_hook();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	shared_events = ShmemInitStruct("broker events", SHARED_SIZE, &found);
+	events_lock = &GetNamedLWLockTranche(TRANCHE)[0].lock;
+	events_file_lock = &GetNamedLWLockTranche(TRANCHE)[1].lock;
+	LWLockRelease(AddinShmemInitLock);
+	if (found)
+		return;
+	restore();
+	on_shmem_exit(save_buffer, 0);
+}
+
+void
+shared_events_init(void)
+{
+	DefineCustomIntVariable("broker.event_buffer_size",
+							"Memory for the log and login events that wait to be sent.",
+							NULL, &broker_event_buffer_size, 1024, 64, 512 * 1024,
+							PGC_POSTMASTER, GUC_UNIT_KB, NULL, NULL, NULL);
+	next_request_hook = shmem_request_hook;
+	shmem_request_hook = request_memory;
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_memory;
+}
