@@ -28,6 +28,21 @@ FROM unnest('{\\xfffe3dd8, \\xfffe41, \\xfffe0000, \\x3c0061002f003e00, \\xc3, \
 SELECT depth, verdict('xml', utf8(repeat('<a>', depth) || repeat('</a>', depth)))
 FROM unnest('{256, 257, 100000}'::int[]) depth;
 
+-- Tags, namespaces and names have limits too, which keep the parser's time linear.
+CREATE FUNCTION numbered(pattern text, count int) RETURNS text LANGUAGE sql
+AS $$ SELECT string_agg(format(pattern, n), '') FROM generate_series(1, count) n $$;
+SELECT extra, verdict('xml', utf8('<a' || numbered(' a%s=""', 1000 + extra) || '/>')) AS attributes,
+       verdict('xml', utf8(format('<a%s><a%s/></a>', numbered(' xmlns:a%s="u"', 500), numbered(' xmlns:b%s="u"', 500 + extra)))) AS namespaces,
+       verdict('xml', utf8(numbered('<a%s/>', 100000 + extra))) AS names
+FROM generate_series(0, 1) extra;
+
+-- A body is read in chunks, and means the same wherever one ends.
+SELECT to_json(piece), string_agg(DISTINCT verdict('xml', utf8(repeat('x', padding) || piece)), ' ')
+FROM unnest(ARRAY[']]>', E'<a\r\nb="€"/>', '<![CDATA[]]>', '<!---->', '<?xml version="1.0"?>']) WITH ORDINALITY p (piece, n),
+     generate_series(3875, 3888) padding
+GROUP BY n, piece ORDER BY n;
+SELECT verdict('xml', utf8('<?xml version="1.0" <a/>'));
+
 -- The body of an Error.
 CALL dialog('a');
 SELECT broker_send(i('a'));
@@ -38,5 +53,17 @@ SELECT d.* FROM client, broker_error_details(utf16(message_text)) d;
 SELECT xpath('//e:Code/text()', message_text::xml, '{{e, http://schemas.microsoft.com/SQL/ServiceBroker/Error}}') FROM client;
 SELECT left(try(format('broker_error_details(%L)', body)), 5)
 FROM unnest(ARRAY['', 'x', '<Error><Code>1</Code><Description/></Error>']) body;
+
+CREATE FUNCTION error_body(content text) RETURNS bytea LANGUAGE sql
+AS $$ SELECT utf8(format('<Error xmlns="http://schemas.microsoft.com/SQL/ServiceBroker/Error">%s</Error>', content)) $$;
+SELECT * FROM broker_error_details(error_body('<Code>2147483648</Code><Description/>'));
+
+-- A long parse can be cancelled, and the next one works.
+CREATE TABLE long AS SELECT error_body('<Code>1</Code><Description/>' || repeat('<a/>', 500000)) AS body;
+BEGIN;
+SET LOCAL statement_timeout = '200ms';
+SELECT count(broker_error_details(body)) FROM long, generate_series(1, 100000);
+ROLLBACK;
+SELECT * FROM broker_error_details(error_body('<Other/><Description>why</Description><Code> -1 </Code>'));
 
 \i :teardown

@@ -33,10 +33,19 @@ SELECT broker_alter_xml_schema_collection('shop', xsd('<xs:element name="m" type
 SELECT verdict('order', '<n>1</n>'), verdict('order', '<m>1</m>');
 SELECT left(try($$broker_alter_xml_schema_collection('shop', xsd('<xs:element name="s"/>'))$$), 5);
 
+-- Annotations, includes and marks between files are passed over, and values keep their meaning.
+SELECT broker_create_xml_schema_collection('plain',
+    xsd('<xs:annotation><xs:documentation>Some <b>text</b></xs:documentation></xs:annotation>
+         <xs:include schemaLocation="missing.xsd"/><xs:element name="e" type="sign"/>', 'targetNamespace=""') || chr(65279) ||
+    xsd('<xs:simpleType name="sign"><xs:restriction base="xs:string"><xs:enumeration value="&lt;&quot;&#9;"/></xs:restriction></xs:simpleType>'));
+CALL accept('sign', 'valid_xml', 'plain');
+SELECT verdict('sign', utf8('<e>&lt;"&#9;</e>')), verdict('sign', utf8('<e>&lt;" </e>'));
+
 -- Schemas that cannot be compiled.  The wording is libxml2's, so only the SQLSTATE is shown.
 SELECT label, left(try(format('broker_create_xml_schema_collection(%L, %L)', label, source)), 5) FROM (VALUES
     ('empty', ''), ('no schema', '<schema/>'), ('trailing text', xsd('') || 'x'), ('ill formed', xsd('<xs:element')),
     ('document type', '<!DOCTYPE x>' || xsd('')), ('unknown type', xsd('<xs:element name="e" type="nope"/>')),
+    ('ampersand', xsd('', 'targetNamespace="a&amp;b"')), ('too large', xsd(repeat('<xs:any/>', 20000))),
     ('redefine', xsd('<xs:redefine schemaLocation="missing.xsd"/>')),
     ('outside import', xsd('<xs:import namespace="urn:z" schemaLocation="missing.xsd"/><xs:element name="e" type="z:t"/>', 'xmlns:z="urn:z"'))
 ) v (label, source);

@@ -9,15 +9,14 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#if PG_VERSION_NUM >= 160000
-#include "varatt.h"
-#endif
 
 #include "body/encoding.h"
 #include "body/error.h"
 #include "body/sax.h"
+#include "compat.h"
 
 #define ERROR_NAMESPACE "http://schemas.microsoft.com/SQL/ServiceBroker/Error"
+#define is_error_element(tag, name) body_sax_tag_is(tag, ERROR_NAMESPACE, name)
 
 typedef struct ErrorReader
 {
@@ -55,13 +54,6 @@ body_make_error(int32 code, const char *description)
 
 	SET_VARSIZE(buf.data, buf.len);
 	return (bytea *) buf.data;
-}
-
-static bool
-is_error_element(const SaxTag *tag, const char *name)
-{
-	return xmlStrEqual(tag->name, BAD_CAST name) &&
-		   xmlStrEqual(tag->uri, BAD_CAST ERROR_NAMESPACE);
 }
 
 static void

@@ -3,11 +3,7 @@
  *	  Streaming an XML body through libxml2.
  *
  * libxml2 never sees a body itself.  It pulls a few kilobytes at a time from
- * read_body(), which hands over checked UTF-8 with the content wrapped in one
- * more element.  The wrapper turns any fragment into a document, and leaves
- * no place where a DOCTYPE would be legal, so no entity can be declared and
- * nothing can be loaded.  A body cannot escape the wrapper by closing it,
- * since our own end tag would then be left over.
+ * read_body(), which hands over what feed.c has checked and wrapped.
  *
  * To stop the parser we end its input.  It may complain of that, but only the
  * first problem is kept, and it has at most one chunk left to work through.
@@ -22,7 +18,7 @@
 
 #include "miscadmin.h"
 
-#include "body/encoding.h"
+#include "body/feed.h"
 #include "body/sax.h"
 
 #define MAX_DEPTH 256
@@ -31,31 +27,8 @@
  * Before version 2.12, libxml2 takes time quadratic in each of these.  They
  * apply with every version, so that all servers accept the same bodies.
  */
-#define MAX_ATTRIBUTES 1000 /* in a tag, counting xmlns */
 #define MAX_NAMESPACES 1000 /* declarations in scope */
 #define MAX_NAMES 100000	/* distinct names in a body */
-
-#define WRAPPER "broker.body"
-#define WRAPPER_START "<" WRAPPER ">"
-#define WRAPPER_END "</" WRAPPER ">"
-
-/* A chunk stops growing at CHUNK_SIZE, which a character and the wrapper can overrun. */
-#define CHUNK_SIZE 3900
-#define CHUNK_SLACK (UTF8_MAX_CHAR_LEN + sizeof(WRAPPER_START WRAPPER_END))
-
-/* What the last character read is part of */
-typedef enum Markup
-{
-	IN_TEXT,
-	IN_DECLARATION,
-	AFTER_OPEN, /* "<" */
-	AFTER_BANG, /* "<!" */
-	IN_TAG,
-	IN_VALUE,
-	IN_COMMENT,
-	IN_CDATA,
-	IN_INSTRUCTION
-} Markup;
 
 struct SaxParser
 {
@@ -65,25 +38,12 @@ struct SaxParser
 	XmlProblem		   problem;
 	bool			   caught_error; /* an error waits to be thrown again */
 
-	/* The reading side, which runs ahead of libxml2 */
-	BodyDecoder decoder;
-	int			line;
-	bool		after_cr;
-	Markup		markup;
-	int			run;		 /* characters seen of the markup's terminator */
-	pg_wchar	quote;		 /* that opened the attribute value */
-	int			nattributes; /* so far in this tag */
-	bool		finished;	 /* the last chunk has been made */
-	int			chunk_len;
-	int			chunk_sent;
-
-	/* The receiving side */
 	int			   depth; /* 0 in the wrapper, -1 outside it */
 	StringInfoData text;  /* since the last tag, if there is a consumer */
 
 	/* The fields from here on are not zeroed. */
-	int	 namespaces[MAX_DEPTH + 1]; /* number in scope, by depth */
-	char chunk[CHUNK_SIZE + CHUNK_SLACK];
+	int		 namespaces[MAX_DEPTH + 1]; /* number in scope, by depth */
+	BodyFeed feed;
 };
 
 typedef struct TextPiece
@@ -94,70 +54,10 @@ typedef struct TextPiece
 
 typedef void (*GuardedAction)(SaxParser *parser, const void *arg);
 
-static void refuse_input(SaxParser *parser, const char *fmt, ...)
-	pg_attribute_printf(2, 3);
-static void record_problem(XmlProblem *problem, int line, const char *fmt, va_list args)
-	pg_attribute_printf(3, 0);
-
-void
-body_xml_out_of_memory(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
-					errdetail("Failed while processing XML.")));
-}
-
-static void
-record_problem(XmlProblem *problem, int line, const char *fmt, va_list args)
-{
-	if (problem->found)
-		return;
-	problem->found = true;
-	problem->line = line;
-	vsnprintf(problem->message, sizeof(problem->message), fmt, args);
-}
-
-/* Record an error of libxml2's if it matters and is the first; say if so. */
 bool
-body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line)
+body_sax_tag_is(const SaxTag *tag, const char *uri, const char *name)
 {
-	/* A namespace name need not be a URI, though libxml2 calls that an error. */
-	if (problem->found || error->level < XML_ERR_ERROR || error->code == XML_WAR_NS_URI)
-		return false;
-
-	problem->found = true;
-	problem->out_of_memory = (error->code == XML_ERR_NO_MEMORY || error->message == NULL);
-	problem->line = line;
-	if (error->message != NULL)
-		snprintf(problem->message, sizeof(problem->message), "%s", error->message);
-	return true;
-}
-
-/*
- * Return a problem's message as one line in the server encoding.  Running out
- * of memory is no fault of the XML, so that is raised as an error instead.
- */
-char *
-body_problem_message(const XmlProblem *problem)
-{
-	char		   line[sizeof(problem->message)];
-	int			   full_len = strlen(problem->message);
-	int			   len = pg_encoding_verifymbstr(PG_UTF8, problem->message, full_len);
-	bool		   cut = (len < full_len || full_len == sizeof(problem->message) - 1);
-	StringInfoData buf;
-
-	if (problem->out_of_memory)
-		body_xml_out_of_memory();
-
-	for (int i = 0; i < len; i++)
-		line[i] = (unsigned char) problem->message[i] < ' ' ? ' ' : problem->message[i];
-	while (len > 0 && (line[len - 1] == ' ' || line[len - 1] == '.'))
-		len--;
-
-	initStringInfo(&buf);
-	body_append_utf8(&buf, line, len, true);
-	if (cut)
-		appendStringInfoString(&buf, " [...]");
-	return buf.data;
+	return xmlStrEqual(tag->name, BAD_CAST name) && xmlStrEqual(tag->uri, BAD_CAST uri);
 }
 
 /* The line that libxml2 has reached */
@@ -174,18 +74,7 @@ body_sax_refuse(SaxParser *parser, const char *fmt, ...)
 	va_list args;
 
 	va_start(args, fmt);
-	record_problem(&parser->problem, body_sax_line(parser), fmt, args);
-	va_end(args);
-}
-
-/* Refuse the body at the character being read. */
-static void
-refuse_input(SaxParser *parser, const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	record_problem(&parser->problem, parser->line, fmt, args);
+	body_problem_record(&parser->problem, body_sax_line(parser), fmt, args);
 	va_end(args);
 }
 
@@ -220,191 +109,6 @@ process_interrupts(SaxParser *parser, const void *arg)
 	CHECK_FOR_INTERRUPTS();
 }
 
-/* Is c the ">" that follows at least "count" of "lead"? */
-static inline bool
-terminates(SaxParser *parser, pg_wchar c, char lead, int count)
-{
-	bool result = (c == '>' && parser->run >= count);
-
-	parser->run = (c == lead) ? parser->run + 1 : 0;
-	return result;
-}
-
-/*
- * Follow the markup by one character.
- *
- * libxml2 reports a tag only after comparing all its attributes with one
- * another, so they have to be counted on the way in.  This need only be right
- * about well-formed input: libxml2 stops us soon after anything else.
- */
-static inline void
-follow_markup(SaxParser *parser, pg_wchar c)
-{
-	switch (parser->markup)
-	{
-		case IN_TEXT:
-			/* libxml2 overlooks this where it straddles two chunks. */
-			if (terminates(parser, c, ']', 2))
-				refuse_input(parser, "\"]]>\" is not allowed in text");
-			else if (c == '<')
-				parser->markup = AFTER_OPEN;
-			break;
-
-		case IN_DECLARATION:
-			/* No markup may come before the wrapper. */
-			if (terminates(parser, c, '?', 1))
-				parser->markup = IN_TEXT;
-			else if (c == '<')
-				refuse_input(parser, "the XML declaration does not end with \"?>\"");
-			break;
-
-		case AFTER_OPEN:
-			parser->markup = (c == '!') ? AFTER_BANG :
-							 (c == '?') ? IN_INSTRUCTION :
-										  IN_TAG;
-			parser->nattributes = 0;
-			break;
-
-		case AFTER_BANG:
-			if (c == '-')
-			{
-				/* The second hyphen of "<!--" is no part of "-->". */
-				parser->markup = IN_COMMENT;
-				parser->run = -1;
-			}
-			else if (c == '[')
-				parser->markup = IN_CDATA;
-			else if (c == 'D' || c == 'd')
-				refuse_input(parser, "a DOCTYPE is not allowed");
-			else
-				refuse_input(parser, "\"<!\" must start a comment or a CDATA section");
-			break;
-
-		case IN_TAG:
-			if (c == '>')
-				parser->markup = IN_TEXT;
-			else if (c == '"' || c == '\'')
-			{
-				parser->markup = IN_VALUE;
-				parser->quote = c;
-				if (++parser->nattributes > MAX_ATTRIBUTES)
-					refuse_input(parser, "an element has more than %d attributes",
-								 MAX_ATTRIBUTES);
-			}
-			break;
-
-		case IN_VALUE:
-			if (c == parser->quote)
-				parser->markup = IN_TAG;
-			break;
-
-		case IN_COMMENT:
-			if (terminates(parser, c, '-', 2))
-				parser->markup = IN_TEXT;
-			break;
-
-		case IN_CDATA:
-			if (terminates(parser, c, ']', 2))
-				parser->markup = IN_TEXT;
-			break;
-
-		case IN_INSTRUCTION:
-			if (terminates(parser, c, '?', 1))
-				parser->markup = IN_TEXT;
-			break;
-	}
-}
-
-static void
-append_to_chunk(SaxParser *parser, const char *str)
-{
-	memcpy(parser->chunk + parser->chunk_len, str, strlen(str));
-	parser->chunk_len += strlen(str);
-}
-
-/* Move one character of the body into the chunk. */
-static inline void
-read_character(SaxParser *parser)
-{
-	pg_wchar c = body_decode(&parser->decoder);
-	bool	 after_cr = parser->after_cr;
-	bool	 in_declaration = (parser->markup == IN_DECLARATION);
-
-	if (unlikely(!body_is_xml_char(c)))
-	{
-		if (c == INVALID_CHAR)
-			refuse_input(parser, "invalid byte sequence for %s",
-						 parser->decoder.encoding == BODY_UTF8 ? "UTF-8" : "UTF-16");
-		else if (c == 0 && parser->decoder.encoding == BODY_UTF8)
-			refuse_input(parser,
-						 "a zero byte is not allowed (UTF-16 needs a byte order mark)");
-		else
-			refuse_input(parser, "character U+%04X is not allowed", c);
-		return;
-	}
-
-	/* Normalize line ends here, where no chunk boundary can split them. */
-	parser->after_cr = (c == '\r');
-	if (c == '\r' || c == '\n')
-	{
-		if (c == '\n' && after_cr)
-			return;
-		c = '\n';
-		parser->line++;
-	}
-
-	follow_markup(parser, c);
-	parser->chunk_len += body_encode(c, parser->chunk + parser->chunk_len);
-	if (in_declaration && parser->markup == IN_TEXT)
-		append_to_chunk(parser, WRAPPER_START);
-}
-
-/* Add to the chunk until it is full or the body ends. */
-static void
-fill_chunk(SaxParser *parser)
-{
-	while (parser->chunk_len < CHUNK_SIZE && !body_decoder_done(&parser->decoder) &&
-		   !parser->problem.found)
-		read_character(parser);
-
-	if (body_decoder_done(&parser->decoder))
-	{
-		/* Unfinished markup is better reported without our tag inside it. */
-		if (parser->markup == IN_TEXT)
-			append_to_chunk(parser, WRAPPER_END);
-		parser->finished = true;
-	}
-}
-
-/* Make the first chunk.  The wrapper has to follow an XML declaration. */
-static void
-begin_reading(SaxParser *parser, const char *data, size_t len)
-{
-	BodyDecoder ahead;
-	const char *expected = "<?xml";
-
-	body_decoder_init(&parser->decoder, data, len);
-	parser->line = 1;
-
-	ahead = parser->decoder;
-	while (*expected != '\0' && !body_decoder_done(&ahead) &&
-		   body_decode(&ahead) == *expected)
-		expected++;
-
-	if (*expected == '\0' && !body_decoder_done(&ahead) && body_decode(&ahead) <= ' ')
-	{
-		(void) body_decode(&parser->decoder);
-		append_to_chunk(parser, "<");
-		parser->markup = IN_DECLARATION;
-	}
-	else
-	{
-		append_to_chunk(parser, WRAPPER_START);
-		parser->markup = IN_TEXT;
-	}
-	fill_chunk(parser);
-}
-
 static void
 check_name_count(SaxParser *parser)
 {
@@ -428,19 +132,12 @@ read_body(void *arg, char *buffer, int size)
 	if (INTERRUPTS_PENDING_CONDITION() && !stopped(parser))
 		run_guarded(parser, process_interrupts, NULL);
 
-	if (parser->chunk_sent == parser->chunk_len && !parser->finished && !stopped(parser))
+	if (body_feed_needs_refill(&parser->feed) && !stopped(parser))
 	{
 		check_name_count(parser);
-		parser->chunk_sent = parser->chunk_len = 0;
-		fill_chunk(parser);
+		body_feed_refill(&parser->feed);
 	}
-	if (stopped(parser))
-		return 0;
-
-	size = Min(size, parser->chunk_len - parser->chunk_sent);
-	memcpy(buffer, parser->chunk + parser->chunk_sent, size);
-	parser->chunk_sent += size;
-	return size;
+	return stopped(parser) ? 0 : body_feed_take(&parser->feed, buffer, size);
 }
 
 static void
@@ -574,7 +271,7 @@ body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer, void *
 	parser.namespaces[0] = 0;
 	if (consumer != NULL)
 		initStringInfo(&parser.text);
-	begin_reading(&parser, data, len);
+	body_feed_begin(&parser.feed, data, len, &parser.problem);
 
 	xmlInitParser();
 	saved_handler = xmlStructuredError;

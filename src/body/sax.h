@@ -5,25 +5,9 @@
 #ifndef BROKER_BODY_SAX_H
 #define BROKER_BODY_SAX_H
 
-#include <libxml/parser.h>
-
-/* libxml2 2.12 made the argument of error handlers const. */
-#if LIBXML_VERSION >= 21200
-typedef const xmlError *LibxmlError;
-#else
-typedef xmlError *LibxmlError;
-#endif
+#include "body/problem.h"
 
 #define XML_WHITESPACE " \t\r\n"
-
-/* The first thing found wrong.  Recording it allocates nothing. */
-typedef struct XmlProblem
-{
-	bool found;
-	bool out_of_memory;
-	int	 line;
-	char message[400]; /* UTF-8, perhaps cut within a character */
-} XmlProblem;
 
 /* A tag, with the arguments that libxml2 gives its SAX2 callbacks */
 typedef struct SaxTag
@@ -69,10 +53,7 @@ extern char *body_sax_parse(const char *data, size_t len, const SaxConsumer *con
 							void *arg);
 extern void	 body_sax_refuse(SaxParser *parser, const char *fmt, ...)
 	pg_attribute_printf(2, 3);
-extern int body_sax_line(SaxParser *parser);
-
-extern bool	 body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line);
-extern char *body_problem_message(const XmlProblem *problem);
-extern void	 body_xml_out_of_memory(void);
+extern int	body_sax_line(SaxParser *parser);
+extern bool body_sax_tag_is(const SaxTag *tag, const char *uri, const char *name);
 
 #endif /* BROKER_BODY_SAX_H */

@@ -12,12 +12,10 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#if PG_VERSION_NUM >= 160000
-#include "varatt.h"
-#endif
 
 #include "body/encoding.h"
 #include "body/text.h"
+#include "compat.h"
 
 /* Do these bytes mean the same in UTF-8 and in the server encoding? */
 static bool

@@ -26,6 +26,7 @@
 #include "body/xsd.h"
 
 #define XSD_NAMESPACE "http://www.w3.org/2001/XMLSchema"
+#define is_xsd_element(tag, name) body_sax_tag_is(tag, XSD_NAMESPACE, name)
 #define SCHEMA_START "<schema xmlns=\"" XSD_NAMESPACE "\""
 
 /* A document's location is this followed by its index in the collection. */
@@ -105,13 +106,6 @@ append_name(StringInfo buf, const xmlChar *prefix, const xmlChar *name)
 	if (prefix != NULL)
 		appendStringInfo(buf, "%s:", prefix);
 	appendStringInfoString(buf, (const char *) name);
-}
-
-static bool
-is_xsd_element(const SaxTag *tag, const char *name)
-{
-	return xmlStrEqual(tag->name, BAD_CAST name) &&
-		   xmlStrEqual(tag->uri, BAD_CAST XSD_NAMESPACE);
 }
 
 static bool
