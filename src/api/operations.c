@@ -58,7 +58,7 @@ broker_health(PG_FUNCTION_ARGS)
 
 	health.patience = arg_duration(fcinfo, 0, true);
 	health.notice = arg_duration(fcinfo, 1, true);
-	health_check(&health);
+	health_check(&health, true);
 	return return_findings(fcinfo, &health);
 }
 

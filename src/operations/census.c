@@ -189,15 +189,20 @@ count_held(HeldCensus *held, const Endpoint *self, int64 count)
 {
 	HeldMessage first;
 
-	/* It may have been delivered since the snapshot. */
-	if (!held_read(self, self->send_sequence - count, &first, false))
-		return;
-	held->messages += count;
-	if (held->dialogs++ == 0 || first.stamp < held->oldest)
+	/* A side that began after the oldest message was sent has none older. */
+	if (held->dialogs == 0 || self->start_time < held->oldest)
 	{
-		held->oldest = first.stamp;
-		held->oldest_dialog = self->id;
+		/* It may have been delivered since the snapshot. */
+		if (!held_read(self, self->send_sequence - count, &first, false))
+			return;
+		if (held->dialogs == 0 || first.stamp < held->oldest)
+		{
+			held->oldest = first.stamp;
+			held->oldest_dialog = self->id;
+		}
 	}
+	held->dialogs++;
+	held->messages += count;
 }
 
 static void
@@ -292,9 +297,12 @@ list_services(Counting *counting)
 	}
 }
 
-/* Patience is how many microseconds anything may wait before it is overdue. */
+/*
+ * Patience is how many microseconds anything may wait before it is overdue.
+ * Without dialogs, the services' counts stay zero and there is no traffic.
+ */
 void
-census_take(Census *census, int64 patience)
+census_take(Census *census, int64 patience, bool with_dialogs)
 {
 	Counting counting = {census, CurrentMemoryContext,
 						 create_table("broker unread", sizeof(int64), sizeof(Unread)),
@@ -305,10 +313,10 @@ census_take(Census *census, int64 patience)
 
 	*census = (Census){.now = GetCurrentTimestamp()};
 	census->overdue = census->now - patience;
-	census->queues = count_queues(&counting);
+	census->queues = count_queues(with_dialogs ? &counting : NULL);
 	census->notifications = list_notifications();
 	list_services(&counting);
-	if (census->services != NIL)
+	if (with_dialogs && census->services != NIL)
 		sides_visit(GetActiveSnapshot(), count_side, &counting);
 	hash_destroy(counting.unread);
 }

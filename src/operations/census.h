@@ -71,7 +71,7 @@ typedef bool (*SideVisitor)(const Dialog *dialog, void *arg);
 
 /* census.c */
 extern List *census_of_queues(void);
-extern void	 census_take(Census *census, int64 patience);
+extern void	 census_take(Census *census, int64 patience, bool with_dialogs);
 extern bool	 may_watch_queue(const Queue *queue);
 extern bool	 message_is_pending(const Message *message, TimestampTz overdue);
 

@@ -239,12 +239,12 @@ void
 diagnose(Health *health, const NewDialog *request)
 {
 	Diagnosis diagnosis = {.health = health,
-						   .target = text_to_cstring(request->to_service),
-						   .deadline = GetCurrentTimestamp() + PATIENCE};
+						   .target = text_to_cstring(request->to_service)};
 	Dialog	 *dialog = &diagnosis.dialog;
 	Course	  course;
 
-	health_check(health);
+	health_check(health, false);
+	diagnosis.deadline = GetCurrentTimestamp() + PATIENCE;
 	dialog->service = definition_use(KIND_SERVICE, request->from_service);
 	dialog->queue = queue_by_id(dialog->service->queue);
 	diagnosis.contract = definition_use(KIND_CONTRACT, request->contract);

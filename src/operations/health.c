@@ -72,7 +72,7 @@ health_sort(Health *health)
 
 /* Fills in the census and the findings, which it puts worst first. */
 void
-health_check(Health *health)
+health_check(Health *health, bool with_dialogs)
 {
 	ListCell *cell;
 
@@ -84,7 +84,7 @@ health_check(Health *health)
 				   NULL);
 
 	definitions_begin();
-	census_take(&health->census, health->patience);
+	census_take(&health->census, health->patience, with_dialogs);
 	check_database(health);
 	check_notifications(health);
 	check_routing(health);

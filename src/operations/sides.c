@@ -11,6 +11,14 @@
 
 #include "operations/census.h"
 
+typedef struct Tour
+{
+	Snapshot	snapshot;
+	SideVisitor visit;
+	void	   *arg;
+	int64		next_remote; /* no side to come that has a lower id has a remote row */
+} Tour;
+
 /* How many messages the side holds that have not been acknowledged. */
 int64
 side_count_held(const Dialog *dialog)
@@ -24,9 +32,20 @@ side_count_held(const Dialog *dialog)
 			   dialog->is_remote ? dialog->remote.acknowledged.count : 0);
 }
 
+/* After a miss, it learns how many of the sides to come need no look-up. */
 static bool
-visit_pair(const Endpoint *sides, int count, Snapshot snapshot, SideVisitor visit,
-		   void *arg)
+read_remote(Tour *tour, int64 id, Remote *remote)
+{
+	if (id < tour->next_remote)
+		return false;
+	if (remote_read(id, tour->snapshot, remote))
+		return true;
+	tour->next_remote = remote_next(id, remote) ? remote->endpoint : PG_INT64_MAX;
+	return false;
+}
+
+static bool
+visit_pair(Tour *tour, const Endpoint *sides, int count)
 {
 	for (int i = 0; i < count; i++)
 	{
@@ -36,13 +55,12 @@ visit_pair(const Endpoint *sides, int count, Snapshot snapshot, SideVisitor visi
 			continue;
 		dialog.self = sides[i];
 		dialog.has_peer = count == 2;
-		dialog.is_remote =
-			count == 1 && remote_read(sides[i].id, snapshot, &dialog.remote);
+		dialog.is_remote = count == 1 && read_remote(tour, sides[i].id, &dialog.remote);
 		if (dialog.has_peer)
 			dialog.peer = sides[1 - i];
 		else if (dialog.is_remote)
 			remote_show_peer(&dialog);
-		if (!visit(&dialog, arg))
+		if (!tour->visit(&dialog, tour->arg))
 			return false;
 	}
 	return true;
@@ -52,6 +70,7 @@ visit_pair(const Endpoint *sides, int count, Snapshot snapshot, SideVisitor visi
 void
 sides_visit(Snapshot snapshot, SideVisitor visit, void *arg)
 {
+	Tour		  tour = {snapshot, visit, arg};
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch[2];
 	int			  turn = 0;
@@ -76,12 +95,12 @@ sides_visit(Snapshot snapshot, SideVisitor visit, void *arg)
 		if (count == 1 && next.id == id_of_peer(sides[0].id))
 		{
 			sides[1] = next;
-			more = visit_pair(sides, 2, snapshot, visit, arg);
+			more = visit_pair(&tour, sides, 2);
 			count = 0;
 		}
 		else
 		{
-			more = visit_pair(sides, count, snapshot, visit, arg);
+			more = visit_pair(&tour, sides, count);
 			sides[0] = next;
 			count = 1;
 		}
@@ -93,7 +112,7 @@ sides_visit(Snapshot snapshot, SideVisitor visit, void *arg)
 
 	MemoryContextSwitchTo(scratch[turn]);
 	if (more)
-		(void) visit_pair(sides, count, snapshot, visit, arg);
+		(void) visit_pair(&tour, sides, count);
 	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < lengthof(scratch); i++)
 		MemoryContextDelete(scratch[i]);

@@ -93,6 +93,16 @@ is_cured($node, 'error', 'held_no_service', 'initiator', 'does not exist',
 	with => { queue => 'target_queue' });
 is_delivered('odd');
 
+# Dialogs count whether they began before the oldest held message or after it.
+run(q{
+	SELECT broker_alter_queue('target_queue', status => false);
+	SELECT broker_begin_dialog('initiator', 'target') AS first, broker_begin_dialog('initiator', 'target') AS second \gset
+	SELECT broker_send(:'second'), broker_send(:'first'), broker_send_batch(broker_begin_dialog('initiator', 'target'), '{a,b}')});
+is_named($node, 'error', 'held_queue_off', 'initiator', '4 messages on 3 dialogs');
+run(q{
+	SELECT broker_cleanup_conversations(states => NULL, force => true);
+	SELECT broker_alter_queue('target_queue', status => true)});
+
 run(q{
 	SELECT broker_alter_queue('target_queue', status => false);
 	SELECT broker_send(broker_begin_dialog('initiator', 'target'), 'off')});
