@@ -16,6 +16,14 @@ SELECT run(script, true) FROM unnest(ARRAY[
     'ALTER DATABASE d SET TRUSTWORTHY ON ENABLE_BROKER', E'DROP QUEUE client\nGO 0',
     'SET DATEFORMAT dmy CRAETE QUEUE q', 'ALTER DATABASE d SET RECOVERY SIMPLE CRAETE QUEUE q',
     'ALTER QUEUE client WITH ACTIVATION (MAX_QUEUE_READERS = 0x1)']) script;
+SELECT run(script, true) FROM unnest(ARRAY[
+    'ALTER DATABASE d', 'GRANT , TO u', 'CREATE XML SCHEMA COLLECTION x AS 1', 'CREATE QUEUE q WITH SIZE = 1',
+    'ALTER QUEUE q WITH ACTIVATION (READERS = 1)', 'ALTER QUEUE q WITH ACTIVATION (STATUS = ON STATUS = OFF)',
+    'ALTER SERVICE s (c)', 'CREATE SERVICE s ON QUEUE q (a b)', 'CREATE SERVICE s AUTHORIZATION ON QUEUE q', 'DROP SERVICE 1',
+    'CREATE BROKER PRIORITY p FOR CONVERSATION SET (LEVEL = 1)', $$CREATE ROUTE r WITH HOST = 'h'$$, 'CREATE ROUTE r WITH ADDRESS = LOCAL',
+    'ALTER ENDPOINT e STATE = ON', 'ALTER ENDPOINT e FOR SERVICE_BROKER (MESSAGE_FORWARDING = ON)', 'ALTER ENDPOINT e FOR SERVICE_BROKER (ROLE = ALL)',
+    $$CREATE REMOTE SERVICE BINDING b TO SERVICE 's' WITH ANONYMOUS = ON$$, 'ALTER REMOTE SERVICE BINDING b WITH LOGIN = l',
+    'DROP EVENT NOTIFICATION n ON TABLE t', 'PRINT -', 'USE ' || repeat('d', 513)]) script;
 SELECT try($$broker_exec('CREATE QUEUE a GO CREATE QUEUE b')$$, hint => true);
 SELECT try($$broker_exec('CREATE SERVICE s ON QUEUE <queue, sysname,>')$$, hint => true);
 SELECT * FROM broker_exec('-- line ends lost CREATE QUEUE a');
@@ -61,5 +69,13 @@ SELECT run(start || repeat(nest, 100000)) FROM (VALUES
 SELECT run($$DECLARE @a varchar(max) = 'aaaaaaaa' $$ || repeat('SET @a = @a + @a ', 40));
 SELECT run($$DECLARE @a varchar(max) = 'COMMIT ' $$ || repeat('SET @a = @a + @a ', 20) || 'EXEC (@a)');
 SELECT run(repeat('PRINT $(a) ', 17), variables => jsonb_build_object('a', repeat('1', 1024 * 1024)));
+
+-- The memory that a script takes does not grow with its depth.
+CREATE FUNCTION memory_in_use() RETURNS numeric LANGUAGE plpgsql
+AS 'BEGIN RETURN (SELECT sum(total_bytes) FROM pg_backend_memory_contexts); END';
+SELECT max(bytes) < 1.5 * min(bytes) FROM (
+    SELECT CASE WHEN broker_translate(repeat('IF 1 = 1 ', depth) || 'BEGIN ' || repeat('COMMIT ', 20000) || 'END') <> ''
+           THEN memory_in_use() END
+    FROM unnest('{1, 120}'::int[]) depth) m (bytes);
 
 \i :teardown

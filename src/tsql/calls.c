@@ -14,11 +14,11 @@ make_argument(const char *name, ArgumentKind kind, const void *value)
 
 	*argument = (Argument){.name = name, .kind = kind};
 	if (kind == ARG_SQL || kind == ARG_TEXT)
-		argument->text = value;
+		argument->value.text = value;
 	else if (kind == ARG_TEXTS)
-		argument->texts = unconstify(void *, value);
+		argument->value.texts = unconstify(void *, value);
 	else
-		argument->object = value;
+		argument->value.object = value;
 	return argument;
 }
 
@@ -56,6 +56,16 @@ add_call(Parser *p, const char *function)
 	*call = (Call){.function = function};
 	p->statement->calls = lappend(p->statement->calls, call);
 	return call;
+}
+
+/* There may be a million of these names, and psprintf() takes 128 bytes for each. */
+Call *
+add_named_call(Parser *p, const char *verb, const char *noun)
+{
+	char function[NAMEDATALEN];
+
+	snprintf(function, sizeof(function), "broker_%s_%s", verb, noun);
+	return add_call(p, pstrdup(function));
 }
 
 /* A NULL value, or an empty list, leaves the argument out. */

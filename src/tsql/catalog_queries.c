@@ -5,198 +5,10 @@
  * A query may read one catalog view, perhaps joined to sys.schemas, and compare
  * columns that we know with constants.  For anything else the functions here
  * return NULL or false: a guess could drop a queue.
- *
- * A database that the script asks about is taken to be this one.
  */
 #include "postgres.h"
 
-#include "tsql/parser.h"
-
-typedef enum Contents
-{
-	HAS_DEFINITIONS, /* named by bytes, in no schema */
-	HAS_COLLECTIONS,
-	HAS_NOTIFICATIONS,
-	HAS_ENDPOINTS,
-	HAS_DATABASES,
-	HAS_SCHEMAS,
-	HAS_ROLES,
-	HAS_QUEUES,
-	HAS_ROUTINES,
-	HAS_RELATIONS,
-	HAS_OBJECTS, /* any of the last three */
-} Contents;
-
-typedef struct CatalogView
-{
-	const char *name;
-	Contents	contents;
-	const char *equivalent;
-	const char *columns; /* that mean the same in both, other than the name */
-} CatalogView;
-
-static const CatalogView views[] = {
-	{"service_message_types", HAS_DEFINITIONS, "broker.service_message_types"},
-	{"service_contracts", HAS_DEFINITIONS, "broker.service_contracts"},
-	{"services", HAS_DEFINITIONS, "broker.services"},
-	{"conversation_priorities", HAS_DEFINITIONS, "broker.conversation_priorities"},
-	{"routes", HAS_DEFINITIONS, "broker.routes", "REMOTE_SERVICE_NAME ADDRESS"},
-	{"remote_service_bindings", HAS_DEFINITIONS, "broker.remote_service_bindings",
-	 "REMOTE_SERVICE_NAME"},
-	{"certificates", HAS_DEFINITIONS, "broker.certificates"},
-	{"xml_schema_collections", HAS_COLLECTIONS, "broker.xml_schema_collections"},
-	{"event_notifications", HAS_NOTIFICATIONS, "broker.event_notifications",
-	 "SERVICE_NAME"},
-	{"server_event_notifications", HAS_DEFINITIONS, "broker.server_event_notifications",
-	 "SERVICE_NAME"},
-	{"endpoints", HAS_ENDPOINTS, "broker.service_broker_endpoints"},
-	{"tcp_endpoints", HAS_ENDPOINTS, "broker.service_broker_endpoints"},
-	{"service_broker_endpoints", HAS_DEFINITIONS, "broker.service_broker_endpoints"},
-	{"databases", HAS_DATABASES, "broker.databases",
-	 "IS_BROKER_ENABLED IS_BROKER_PRIORITY_HONORED"},
-	{"sysdatabases", HAS_DATABASES, "broker.databases"},
-	{"schemas", HAS_SCHEMAS},
-	{"database_principals", HAS_ROLES},
-	{"server_principals", HAS_ROLES},
-	{"service_queues", HAS_QUEUES, "broker.service_queues",
-	 "IS_ACTIVATION_ENABLED IS_RECEIVE_ENABLED IS_ENQUEUE_ENABLED IS_RETENTION_ENABLED "
-	 "IS_POISON_MESSAGE_HANDLING_ENABLED IS_MS_SHIPPED"},
-	{"procedures", HAS_ROUTINES},
-	{"tables", HAS_RELATIONS},
-	{"objects", HAS_OBJECTS},
-	{"sysobjects", HAS_OBJECTS},
-};
-
-/* What a query asks. */
-typedef struct Question
-{
-	const CatalogView *view;
-	Contents		   contents; /* the view's, narrowed by a test of the type */
-	char			  *schemas_alias;
-	ObjectName		   sought;
-	bool			   by_id;	 /* the name is resolved, not matched in every schema */
-	bool			   narrowed; /* to the broker's endpoint, or to this database */
-	List			  *filters;
-} Question;
-
-Condition *
-make_condition(ConditionKind kind, List *operands)
-{
-	Condition *condition = palloc(sizeof(Condition));
-	ListCell  *cell;
-
-	*condition = (Condition){.kind = kind, .operands = operands};
-	foreach(cell, operands)
-		condition->nullable |= ((Condition *) lfirst(cell))->nullable;
-	return condition;
-}
-
-static Condition *
-has_row(const char *view, List *filters, const char *column, ArgumentKind kind,
-		const void *value)
-{
-	Condition *condition = make_condition(COND_HAS_ROW, NIL);
-
-	condition->view = view;
-	condition->filters =
-		value ? lappend(filters, make_argument(column, kind, value)) : filters;
-	return condition;
-}
-
-/* In any letter case. */
-Condition *
-endpoint_exists(char *name)
-{
-	Condition *condition = has_row("broker.service_broker_endpoints", NIL, "name",
-								   ARG_TEXT, fold_name(name));
-
-	condition->folded = true;
-	return condition;
-}
-
-/* A queue may well be called Events or Log, as objects of the server and the broker are. */
-static Condition *
-has_user_object(const char *catalog, const char *schema_column, const char *name_column,
-				const char *name)
-{
-	Condition *condition = has_row(catalog, NIL, name_column, ARG_TEXT, name);
-
-	condition->schema_column = schema_column;
-	return condition;
-}
-
-static Condition *
-is_found(ArgumentKind kind, const ObjectName *name)
-{
-	Condition *condition = make_condition(COND_FOUND, NIL);
-
-	condition->filters = list_make1(make_argument(NULL, kind, name));
-	return condition;
-}
-
-static Condition *
-negate_if(bool negate, Condition *condition)
-{
-	return negate && condition ? make_condition(COND_NOT, list_make1(condition)) :
-								 condition;
-}
-
-static Condition *
-object_condition(const Question *q, Contents contents, const ObjectName *name)
-{
-	bool  exact = q->by_id || name->schema != NULL;
-	List *any;
-
-	if (contents == HAS_QUEUES)
-		return exact ? has_row("broker.service_queues", q->filters, "queue",
-							   ARG_RELATION_OID, name) :
-					   has_row("broker.service_queues", q->filters, "name", ARG_TEXT,
-							   name->name);
-	if (contents == HAS_ROUTINES)
-		return exact ? is_found(ARG_ROUTINE, name) :
-					   has_user_object("pg_catalog.pg_proc", "pronamespace", "proname",
-									   name->name);
-	if (contents == HAS_RELATIONS)
-		return exact ? is_found(ARG_RELATION_OID, name) :
-					   has_user_object("pg_catalog.pg_class", "relnamespace", "relname",
-									   name->name);
-
-	any = list_make2(object_condition(q, HAS_RELATIONS, name),
-					 object_condition(q, HAS_ROUTINES, name));
-
-	/* A script's own schema may be called Broker, which the others pass over. */
-	return make_condition(COND_OR,
-						  exact ? any :
-								  lappend(any, object_condition(q, HAS_QUEUES, name)));
-}
-
-static Condition *
-answer(const Parser *p, Question *q)
-{
-	ObjectName *name = simple_name(q->sought.name, p->statement->position);
-
-	name->schema = q->sought.schema;
-	if (q->contents == HAS_DATABASES && q->narrowed && q->filters == NIL)
-		return make_condition(COND_TRUE, NIL);
-	if (q->contents == HAS_DATABASES)
-		return q->narrowed ?
-				   has_row(q->view->equivalent, q->filters, NULL, ARG_SQL, NULL) :
-				   NULL;
-	if (name->name == NULL && (q->contents > HAS_DATABASES || name->schema != NULL ||
-							   (q->contents == HAS_ENDPOINTS && !q->narrowed)))
-		return NULL;
-	if (q->contents >= HAS_QUEUES)
-		return object_condition(q, q->contents, fold_object_name(p, name));
-	if (name->schema != NULL && q->contents != HAS_COLLECTIONS)
-		return NULL;
-	if (q->contents == HAS_SCHEMAS)
-		return is_found(ARG_SCHEMA_OID, fold_object_name(p, name));
-	if (q->contents == HAS_ROLES)
-		return has_row("pg_catalog.pg_roles", NIL, "rolname", ARG_IDENTIFIER,
-					   role_named(p, name->name, name->position));
-	return has_row(q->view->equivalent, q->filters, "name", ARG_TEXT,
-				   name->name ? flat_name(name) : NULL);
-}
+#include "tsql/catalog_views.h"
 
 /* Sets what a query may say only once. */
 static bool
@@ -442,7 +254,8 @@ take_predicates(Parser *p, Question *q, int depth)
 static const CatalogView *
 take_view(Parser *p, char **alias)
 {
-	ObjectName *name = take_object_name(p);
+	ObjectName		  *name = take_object_name(p);
+	const CatalogView *view;
 
 	if (name == NULL)
 		return NULL;
@@ -452,17 +265,11 @@ take_view(Parser *p, char **alias)
 		*alias = expect_name(p, "an alias");
 	(void) (take(p, "WITH ( NOLOCK )") || take(p, "( NOLOCK )"));
 
-	for (const CatalogView *view = views; view < views + lengthof(views); view++)
-	{
-		if (pg_strcasecmp(name->name, view->name) != 0 ||
-			(strncmp(view->name, "sys", 3) != 0 &&
-			 (name->schema == NULL || pg_strcasecmp(name->schema, "sys") != 0)))
-			continue;
-		if (name->database != NULL && pg_strcasecmp(name->database, "master") != 0)
-			p->statement->database = name->database;
-		return view;
-	}
-	return NULL;
+	view = catalog_view_named(name);
+	if (view != NULL && name->database != NULL &&
+		pg_strcasecmp(name->database, "master") != 0)
+		p->statement->database = name->database;
+	return view;
 }
 
 /* From FROM to the closing parenthesis. */
@@ -499,7 +306,7 @@ take_exists(Parser *p)
 			return NULL;
 		advance(p);
 	}
-	return take_source(p, &q) ? answer(p, &q) : NULL;
+	return take_source(p, &q) ? question_condition(p, &q) : NULL;
 }
 
 /* What follows "( SELECT": a count or a flag, and then its comparison. */
@@ -515,16 +322,16 @@ take_scalar_query(Parser *p)
 		if (!take_source(p, &q))
 			return NULL;
 		if (take(p, "= 0") || take(p, "< 1"))
-			return negate_if(true, answer(p, &q));
+			return negation_of(question_condition(p, &q));
 		if (take(p, "> 0") || take(p, ">= 1") || take(p, "<> 0") || take(p, "!= 0") ||
 			(q.sought.name != NULL && take(p, "= 1")))
-			return answer(p, &q);
+			return question_condition(p, &q);
 		return NULL;
 	}
 	flag = take_object_name(p);
 	if (flag == NULL || !take_source(p, &q) || !take_filter(p, &q, column_name(flag)))
 		return NULL;
-	condition = answer(p, &q);
+	condition = question_condition(p, &q);
 	if (condition != NULL)
 		condition->nullable = q.contents != HAS_DATABASES;
 	return condition;
@@ -538,7 +345,7 @@ take_id_test(Parser *p)
 	Condition *found = NULL;
 
 	if (take(p, "OBJECT_ID ("))
-		found = take_object_id(p, &q) ? answer(p, &q) : NULL;
+		found = take_object_id(p, &q) ? question_condition(p, &q) : NULL;
 	else if (take(p, "DB_ID ("))
 		found = take_value(p) && take(p, ")") ? make_condition(COND_TRUE, NIL) : NULL;
 	else if (token_in(current(p), "SCHEMA_ID USER_ID SUSER_ID DATABASE_PRINCIPAL_ID"))
@@ -546,10 +353,10 @@ take_id_test(Parser *p)
 		q.contents = looking_at(p, "SCHEMA_ID") ? HAS_SCHEMAS : HAS_ROLES;
 		advance(p);
 		if (take(p, "(") && take_name_into(p, &q.sought.name) && take(p, ")"))
-			found = answer(p, &q);
+			found = question_condition(p, &q);
 	}
 	if (take(p, "IS NULL"))
-		return negate_if(true, found);
+		return negation_of(found);
 	return take(p, "IS NOT NULL") ? found : NULL;
 }
 

@@ -13,6 +13,25 @@
 
 static Condition *take_disjunction(Parser *p, int depth);
 
+Condition *
+make_condition(ConditionKind kind, List *operands)
+{
+	Condition *condition = palloc(sizeof(Condition));
+	ListCell  *cell;
+
+	*condition = (Condition){.kind = kind, .operands = operands};
+	foreach(cell, operands)
+		condition->nullable |= ((Condition *) lfirst(cell))->nullable;
+	return condition;
+}
+
+/* What is not understood stays so. */
+Condition *
+negation_of(Condition *condition)
+{
+	return condition ? make_condition(COND_NOT, list_make1(condition)) : NULL;
+}
+
 /* As in IF '$(Stage)' = 'test'.  The usual collations ignore letter case. */
 static Condition *
 take_comparison(Parser *p, const char *left)
@@ -26,9 +45,7 @@ take_comparison(Parser *p, const char *left)
 		return NULL;
 	tsql_check_filled(left, (int) strlen(left), position);
 	tsql_check_filled(right, (int) strlen(right), position);
-	return (pg_strcasecmp(left, right) == 0) == equal ?
-			   truth :
-			   make_condition(COND_NOT, list_make1(truth));
+	return (pg_strcasecmp(left, right) == 0) == equal ? truth : negation_of(truth);
 }
 
 /* As in IF $(Reset) = 1, or the IF 1 = 0 that puts a block out of use. */
@@ -44,9 +61,7 @@ take_digit_comparison(Parser *p)
 	if ((!equal && !take(p, "<>") && !take(p, "!=")) || !token_in(current(p), DIGITS))
 		return NULL;
 	advance(p);
-	return (left == *p->lexer.previous.start) == equal ?
-			   truth :
-			   make_condition(COND_NOT, list_make1(truth));
+	return (left == *p->lexer.previous.start) == equal ? truth : negation_of(truth);
 }
 
 static Condition *
@@ -59,8 +74,7 @@ take_factor(Parser *p, int depth)
 	if (take(p, "NOT"))
 	{
 		inner = take_factor(p, depth + 1);
-		return inner && !inner->nullable ? make_condition(COND_NOT, list_make1(inner)) :
-										   NULL;
+		return inner && !inner->nullable ? negation_of(inner) : NULL;
 	}
 	if (!looking_at(p, "( SELECT") && take(p, "("))
 	{

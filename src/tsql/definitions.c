@@ -41,7 +41,7 @@ static const ObjectKind kinds[] = {
 static Call *
 parse_name(Parser *p, const ObjectKind *kind, const char *verb)
 {
-	Call	   *call = add_call(p, psprintf("broker_%s_%s", verb, kind->function));
+	Call	   *call = add_named_call(p, verb, kind->function);
 	ObjectName *name;
 
 	if (kind->naming == NAMED_PLAINLY)

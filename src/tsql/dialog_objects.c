@@ -11,12 +11,6 @@
 
 #define STORAGE_NOTE "Queues have no storage options."
 
-static ObjectName *
-expect_queue(Parser *p)
-{
-	return fold_object_name(p, expect_object_name(p, "the name of a queue"));
-}
-
 void
 parse_message_type(Parser *p, Call *call, bool create)
 {
@@ -169,7 +163,7 @@ parse_activation(Parser *p, Call *queue_call, bool create)
 	}
 
 	call = add_call(p, "broker_set_activation");
-	pass(call, NULL, ARG_QUEUE, queue->object);
+	pass(call, NULL, ARG_QUEUE, queue->value.object);
 	do
 	{
 		if (take_option(p, "STATUS =", &seen))
@@ -250,7 +244,7 @@ parse_alter_queue(Parser *p, Call *call)
 void
 parse_queue(Parser *p, Call *call, bool create)
 {
-	char *name = flat_name(((Argument *) linitial(call->arguments))->object);
+	char *name = flat_name(((Argument *) linitial(call->arguments))->value.object);
 	Token on;
 
 	if (!create)

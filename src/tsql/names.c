@@ -136,6 +136,12 @@ expect_object_name(Parser *p, const char *what)
 	return name;
 }
 
+ObjectName *
+expect_queue(Parser *p)
+{
+	return fold_object_name(p, expect_object_name(p, "the name of a queue"));
+}
+
 /* For what has a schema in SQL Server and none here. */
 char *
 flat_name(const ObjectName *name)

@@ -157,8 +157,7 @@ parse_notification_scope(Parser *p)
 		syntax_error(p, "SERVER, DATABASE or QUEUE");
 	pass(&scope, "scope", ARG_TEXT, fold_name(token_value(current(p))));
 	if (take(p, "QUEUE"))
-		pass(&scope, "queue", ARG_QUEUE,
-			 fold_object_name(p, expect_object_name(p, "the name of a queue")));
+		pass(&scope, "queue", ARG_QUEUE, expect_queue(p));
 	else
 		advance(p);
 	return scope.arguments;

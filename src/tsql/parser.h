@@ -64,6 +64,7 @@ extern ObjectName *role_named(const Parser *p, char *name, Position position);
 extern ObjectName *take_object_name(Parser *p);
 extern ObjectName *fold_object_name(const Parser *p, ObjectName *name);
 extern ObjectName *expect_object_name(Parser *p, const char *what);
+extern ObjectName *expect_queue(Parser *p);
 extern char		  *flat_name(const ObjectName *name);
 extern char		  *note_database(Parser *p, char *name);
 
@@ -71,6 +72,7 @@ extern char		  *note_database(Parser *p, char *name);
 extern Statement *start_statement(Parser *p, StatementKind kind);
 extern Argument	 *make_argument(const char *name, ArgumentKind kind, const void *value);
 extern Call		 *add_call(Parser *p, const char *function);
+extern Call		 *add_named_call(Parser *p, const char *verb, const char *noun);
 extern void pass(Call *call, const char *name, ArgumentKind kind, const void *value);
 extern void pass_bool(Call *call, const char *name, bool value);
 extern void pass_integer(Call *call, const char *name, int32 value);
@@ -98,11 +100,14 @@ extern bool	 take_assignment(Parser *p);
 extern void	 forget_variable(Parser *p, const Token *variable);
 
 /* conditions.c */
+extern Condition *make_condition(ConditionKind kind, List *operands);
+extern Condition *negation_of(Condition *condition);
 extern Condition *parse_condition(Parser *p);
 
-/* catalog_queries.c */
-extern Condition *make_condition(ConditionKind kind, List *operands);
+/* catalog_views.c */
 extern Condition *endpoint_exists(char *name);
+
+/* catalog_queries.c */
 extern Condition *take_existence_test(Parser *p);
 
 /* definitions.c, dialog_objects.c, network_objects.c, permissions.c */

@@ -152,8 +152,7 @@ static void
 add_function_call(Parser *p, const Permission *permission, const char *right,
 				  const ObjectName *role)
 {
-	Call *call = add_call(p, psprintf("broker_%s_%s",
-									  permission->grant ? "grant" : "revoke", right));
+	Call *call = add_named_call(p, permission->grant ? "grant" : "revoke", right);
 
 	pass(call, NULL, ARG_TEXT, permission->service);
 	pass(call, NULL, ARG_QUEUE, permission->queue);

@@ -64,7 +64,7 @@ has_routine(Oid schema, const char *name)
 static bool
 belongs_in_dbo(const SqlStyle *style, const Argument *argument)
 {
-	const char *name = argument->object->name;
+	const char *name = argument->value.object->name;
 
 	if (!OidIsValid(style->dbo_schema))
 		return false;
@@ -84,7 +84,7 @@ resolve_schema(const SqlStyle *style, const char *schema)
 static char *
 qualified_name(const SqlStyle *style, const Argument *argument)
 {
-	const ObjectName *object = argument->object;
+	const ObjectName *object = argument->value.object;
 	const char		 *name = checked_identifier(object->name, object);
 
 	if (object->schema == NULL)
@@ -117,19 +117,19 @@ write_look_up(StringInfo sql, const SqlStyle *style, const char *function,
 static void
 write_value(StringInfo sql, const SqlStyle *style, const Argument *argument)
 {
-	const ObjectName *object = argument->object;
+	const ObjectName *object = argument->value.object;
 	ListCell		 *cell;
 
 	switch (argument->kind)
 	{
 		case ARG_SQL:
-			appendStringInfoString(sql, argument->text);
+			appendStringInfoString(sql, argument->value.text);
 			break;
 		case ARG_TEXT:
-			write_literal(sql, argument->text);
+			write_literal(sql, argument->value.text);
 			break;
 		case ARG_TEXTS:
-			foreach(cell, argument->texts)
+			foreach(cell, argument->value.texts)
 			{
 				appendStringInfoString(sql, foreach_current_index(cell) == 0 ? "ARRAY[" :
 																			   ", ");
@@ -177,13 +177,13 @@ write_command(StringInfo sql, const SqlStyle *style, const Call *command)
 		if (foreach_current_index(cell) > 0)
 			appendStringInfoChar(&text, ' ');
 		if (word->kind == ARG_SQL)
-			appendStringInfoString(&text, word->text);
+			appendStringInfoString(&text, word->value.text);
 		else if (word->kind == ARG_QUEUE)
 			appendStringInfoString(&text, qualified_name(style, word));
 		else if (word->kind == ARG_IDENTIFIER)
-			appendStringInfoString(&text,
-								   quote_identifier(checked_identifier(word->object->name,
-																	   word->object)));
+			appendStringInfoString(&text, quote_identifier(
+											  checked_identifier(word->value.object->name,
+																 word->value.object)));
 		else if (style->exact)
 			appendStringInfoString(&text,
 								   quote_identifier(get_database_name(MyDatabaseId)));
@@ -278,17 +278,20 @@ static void
 write_routine_test(StringInfo sql, const SqlStyle *style, const Argument *routine)
 {
 	const char *catalog = style->exact ? "pg_catalog." : "";
-	ObjectName	schema = {routine->object->position, .name = routine->object->schema};
+	ObjectName	schema = {routine->value.object->position,
+						  .name = routine->value.object->schema};
 
 	if (schema.name == NULL && belongs_in_dbo(style, routine))
 		schema.name = "dbo";
 	appendStringInfo(sql, "EXISTS (SELECT FROM %spg_proc WHERE proname %s ", catalog,
 					 equals(style));
-	write_literal(sql, checked_identifier(routine->object->name, routine->object));
+	write_literal(sql,
+				  checked_identifier(routine->value.object->name, routine->value.object));
 	if (schema.name != NULL)
 	{
 		appendStringInfo(sql, " AND pronamespace %s ", equals(style));
-		write_value(sql, style, &(Argument){.kind = ARG_SCHEMA_OID, .object = &schema});
+		write_value(sql, style,
+					&(Argument){.kind = ARG_SCHEMA_OID, .value.object = &schema});
 	}
 	else
 		appendStringInfo(

@@ -22,6 +22,8 @@ typedef struct Run
 	MemoryContext	 scratch; /* current throughout, and reset for each statement */
 	const Statement *statement;
 	bool			 returned;
+	bool			 applied;
+	const Statement *halt; /* the first unsupported one that might have stopped others */
 } Run;
 
 static void
@@ -174,6 +176,7 @@ run_statements(Run *run, List *statements, const char *excuse)
 				{
 					apply(run, statement->calls);
 					run->returned = statement->kind == STMT_RETURN;
+					run->applied |= statement->kind == STMT_APPLY;
 				}
 				report(run, statement, excuse ? "skipped" : "applied",
 					   excuse ? excuse : statement->note);
@@ -182,6 +185,9 @@ run_statements(Run *run, List *statements, const char *excuse)
 				report(run, statement, "ignored", statement->note);
 				break;
 			case STMT_UNSUPPORTED:
+				if (statement->halts && excuse == NULL && run->halt == NULL)
+					run->halt = statement;
+				/* FALLTHROUGH */
 			case STMT_ELSEWHERE:
 				report(run, statement, "skipped", statement->note);
 				run_statements(run, statement->body, "Its IF is skipped.");
@@ -217,4 +223,14 @@ tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,
 	run_statements(&run, script->statements, NULL);
 	error_context_stack = place.previous;
 	SPI_finish();
+
+	if (run.halt != NULL && run.applied)
+		ereport(WARNING,
+				(errcode(ERRCODE_WARNING),
+				 errmsg(
+					 "script was applied without a statement that might have stopped or undone it"),
+				 errdetail("The first such is at line %d: %s", run.halt->position.line,
+						   run.halt->label),
+				 errhint(
+					 "Check the rows whose outcome is \"applied\" before you commit.")));
 }

@@ -27,6 +27,7 @@ typedef struct Choice
 	Evidence		 evidence;
 	const Statement *rival; /* as strong, for another database */
 	bool			 defines_without_use;
+	const Statement *last_left_out;
 } Choice;
 
 static bool
@@ -88,10 +89,27 @@ is_elsewhere(const Choice *choice, const Statement *statement)
 	return choice->given && !is_system_database(database);
 }
 
-/* Appends the statements that remain, and notes whether any of them does something. */
-static List *
-narrow(const Choice *choice, List *kept, List *statements, bool *acts)
+/* The statements after a USE share one note, as they do its name. */
+static void
+leave_out(Choice *choice, Statement *statement)
 {
+	const Statement *last = choice->last_left_out;
+
+	statement->kind = STMT_ELSEWHERE;
+	statement->note = last != NULL && last->database == statement->database ?
+						  last->note :
+						  psprintf("It is for database \"%s\".", statement->database);
+	choice->last_left_out = statement;
+}
+
+/*
+ * Frees the list, and returns the statements that remain.  Notes whether any of
+ * them does something.
+ */
+static List *
+narrow(Choice *choice, List *statements, bool *acts)
+{
+	List	 *kept = NIL;
 	ListCell *cell;
 
 	foreach(cell, statements)
@@ -103,21 +121,19 @@ narrow(const Choice *choice, List *kept, List *statements, bool *acts)
 		if (statement->kind != STMT_IF && statement->kind != STMT_BATCH)
 		{
 			if (is_elsewhere(choice, statement))
-			{
-				statement->kind = STMT_ELSEWHERE;
-				statement->note =
-					psprintf("It is for database \"%s\".", statement->database);
-			}
+				leave_out(choice, statement);
 			*acts |= statement->kind == STMT_APPLY || statement->kind == STMT_RETURN;
 			kept = lappend(kept, statement);
 			continue;
 		}
 
-		statement->body = narrow(choice, NIL, statement->body, &inner_acts);
-		statement->otherwise = narrow(choice, NIL, statement->otherwise, &inner_acts);
+		statement->body = narrow(choice, statement->body, &inner_acts);
+		statement->otherwise = narrow(choice, statement->otherwise, &inner_acts);
 		if (!inner_acts)
 		{
 			kept = list_concat(list_concat(kept, statement->body), statement->otherwise);
+			list_free(statement->body);
+			list_free(statement->otherwise);
 			continue;
 		}
 		if (statement->kind == STMT_IF &&
@@ -133,6 +149,7 @@ narrow(const Choice *choice, List *kept, List *statements, bool *acts)
 			*acts = true;
 		kept = lappend(kept, statement);
 	}
+	list_free(statements);
 	return kept;
 }
 
@@ -162,5 +179,5 @@ tsql_choose_database(Script *script, const char *database)
 						choice.database, choice.rival->position.line,
 						choice.rival->database),
 				 errhint("Choose the one to set up here with database => 'name'.")));
-	script->statements = narrow(&choice, NIL, script->statements, &acts);
+	script->statements = narrow(&choice, script->statements, &acts);
 }

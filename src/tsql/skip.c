@@ -20,6 +20,8 @@
 /* These start a statement only where the one before has clearly ended. */
 #define WEAK_VERBS "ADD DISABLE ENABLE GET MOVE RECEIVE SEND THROW WITH ("
 
+#define HALTING_VERBS "GOTO RAISERROR ROLLBACK THROW"
+
 #define ROUTINES "FUNCTION PROC PROCEDURE TRIGGER VIEW"
 
 /* The first words of what else can be created, altered or dropped. */
@@ -238,7 +240,7 @@ advice_for(const Parser *p)
 		return "Port it to broker_send(), broker_receive() and their kin.";
 	if (token_in(current(p), "EXEC EXECUTE"))
 		return "Only a string that the script spells out can be executed.";
-	if (token_in(current(p), "ROLLBACK GOTO THROW RAISERROR"))
+	if (token_in(current(p), HALTING_VERBS))
 		return "Skipping it does not stop or undo the statements around it.";
 	if (token_is(&second, "CERTIFICATE"))
 		return "Pass the certificate to broker_create_certificate() as PEM.";
@@ -276,6 +278,7 @@ take_other_statement(Parser *p)
 		!at_bare_call(p))
 		return false;
 
+	p->statement->halts = token_in(&verb, HALTING_VERBS);
 	label_with_first_words(p);
 	skip_unit(p);
 	if (token_in(&verb, "CREATE ALTER DROP"))

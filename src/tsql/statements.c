@@ -77,6 +77,19 @@ parse_branch(Parser *p, void (*parse)(Parser *), Chance chance)
 	return statements;
 }
 
+static bool
+any_halts(List *statements)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		if (((Statement *) lfirst(cell))->halts)
+			return true;
+	}
+	return false;
+}
+
 static void
 parse_if(Parser *p)
 {
@@ -94,6 +107,7 @@ parse_if(Parser *p)
 		;
 	if (take(p, "ELSE"))
 		statement->otherwise = parse_branch(p, parse_statement, opposite(chance));
+	statement->halts = any_halts(statement->body) || any_halts(statement->otherwise);
 }
 
 static void
@@ -104,7 +118,7 @@ parse_while(Parser *p)
 	advance(p);
 	skip_condition(p);
 	set_label(p);
-	(void) parse_branch(p, parse_statement, RUNS_MAYBE);
+	loop->halts = any_halts(parse_branch(p, parse_statement, RUNS_MAYBE));
 	p->statement = loop;
 	mark_unsupported(p, "Loops are not run.");
 }
@@ -208,6 +222,7 @@ parse_set(Parser *p)
 	(void) take(p, "-");
 	if (!at_statement_end(p))
 		advance(p);
+	p->statement->halts = stops;
 	if (stops)
 		skip_unsupported(p, "Skipping it does not stop the statements after it.");
 	else
@@ -262,6 +277,8 @@ parse_directive(Parser *p)
 		   !IS_HIGHBIT_SET(line->start[len]))
 		len++;
 	p->statement->label = pnstrdup(line->start, len);
+	p->statement->halts =
+		token_in(&(Token){TOKEN_WORD, line->start + 1, len - 1}, "CONNECT EXIT QUIT");
 	p->statement->kind = harmless ? STMT_IGNORED : STMT_UNSUPPORTED;
 	p->statement->note =
 		harmless ?
@@ -293,6 +310,7 @@ parse_simple_statement(Parser *p)
 	else if (take(p, "RETURN"))
 	{
 		statement->kind = STMT_RETURN;
+		statement->halts = true;
 		set_label(p);
 		p->returns = true;
 	}

@@ -52,11 +52,14 @@ typedef enum ArgumentKind
 
 typedef struct Argument
 {
-	const char		 *name; /* NULL if positional */
-	ArgumentKind	  kind;
-	const char		 *text;
-	List			 *texts;
-	const ObjectName *object;
+	const char	*name; /* NULL if positional */
+	ArgumentKind kind;
+	union
+	{
+		const char		 *text;
+		List			 *texts;
+		const ObjectName *object;
+	} value;
 } Argument;
 
 /* A call of a function or, if that is NULL, a command that its arguments spell out. */
@@ -111,6 +114,7 @@ typedef struct Statement
 {
 	StatementKind kind;
 	Subject		  subject;
+	bool		  halts; /* it, or a statement in it, may stop or undo others */
 	Position	  position;
 	const char	 *label;	/* its first words */
 	const char	 *note;		/* of an IF, if any: why its body is skipped */

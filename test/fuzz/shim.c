@@ -164,6 +164,15 @@ list_copy_tail(const List *list, int skip)
 	return append_from(NIL, list, skip);
 }
 
+void
+list_free(List *list)
+{
+	if (list == NIL)
+		return;
+	pfree(list->elements);
+	pfree(list);
+}
+
 List *
 list_truncate(List *list, int length)
 {

@@ -6,7 +6,7 @@
  * Sources: tsql/decode.c tsql/definitions.c tsql/dialog_objects.c tsql/lexer.c
  * Sources: tsql/name_map.c tsql/names.c tsql/network_objects.c tsql/permissions.c
  * Sources: tsql/sections.c tsql/skip.c tsql/sqlcmd.c tsql/statements.c tsql/tokens.c
- * Sources: tsql/values.c
+ * Sources: tsql/catalog_views.c tsql/values.c
  *
  * What is parsed must be fit to be written as SQL and reported.
  */
@@ -28,17 +28,18 @@ check_arguments(List *arguments)
 		const Argument *argument = lfirst(cell);
 
 		if (argument->kind == ARG_SQL || argument->kind == ARG_TEXT)
-			fuzz_check_text(argument->text);
+			fuzz_check_text(argument->value.text);
 		else if (argument->kind == ARG_TEXTS)
 		{
-			require(argument->texts != NIL);
-			foreach(text, argument->texts)
+			require(argument->value.texts != NIL);
+			foreach(text, argument->value.texts)
 				fuzz_check_text(lfirst(text));
 		}
 		else if (argument->kind != ARG_THIS_DATABASE)
 		{
-			fuzz_check_text(argument->object->name);
-			fuzz_check_text(argument->object->schema ? argument->object->schema : "");
+			fuzz_check_text(argument->value.object->name);
+			fuzz_check_text(
+				argument->value.object->schema ? argument->value.object->schema : "");
 		}
 
 		/* These two are written without quoting. */
@@ -47,7 +48,7 @@ check_arguments(List *arguments)
 				argument->name[strspn(argument->name, "abcdefghijklmnopqrstuvwxyz_")] ==
 				0);
 		if (argument->kind == ARG_SQL)
-			require(strpbrk(argument->text, ";\"\\$\n") == NULL);
+			require(strpbrk(argument->value.text, ";\"\\$\n") == NULL);
 	}
 }
 
