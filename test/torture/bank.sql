@@ -1,13 +1,15 @@
--- A bank that pays another.  Each dialog carries payments one way, and change for every tenth
+-- A bank that pays others.  Each dialog carries payments one way, and change for every tenth
 -- the other way.  Whoever sends or receives writes that down in the same transaction.
-
-CREATE EXTENSION broker;
 
 CREATE TABLE account AS SELECT generate_series(0, 99) AS id, 0::bigint AS balance;
 ALTER TABLE account ADD PRIMARY KEY (id);
 
 CREATE TABLE sent (conversation uuid, is_change boolean, number integer, amount integer);
 CREATE TABLE received (LIKE sent, turn bigint GENERATED ALWAYS AS IDENTITY);
+
+-- The services that it pays, and the dialogs by which it has been paid.
+CREATE TABLE payee (service text);
+CREATE TABLE paid_by (bank text, security "char");
 
 -- The dialog that a payer has open, and how many payments it has made in that and in all.
 CREATE TABLE payer (id integer PRIMARY KEY, handle uuid, conversation uuid, number integer, total bigint);
@@ -38,6 +40,8 @@ BEGIN
             gain := gain - 1;
         END IF;
         IF words[1] = 'last' THEN
+            INSERT INTO paid_by SELECT m.far_service, security FROM broker_internal.remote
+            WHERE conversation_id = m.conversation_id;
             PERFORM broker_end_conversation(m.conversation_handle);
         END IF;
     END LOOP;
@@ -45,15 +49,17 @@ BEGIN
 END
 $$;
 
--- Makes that many payments.  The payee ends the dialog at the last, and the broker then ends this side.
-CREATE PROCEDURE pay(who integer, payee text, count integer, is_last boolean) LANGUAGE plpgsql AS $$
+-- Makes that many payments.  A new dialog goes to the service given, or else to any.  The payee ends it
+-- at the last payment, and the broker then ends this side.
+CREATE PROCEDURE pay(who integer, count integer, is_last boolean, target text DEFAULT NULL) LANGUAGE plpgsql AS $$
 DECLARE
     p payer;
     amounts integer[] := ARRAY(SELECT 1 + random() * 999 FROM generate_series(1, count));
 BEGIN
     SELECT * INTO p FROM payer WHERE id = who FOR UPDATE;
     IF p.handle IS NULL THEN
-        p.handle := broker_begin_dialog((SELECT name FROM broker.services), payee);
+        p.handle := broker_begin_dialog((SELECT min(name) FROM broker.services),
+            coalesce(target, (SELECT service FROM payee ORDER BY random() LIMIT 1)));
         p.number := 0;
         SELECT conversation_id INTO p.conversation FROM broker_internal.endpoint WHERE handle = p.handle;
     END IF;
@@ -70,14 +76,14 @@ END
 $$;
 
 -- Payer 1 commits without waiting for the disk.  Both pause while too many dialogs are under way.
-CREATE PROCEDURE pay_up_to(quota bigint, who integer, payee text) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pay_up_to(quota bigint, who integer) LANGUAGE plpgsql AS $$
 BEGIN
     WHILE (SELECT total FROM payer WHERE id = who) < quota LOOP
         IF (SELECT count(*) FROM broker_internal.conversation_group) > 60 THEN
             PERFORM pg_sleep(0.02);
         ELSE
             PERFORM set_config('synchronous_commit', CASE who WHEN 0 THEN 'on' ELSE 'off' END, true);
-            CALL pay(who, payee, 1 + floor(random() ^ 2 * 60)::integer, random() < 0.1);
+            CALL pay(who, 1 + floor(random() ^ 2 * 60)::integer, random() < 0.1);
             IF random() < 0.02 THEN
                 ROLLBACK;
             END IF;
@@ -88,12 +94,12 @@ BEGIN
 END
 $$;
 
-CREATE PROCEDURE close_dialogs(payee text) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE close_dialogs() LANGUAGE plpgsql AS $$
 DECLARE
     who integer;
 BEGIN
     FOR who IN SELECT id FROM payer WHERE handle IS NOT NULL LOOP
-        CALL pay(who, payee, 1, true);
+        CALL pay(who, 1, true);
         COMMIT;
     END LOOP;
 END
@@ -102,3 +108,4 @@ $$;
 SELECT broker_create_service(:'name',
     broker_create_queue('inbox', activation_procedure => 'take', max_readers => 2, on_poison => 'ignore'),
     '{DEFAULT}');
+SELECT broker_create_service(:'name' || '/secured', 'inbox', '{DEFAULT}');

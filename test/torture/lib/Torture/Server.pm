@@ -32,7 +32,7 @@ sub new
 	if ($primary)
 	{
 		run_command(qw(pg_basebackup --no-sync --checkpoint=fast --write-recovery-conf --no-manifest),
-			'-D', $directory, '-d', $primary->connection);
+			'-D', $directory, '-d', $primary->connection('postgres'));
 		unlink $self->socket_path . '.lock';
 	}
 	else
@@ -51,21 +51,23 @@ sub socket_path { my ($self) = @_; return "$self->{directory}/.s.PGSQL.5432" }
 
 sub connection
 {
-	my ($self) = @_;
-	return "host=$self->{directory} port=5432 user=postgres dbname=postgres connect_timeout=30";
+	my ($self, $dbname) = @_;
+	return "host=$self->{directory} port=5432 user=postgres dbname=$dbname connect_timeout=30";
 }
 
 sub psql
 {
-	my ($self, @arguments) = @_;
-	return (qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connection, @arguments);
+	my ($self, $dbname, @arguments) = @_;
+	return (qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connection($dbname), @arguments);
 }
 
-sub query
+sub query_in
 {
-	my ($self, @statements) = @_;
-	return run_command($self->psql(map { ('-c', $_) } q{SET statement_timeout = '10min'}, @statements));
+	my ($self, $dbname, @statements) = @_;
+	return run_command($self->psql($dbname, map { ('-c', $_) } q{SET statement_timeout = '10min'}, @statements));
 }
+
+sub query { my ($self, @statements) = @_; return $self->query_in('postgres', @statements) }
 
 # Starts the server as often as it takes.
 sub await_ready

@@ -1,54 +1,82 @@
-# Two banks that pay each other through a forwarder.  See bank.sql.
+# Banks that pay each other: directly within a site, and otherwise through a forwarder.  See bank.sql.
 package Torture::Workload;
 
 use strict;
 use warnings;
 
+use File::Temp qw(tempdir);
 use FindBin;
 use List::Util qw(all sum);
 use Torture::Process;
 
+# Routes both of a bank's services to a site.
 sub _route
 {
-	my ($from, $service, $next_hop) = @_;
-	my ($name, $port) = ($next_hop->name, $next_hop->proxy->port);
+	my ($from, $bank, $site) = @_;
+	my ($name, $server, $port) = ($bank->name, $site->name, $site->proxy->port);
 
 	return $from->query(
-		qq{CREATE SERVER $name FOREIGN DATA WRAPPER broker
+		qq{CREATE SERVER IF NOT EXISTS $server FOREIGN DATA WRAPPER broker
 			OPTIONS (host '127.0.0.1', port '$port', dbname 'postgres');
-		CREATE USER MAPPING FOR PUBLIC SERVER $name OPTIONS (user 'link', password_required 'false');
-		GRANT USAGE ON FOREIGN SERVER $name TO link;
-		SELECT broker_create_route('to ${\ $service->name}', '$name', '${\ $service->name}')});
+		CREATE USER MAPPING IF NOT EXISTS FOR PUBLIC SERVER $server
+			OPTIONS (user 'link', password_required 'false');
+		GRANT USAGE ON FOREIGN SERVER $server TO link;
+		SELECT broker_create_route(s, '$server', s) FROM unnest('{$name,$name/secured}'::text[]) s});
+}
+
+sub _open_bank
+{
+	my ($bank, $keys) = @_;
+	my $name = $bank->name;
+
+	run_command($bank->psql('-v', "name=$name", '-f', "$FindBin::Bin/bank.sql"));
+	run_command(qw(openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj),
+		"/CN=$name", '-keyout', "$keys/$name.key", '-out', "$keys/$name.crt");
+	return $bank->query('GRANT INSERT ON inbox TO link',
+		"SELECT broker_create_certificate('$name', pg_read_file('$keys/$name.crt'), pg_read_file('$keys/$name.key'))");
+}
+
+# Lets a bank pay one at another site, with and without dialog security, and be paid by it.
+sub _introduce
+{
+	my ($bank, $other, $keys) = @_;
+	my $name = $other->name;
+
+	$bank->query("CREATE ROLE $name") if $bank->query("SELECT to_regrole('$name') IS NULL") eq 't';
+	return $bank->query(
+		qq{GRANT INSERT ON inbox TO $name;
+		SELECT broker_create_certificate('$name', pg_read_file('$keys/$name.crt'), role => '$name');
+		SELECT broker_create_remote_service_binding('$name', '$name/secured', '$name');
+		INSERT INTO payee VALUES ('$name/secured')});
 }
 
 sub new
 {
 	my ($class, $forwarder, @banks) = @_;
 	my $self = bless { banks => \@banks, quota => 0, payers => [] }, $class;
+	my $keys = tempdir(CLEANUP => 1);
 
-	$forwarder->query('CREATE EXTENSION broker');
-	run_command($_->server->psql('-v', 'name=' . $_->name, '-f', "$FindBin::Bin/bank.sql")) for @banks;
-	for my $site ($forwarder, @banks)
+	for my $database (grep { $_->is_main } $forwarder, @banks)
 	{
-		$site->query(
+		$database->query(
 			qq{CREATE ROLE link LOGIN;
-			SELECT broker_create_endpoint('link', forwarding => ${\ ($site == $forwarder ? 'true' : 'false')});
+			SELECT broker_create_endpoint('link', forwarding => ${\ ($database == $forwarder ? 'true' : 'false')});
 			SELECT broker_grant_connect('link')});
 	}
+	_open_bank($_, $keys) for @banks;
 	for my $bank (@banks)
 	{
-		$bank->query('GRANT INSERT ON inbox TO link');
-		_route($forwarder, $bank, $bank);
-		_route($bank, $self->payee_of($bank), $forwarder);
+		_route($forwarder, $bank, $bank->site);
+		for my $other (grep { $_ != $bank } @banks)
+		{
+			$bank->query("INSERT INTO payee VALUES ('${\ $other->name}')");
+			next if $other->site == $bank->site;
+			_route($bank, $other, $forwarder->site);
+			_introduce($bank, $other, $keys);
+		}
 		push @{ $self->{payers} }, map { { bank => $bank, id => $_ } } 0, 1;
 	}
 	return $self;
-}
-
-sub payee_of
-{
-	my ($self, $bank) = @_;
-	return (grep { $_ != $bank } @{ $self->{banks} })[0];
 }
 
 # Starts a payer that has failed again.  Returns true once it has reached the quota.
@@ -67,9 +95,8 @@ sub _supervise
 	return 1 if ($payer->{reached} // 0) == $self->{quota};
 
 	$payer->{aim} = $self->{quota};
-	$payer->{pid} = spawn(
-		$bank->log_file . '.payers',
-		$bank->server->psql('-c', "CALL pay_up_to($self->{quota}, $payer->{id}, '${\ $self->payee_of($bank)->name}')"));
+	$payer->{pid} =
+	  spawn($bank->site->log_file . '.payers', $bank->psql('-c', "CALL pay_up_to($self->{quota}, $payer->{id})"));
 	return 0;
 }
 
@@ -98,7 +125,7 @@ sub close_dialogs
 {
 	my ($self) = @_;
 
-	$_->query("CALL close_dialogs('${\ $self->payee_of($_)->name}')") for @{ $self->{banks} };
+	$_->query('CALL close_dialogs()') for @{ $self->{banks} };
 	return;
 }
 
