@@ -244,6 +244,11 @@ judge(Arriving *arriving, Oid role, bool *secured)
 		return answer_wait(
 			psprintf("The broker instance %s is not where the route leads (9795).",
 					 uuid_string(&frame->to_broker)));
+	if (!frame_is_understood(frame))
+		return arriving_reject(
+			frame, COUNTER_DROPPED_MESSAGES,
+			answer_wait(
+				"The message needs a later release of the broker at the far side."));
 
 	known = remote_find(&frame->conversation, !frame->from_initiator, &remote);
 	arriving->opened = (Opened){.payload = frame->payload, .same_key = true};

@@ -18,9 +18,8 @@
 #define FLAG_FROM_INITIATOR 1
 #define FLAG_ENCRYPTION 2
 
-#define MAX_NAME_BYTES ((size_t) 4 * BROKER_MAX_NAME_CHARS)
-#define MAX_TEXT_BYTES ((size_t) 4 * BROKER_MAX_DESCRIPTION_CHARS)
 #define MAX_ENVELOPE_BYTES 4096
+#define MAX_EXTENSION_BYTES 16384
 #define MAX_COUNT (INT64CONST(1) << 60)
 
 /* A message's length, stamp and empty type. */
@@ -93,6 +92,7 @@ wire_put_header(StringInfo buffer, const Frame *frame)
 	put_string(buffer, frame->contract);
 	put_bytes(buffer, frame->envelope);
 	put_bytes(buffer, frame->salt);
+	put_bytes(buffer, frame->extension);
 	put_number(buffer, frame->count, 4);
 }
 
@@ -136,6 +136,7 @@ wire_put_verdict(StringInfo buffer, const Answer *answer)
 	put_mark(buffer, answer->received);
 	put_number(buffer, (uint32) answer->code, 4);
 	put_string(buffer, answer->text);
+	put_bytes(buffer, answer->extension);
 }
 
 void
@@ -287,6 +288,13 @@ is_one_of(int code, const char *codes)
 	return code != 0 && strchr(codes, code) != NULL;
 }
 
+/* A frame of a later release's kind or security can be read and passed on, but no more. */
+bool
+frame_is_understood(const Frame *frame)
+{
+	return is_one_of(frame->kind, "pmf") && is_one_of(frame->security, "naf");
+}
+
 static void
 get_frame(Reader *reader, Frame *frame)
 {
@@ -309,24 +317,23 @@ get_frame(Reader *reader, Frame *frame)
 	frame->acknowledged = get_count(reader);
 	frame->start = get_mark(reader);
 	frame->received = get_mark(reader);
-	frame->to_service = get_string(reader, MAX_NAME_BYTES);
-	frame->from_service = get_string(reader, MAX_NAME_BYTES);
-	frame->contract = get_string(reader, MAX_NAME_BYTES);
+	frame->to_service = get_string(reader, MAX_WIRE_NAME_BYTES);
+	frame->from_service = get_string(reader, MAX_WIRE_NAME_BYTES);
+	frame->contract = get_string(reader, MAX_WIRE_NAME_BYTES);
 	frame->envelope = get_bytes(reader, MAX_ENVELOPE_BYTES);
 	frame->salt = get_bytes(reader, SALT_BYTES);
+	frame->extension = get_bytes(reader, MAX_EXTENSION_BYTES);
 	frame->count = get_number(reader, 4);
 	frame->header = taken_since(reader, start);
 	frame->payload = get_bytes(reader, MAX_BATCH_BYTES);
 	frame->tail = taken_since(reader, start);
 
-	require(reader, frame->hops <= MAX_HOPS && is_one_of(frame->kind, "pmf") &&
-						is_one_of(frame->security, "naf") &&
-						flags <= (FLAG_FROM_INITIATOR | FLAG_ENCRYPTION) &&
-						frame->to_service[0] != '\0' &&
-						frame->count <= MAX_FRAME_MESSAGES &&
-						(frame->count > 0 || frame->kind != FRAME_MESSAGES) &&
-						frame->salt.length == (frame->security == 'n' ? 0 : SALT_BYTES) &&
-						(frame->from_initiator || frame->kind != FRAME_PROBE));
+	require(reader,
+			frame->hops <= MAX_HOPS && flags <= (FLAG_FROM_INITIATOR | FLAG_ENCRYPTION) &&
+				frame->to_service[0] != '\0' && frame->count <= MAX_FRAME_MESSAGES &&
+				(frame->count > 0 || frame->kind != FRAME_MESSAGES) &&
+				frame->salt.length == (frame->security == 'n' ? 0 : SALT_BYTES) &&
+				(frame->from_initiator || frame->kind != FRAME_PROBE));
 }
 
 Frame *
@@ -362,9 +369,11 @@ wire_read_answers(Bytes batch, int count)
 		answer->broker = get_uuid(&reader);
 		answer->received = get_mark(&reader);
 		answer->code = (int32) get_number(&reader, 4);
-		answer->text = get_string(&reader, MAX_TEXT_BYTES);
+		answer->text = get_string(&reader, MAX_WIRE_TEXT_BYTES);
+		answer->extension = get_bytes(&reader, MAX_EXTENSION_BYTES);
 		answer->covered = taken_since(&reader, start);
-		answer->seal = get_bytes(&reader, SALT_BYTES + MAX_TEXT_BYTES + 1 + TAG_BYTES);
+		answer->seal =
+			get_bytes(&reader, SALT_BYTES + MAX_WIRE_TEXT_BYTES + 1 + TAG_BYTES);
 		require(&reader, is_one_of(answer->verdict, "tbpwr") &&
 							 (answer->code != 0) == (answer->verdict == VERDICT_REFUSED));
 	}
@@ -384,7 +393,7 @@ wire_read_messages(Bytes payload, uint32 count)
 	messages = palloc(count * sizeof(WireMessage));
 	for (uint32 i = 0; i < count; i++)
 	{
-		const char *named = get_string(&reader, MAX_NAME_BYTES);
+		const char *named = get_string(&reader, MAX_WIRE_NAME_BYTES);
 
 		messages[i].type = type = named[0] != '\0' ? named : type;
 		messages[i].stamp = get_time(&reader, false);
@@ -400,7 +409,7 @@ wire_read_farewell(Bytes payload, int32 *code, const char **text)
 	Reader reader = {payload};
 
 	*code = (int32) get_number(&reader, 4);
-	*text = get_string(&reader, MAX_TEXT_BYTES);
+	*text = get_string(&reader, MAX_WIRE_TEXT_BYTES);
 	return finished(&reader) && *code != 0;
 }
 
@@ -409,7 +418,7 @@ wire_read_text(Bytes bytes, const char **text)
 {
 	Reader reader = {bytes};
 
-	*text = get_string(&reader, MAX_TEXT_BYTES);
+	*text = get_string(&reader, MAX_WIRE_TEXT_BYTES);
 	return finished(&reader);
 }
 

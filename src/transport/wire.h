@@ -18,6 +18,8 @@
 #define MAX_BATCH_FRAMES 1000
 #define MAX_FRAME_MESSAGES 65536
 #define MAX_HOPS 8
+#define MAX_WIRE_NAME_BYTES ((size_t) 4 * BROKER_MAX_NAME_CHARS)
+#define MAX_WIRE_TEXT_BYTES ((size_t) 4 * BROKER_MAX_DESCRIPTION_CHARS)
 
 #define KEY_BYTES 32
 #define SALT_BYTES 32
@@ -60,7 +62,8 @@ typedef struct Frame
 	const char *contract;
 	Bytes		envelope;
 	Bytes		salt;
-	uint32		count; /* of messages */
+	Bytes		extension; /* a later release's; passed on, and not looked into */
+	uint32		count;	   /* of messages */
 	Bytes		payload;
 
 	/* Set by the reader. */
@@ -91,7 +94,8 @@ typedef struct Answer
 	Mark		received;
 	int32		code;
 	const char *text;
-	Bytes		seal; /* under security; the text is then inside it */
+	Bytes		extension; /* as a frame's */
+	Bytes		seal;	   /* under security; the text is then inside it */
 
 	Bytes covered; /* set by the reader: all but the seal */
 } Answer;
@@ -104,6 +108,8 @@ typedef struct Envelope
 	Bytes sealed;
 	Bytes signature;
 } Envelope;
+
+extern bool frame_is_understood(const Frame *frame);
 
 extern void wire_begin(StringInfo batch);
 extern void wire_put_header(StringInfo buffer, const Frame *frame);

@@ -7,16 +7,16 @@ use warnings;
 use BrokerTest;
 use Exporter qw(import);
 
-our @EXPORT = qw(new_frame messages pack_frame unpack_frames pack_answer deliver create_tap
+our @EXPORT = qw(new_frame messages pack_frame deliver deliver_all create_tap set_reply
   captured_frames);
 
 my $MAGIC = "SBW\1";
-my $FRAME = 'C a a C a16 a16 a16 a16 q> q> q> q> q> q> q> Z* Z* Z* N/a N/a N N/a';
+my $FRAME = 'C a a C a16 a16 a16 a16 q> q> q> q> q> q> q> Z* Z* Z* N/a N/a N/a N N/a';
 my @FIELDS = qw(hops kind security flags conversation token to_broker from_broker sent_at lifetime
   acknowledged start start_stamp received received_stamp to_service from_service contract envelope
-  salt count payload);
-my $ANSWER = 'a a16 q> q> l> Z* N/a';
-my @ANSWER_FIELDS = qw(verdict broker received stamp code text seal);
+  salt extension count payload);
+my $ANSWER = 'a a16 q> q> l> Z* N/a N/a';
+my @ANSWER_FIELDS = qw(verdict broker received stamp code text extension seal);
 my $POSTGRES_EPOCH = 946_684_800;
 
 sub _random_id
@@ -43,6 +43,7 @@ sub new_frame
 		contract => 'DEFAULT',
 		envelope => q{},
 		salt => q{},
+		extension => q{},
 		%fields
 	};
 }
@@ -63,37 +64,55 @@ sub pack_frame
 	return $MAGIC . pack $FRAME, @fields{@FIELDS};
 }
 
-sub unpack_frames
+sub _unpack_all
 {
-	my ($batch) = @_;
-	my @values = unpack "x4 ($FRAME)*", $batch;
-	my @frames;
+	my ($batch, $template, @fields) = @_;
+	my @values = unpack "x4 ($template)*", $batch;
+	my @items;
 
 	while (@values)
 	{
-		my %frame;
-		@frame{@FIELDS} = splice @values, 0, scalar @FIELDS;
-		push @frames, \%frame;
+		my %item;
+		@item{@fields} = splice @values, 0, scalar @fields;
+		push @items, \%item;
 	}
-	return @frames;
+	return @items;
 }
 
-sub pack_answer
+# A batch of one answer. What is left out is zero or empty.
+sub _pack_answer
 {
-	my (%answer) = @_;
+	my (%fields) = @_;
+	my %answer = ((map { $_ => 0 } qw(received stamp code)), (map { $_ => q{} } qw(broker text extension seal)), %fields);
 
 	return $MAGIC . pack $ANSWER, @answer{@ANSWER_FIELDS};
 }
 
-# deliver(NODE, BATCH): the answer to a batch of one frame, brought by the role "link".
+# deliver_all(NODE, BATCH...): the answers to those batches made into one, brought by the role "link".
+sub deliver_all
+{
+	my ($node, @batches) = @_;
+	my $batch = join q{}, $MAGIC, map { substr $_, length $MAGIC } @batches;
+	my $reply = query($node, 'SET ROLE link; CALL broker.deliver(\'\\x' . unpack('H*', $batch) . q{')});
+
+	return _unpack_all(pack('H*', substr $reply, 2), $ANSWER, @ANSWER_FIELDS);
+}
+
+# deliver(NODE, BATCH): the same, for a batch of one frame.
 sub deliver
 {
 	my ($node, $batch) = @_;
-	my $reply = query($node, 'SET ROLE link; CALL broker.deliver(\'\\x' . unpack('H*', $batch) . q{')});
-	my %answer;
 
-	@answer{@ANSWER_FIELDS} = unpack "x4 $ANSWER", pack 'H*', substr $reply, 2;
-	return \%answer;
+	return (deliver_all($node, $batch))[0];
+}
+
+# set_reply(NODE, FIELD => VALUE, ...): what the tap answers from now on.
+sub set_reply
+{
+	my ($node, %answer) = @_;
+
+	query($node, q{UPDATE reply SET reply = '\x} . unpack('H*', _pack_answer(%answer)) . q{'}, dbname => 'tap');
+	return;
 }
 
 # create_tap(NODE): a database "tap" that passes for a broker. It keeps each batch in
@@ -122,8 +141,8 @@ sub captured_frames
 
 	query($node, 'DELETE FROM batches', dbname => 'tap');
 	poll_until($node, 'SELECT count(*) > 0 FROM batches', 't', dbname => 'tap');
-	return unpack_frames(pack 'H*',
-		query($node, q{SELECT encode(batch, 'hex') FROM batches ORDER BY id LIMIT 1}, dbname => 'tap'));
+	my $batch = query($node, q{SELECT encode(batch, 'hex') FROM batches ORDER BY id LIMIT 1}, dbname => 'tap');
+	return _unpack_all(pack('H*', $batch), $FRAME, @FIELDS);
 }
 
 1;

@@ -122,6 +122,26 @@ query($shop, q{SELECT broker_create_route('tap', 'tap', 'tapped')});
 $stuck = begin_dialog($shop, q{'till', 'tapped'}, 'x');
 status_like($shop, $stuck, 'answer from "tap" is malformed', 'a malformed answer is not believed');
 
+# What a later release may add
+query($shop, "SELECT broker_end_conversation('$stuck', cleanup => true)");
+my $later = new_frame(broker_id($hq), to_service => 'office', extension => 'news', messages('DEFAULT', 'later'));
+my $answer = deliver($hub, pack_frame($later));
+is("$answer->{verdict} $answer->{received} [$answer->{extension}]", 't 1 []', 'an extension is ignored, and not echoed');
+for my $field (qw(kind security))
+{
+	like(deliver($hub, pack_frame($later, $field => 'z', salt => $field eq 'kind' ? q{} : 'x' x 32))->{text},
+		qr/needs a later release/, "a frame of an unknown $field waits, and fails no batch");
+}
+declare_server($hub, 'tap', $hub->port, to_dbname => 'tap');
+query($hub, q{SELECT broker_create_route('tap', 'tap', 'tapped')});
+set_reply($hub, verdict => 't', extension => 'reply');
+$batch = pack_frame($later, to_service => 'tapped', kind => 'z');
+is(deliver($hub, $batch)->{extension}, 'reply', "a forwarder passes on an answer's extension");
+is(query($hub, q{SELECT encode(batch, 'hex') FROM batches WHERE get_byte(batch, 4) < 8}, dbname => 'tap'),
+	unpack('H*', $batch =~ s/\x08/\x07/r), 'and a frame that it does not understand');
+like(($hq->psql('postgres', q{CALL broker.deliver('SBW\002')}, extra_params => [ '-v', 'VERBOSITY=sqlstate' ]))[2],
+	qr/ERROR:  0A000/, 'a later version of the format has an error of its own');
+
 # The configuration service
 add_service($shop, 'config');
 query(

@@ -137,6 +137,7 @@ for my $case ([ 'full', $handle ], [ 'anonymous', $anonymous ])
 	my %attacks = (
 		'a changed byte' => [ payload => $frame->{payload} ^ "\0\0\0\1" ],
 		'a changed header' => [ start => $frame->{start} + 1 ],
+		'an added extension' => [ extension => 'x' ],
 		'a swapped header' => [ conversation => scalar reverse $frame->{conversation} ],
 		'a wrong certificate' => [ envelope => $frame->{envelope} =~ s/(?<=\A.{4}).{32}/pack 'H*', $stranger/ser ],
 		'a downgrade' => [ security => 'n', salt => q{}, envelope => q{}, messages('DEFAULT', 'forged') ]);
@@ -155,7 +156,7 @@ for my $case ([ 'full', $handle ], [ 'anonymous', $anonymous ])
 	is(query($hq, $refused), $count + 1, "$mode: a replay is counted");
 
 	# Even the true answer is good only for the frame that it was given to.
-	query($hub, q{UPDATE reply SET reply = '\x} . unpack('H*', pack_answer(%$answer)) . q{'}, dbname => 'tap');
+	set_reply($hub, %$answer);
 	retry_now();
 	status_like($shop, $dialog, 'could not be authenticated', "$mode: an acknowledgement cannot be forged");
 	query($shop, q{SELECT broker_alter_route('office', 'hub')});
