@@ -109,6 +109,8 @@ extern bool		   remote_take(Dialog *dialog, bool wait);
 extern LockOutcome remote_enter(int64 id, Dialog *dialog);
 extern void		   remote_store(Dialog *dialog);
 extern void		   remote_bid_farewell(Dialog *dialog, int32 code, const char *text);
+extern bool		   remote_read_farewell(const Dialog *dialog, int32 *code,
+										const char **description);
 extern void		   remote_forget_farewell(Dialog *dialog);
 extern void		   remote_fail(Dialog *dialog, const Refusal *refusal);
 extern void		   remote_close(Dialog *dialog, Phase phase);

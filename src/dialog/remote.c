@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "body/error.h"
@@ -145,6 +146,21 @@ remote_bid_farewell(Dialog *dialog, int32 code, const char *text)
 	held_add(&dialog->self, FAREWELL_SEQUENCE, TYPE_ERROR, &body, 1);
 	remote->farewell = true;
 	outcome_transmit(remote->endpoint);
+}
+
+/* Returns false if the side holds no Error for its peer. */
+bool
+remote_read_farewell(const Dialog *dialog, int32 *code, const char **description)
+{
+	HeldMessage farewell;
+	text	   *parsed;
+
+	if (!dialog->remote.farewell ||
+		!held_read(&dialog->self, FAREWELL_SEQUENCE, &farewell, true))
+		return false;
+	body_parse_error(farewell.body, code, &parsed);
+	*description = text_to_cstring(parsed);
+	return true;
 }
 
 void

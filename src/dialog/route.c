@@ -38,7 +38,7 @@ step_of(const Route *route, const Destination *destination)
 				   STEP_ASK :
 				   0;
 	if (uuid_is_nil(&route->broker))
-		return 2;
+		return STEP_NAME;
 	if (uuid_is_nil(&destination->broker))
 		return 3;
 	return uuid_equal(&route->broker, &destination->broker) ? 1 : 0;

@@ -32,6 +32,7 @@ typedef struct RouteMatch
 	TimestampTz	 until; /* when one of them expires */
 } RouteMatch;
 
+#define STEP_NAME 2
 #define STEP_ASK 4
 #define STEP_IMPLIED 6
 

@@ -87,7 +87,10 @@ directory_publish(SharedDatabase *database, uint32 version, bool open,
 	qsort(hashes, count, sizeof(uint64), compare_hashes);
 	listing.services = area_copy(hashes, count * sizeof(uint64));
 	if (!DsaPointerIsValid(listing.services))
-		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of shared memory")));
+		ereport(ERROR,
+				(errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of shared memory"),
+				 errhint(
+					 "Make room for dynamic shared memory; see dynamic_shared_memory_type.")));
 
 	lock_directory(LW_EXCLUSIVE);
 	old = database->listing.services;

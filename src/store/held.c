@@ -115,6 +115,7 @@ held_remove(const Endpoint *sender, int64 first, int64 end)
 {
 	Relation heap = tables_open(TABLE_TRANSMISSION, RowExclusiveLock);
 	int64	 count = 0;
+	int64	 removed = 0;
 	RowScan	 scan;
 
 	begin_range(&scan, sender, first, end);
@@ -122,9 +123,10 @@ held_remove(const Endpoint *sender, int64 first, int64 end)
 	{
 		count += !is_system_type(DatumGetInt32(scan.row.values[HELD_TYPE]));
 		(void) row_delete_in(heap, &scan.row.tid, true, false);
-		statistics_add(COUNTER_TRANSMISSION_DEQUEUED, 1);
+		removed++;
 	}
 	scan_end(&scan);
+	statistics_add(COUNTER_TRANSMISSION_DEQUEUED, removed);
 	table_close(heap, NoLock);
 	CommandCounterIncrement();
 	return count;

@@ -28,6 +28,16 @@ answer_read(const Sent *sent, const Answer *answer)
 		statistics_add(COUNTER_CORRUPTED_MESSAGES, 1);
 		return answer_wait("The answer could not be authenticated, and was ignored.");
 	}
+
+	/* Nothing could be made of these, and the frame would go again at once, for ever. */
+	if (final && !uuid_is_nil(&sent->to_broker) &&
+		!uuid_equal(&sent->to_broker, &answer->broker))
+		return answer_wait(
+			"The answer came from another broker than was asked, and was ignored.");
+	if (answer->verdict == VERDICT_TAKEN && sent->kind == FRAME_MESSAGES &&
+		answer->received.count < sent->end)
+		return answer_wait("The far side took fewer messages than it was sent.");
+
 	result.text = text_from_wire(result.text,
 								 final ? BROKER_MAX_DESCRIPTION_CHARS : MAX_STATUS_CHARS);
 	return result;
@@ -106,8 +116,7 @@ apply(Dialog *dialog, const Sent *sent, const Answer *answer)
 		return pin(dialog, sent, answer);
 	else if (sent->kind == FRAME_MESSAGES &&
 			 !sequence_acknowledge(dialog, answer->received))
-		sequence_fail(dialog, &(Refusal){ERROR_HISTORY, TEXT_HISTORY, ERROR_HISTORY,
-										 TEXT_HISTORY});
+		sequence_fail(dialog, &history_refusal);
 	else if (answer->verdict == VERDICT_REFUSED && !remote->farewell)
 		take_refusal(dialog, answer);
 	return true;

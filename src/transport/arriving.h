@@ -14,6 +14,7 @@
 #define ERROR_HISTORY (-28010)
 #define TEXT_HISTORY \
 	"The two sides disagree on what has been sent.  One may have been restored to an earlier time."
+#define TEXT_DROPPING "The target service is being dropped."
 
 typedef struct Arriving
 {
@@ -29,6 +30,8 @@ extern Answer answer_refusal(int32 code, const char *text);
 extern Answer arriving_reject(const Frame *frame, Counter counter, Answer answer);
 
 /* sequence.c */
+extern const Refusal history_refusal;
+
 extern Answer arriving_probe(const Arriving *arriving, const Dialog *guest);
 extern int	  arriving_store(const Arriving *arriving, Dialog *guest, int first, int end,
 							 Refusal *refusal);

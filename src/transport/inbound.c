@@ -117,6 +117,8 @@ check_opening(const Arriving *arriving, Oid role, Dialog *guest)
 	if (guest->far_service == NULL && uuid_is_nil(&frame->to_broker))
 		return answer_wait(
 			missing_service_status(text_to_cstring(guest->self.far_service)));
+	if (guest->far_service != NULL && guest->far_queue == NULL)
+		return answer_wait(TEXT_DROPPING);
 	if (guest->far_queue != NULL && far_queue_obstacle(guest->far_queue) != NULL)
 		return answer_wait(far_queue_obstacle(guest->far_queue));
 	if (guest->far_queue != NULL && opened->own_role != NULL &&
@@ -279,7 +281,7 @@ static void
 complete(Answer *answer, const FrameKeys *keys)
 {
 	answer->broker = identity_get()->guid;
-	answer->text = text_to_wire(answer->text ? answer->text : "");
+	answer->text = answer->text ? text_to_wire(answer->text) : "";
 	if (keys != NULL)
 		cipher_seal_answer(keys, answer);
 }

@@ -47,23 +47,32 @@ name_fits_wire(const char *name)
 	return append_as_utf8(&buffer, name, (int) strlen(name)) == strlen(name);
 }
 
-/* What has no place in UTF-8 becomes a question mark. */
+/* A copy that a reader will take.  What has no place in UTF-8 becomes a question mark. */
+static const char *
+to_wire(const char *text, int most_bytes)
+{
+	const char	  *end = text + strlen(text);
+	StringInfoData buffer;
+
+	initStringInfo(&buffer);
+	while (text < end &&
+		   (text += append_as_utf8(&buffer, text, (int) (end - text))) < end)
+	{
+		appendStringInfoChar(&buffer, '?');
+		text +=
+			Max(pg_encoding_verifymbchar(GetDatabaseEncoding(), text, (int) (end - text)),
+				1);
+	}
+	buffer.data[pg_encoding_mbcliplen(PG_UTF8, buffer.data, buffer.len, most_bytes)] =
+		'\0';
+	return buffer.data;
+}
+
+/* A name can grow too long, as some encodings have characters that are two in UTF-8. */
 const char *
 name_to_wire(const char *name)
 {
-	const char	  *end = name + strlen(name);
-	StringInfoData buffer;
-
-	if (GetDatabaseEncoding() == PG_UTF8)
-		return name;
-	initStringInfo(&buffer);
-	while (name < end &&
-		   (name += append_as_utf8(&buffer, name, (int) (end - name))) < end)
-	{
-		appendStringInfoChar(&buffer, '?');
-		name += Min(pg_encoding_mblen(GetDatabaseEncoding(), name), end - name);
-	}
-	return buffer.data;
+	return GetDatabaseEncoding() == PG_UTF8 ? name : to_wire(name, MAX_WIRE_NAME_BYTES);
 }
 
 /* A name that cannot be one here becomes the empty one, which nothing has. */
@@ -92,13 +101,14 @@ repair(const char *text, int encoding)
 	return copy;
 }
 
-/* A copy, cut to the longest text that the wire takes. */
+/*
+ * A copy, cut to the longest text that the wire takes.  It may quote the name of a
+ * role or a database, which can be in any encoding.
+ */
 const char *
 text_to_wire(const char *text)
 {
-	int length = pg_mbcharcliplen(text, (int) strlen(text), BROKER_MAX_DESCRIPTION_CHARS);
-
-	return name_to_wire(pnstrdup(text, length));
+	return to_wire(text, MAX_WIRE_TEXT_BYTES);
 }
 
 char *

@@ -40,10 +40,10 @@ neighbours_init(void)
 static void
 load(void)
 {
-	Oid			  owner = database_owner();
-	HeapTuple	  tuple;
 	Relation	  catalog = table_open(DatabaseRelationId, AccessShareLock);
+	Oid			  owner = database_owner(); /* after the lock, which takes in changes */
 	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
+	HeapTuple	  tuple;
 
 	list_free(all);
 	list_free(related);
@@ -133,7 +133,7 @@ neighbours_check_unique(const pg_uuid_t *broker)
 					 "Call broker_disable() there first, or broker_new_identity() here.")));
 }
 
-/* For the transmitter, inside a transaction. */
+/* For the transmitter.  If the extension is installed, this needs a transaction. */
 void
 neighbours_list_self(SharedDatabase *database, bool installed)
 {
@@ -152,7 +152,7 @@ neighbours_list_self(SharedDatabase *database, bool installed)
 	foreach(cell, definitions_all(KIND_SERVICE))
 		services = lappend(services,
 						   unconstify(char *,
-									  text_to_wire(((Definition *) lfirst(cell))->name)));
+									  name_to_wire(((Definition *) lfirst(cell))->name)));
 	directory_publish(database, version, inbound_obstacle() == NULL,
 					  &identity_get()->guid, services);
 }

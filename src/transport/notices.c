@@ -47,7 +47,7 @@ notice_send(int32 type, const char *service)
 	Dialog	  dialog;
 
 	if (strcmp(service, CONFIGURATION_SERVICE) == 0 ||
-		route_match(&(Destination){CONFIGURATION_SERVICE}).step != 2)
+		route_match(&(Destination){CONFIGURATION_SERVICE}).step != STEP_NAME)
 		return NEVER;
 	if (earlier != 0 && endpoint_read(earlier, NULL, &dialog.self) &&
 		dialog.self.phase == PHASE_OPEN)

@@ -11,7 +11,6 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "body/error.h"
 #include "compat.h"
 #include "store/held.h"
 #include "transport/outbound.h"
@@ -135,6 +134,8 @@ put_frame(Frame *frame, const Course *course, StringInfo payload, StringInfo bat
 
 	sent->endpoint = course->terms.endpoint;
 	sent->kind = frame->kind;
+	sent->to_broker = frame->to_broker;
+	sent->end = frame->start.count + frame->count;
 	sent->security = course->terms.security;
 	if (problem != NULL)
 		return problem;
@@ -171,14 +172,12 @@ outbound_probe(const Dialog *dialog, const Course *course, List *types, StringIn
 static bool
 put_farewell(const Dialog *dialog, StringInfo payload)
 {
-	HeldMessage farewell;
-	text	   *description;
+	const char *text;
 	int32		code;
 
-	if (!held_read(&dialog->self, FAREWELL_SEQUENCE, &farewell, true))
+	if (!remote_read_farewell(dialog, &code, &text))
 		return false;
-	body_parse_error(farewell.body, &code, &description);
-	wire_put_farewell(payload, code, text_to_wire(text_to_cstring(description)));
+	wire_put_farewell(payload, code, text_to_wire(text));
 	return true;
 }
 

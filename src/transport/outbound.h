@@ -25,6 +25,7 @@ typedef struct Sent
 	int64	  endpoint;
 	uint32	  epoch; /* the stream's */
 	FrameKind kind;
+	pg_uuid_t to_broker;
 	int64	  end; /* the number after its last message */
 	Security  security;
 	FrameKeys keys;

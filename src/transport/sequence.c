@@ -10,11 +10,13 @@
 
 #include "utils/builtins.h"
 
-#include "body/error.h"
 #include "compat.h"
 #include "store/error_log.h"
 #include "store/held.h"
 #include "transport/arriving.h"
+
+const Refusal history_refusal = {ERROR_HISTORY, TEXT_HISTORY, ERROR_HISTORY,
+								 TEXT_HISTORY};
 
 /* Returns 0 if the side may not send a message of that type. */
 static int32
@@ -184,16 +186,11 @@ take_farewell(const Arriving *arriving, Dialog *dialog)
 static Answer
 standing_refusal(const Dialog *dialog)
 {
-	HeldMessage farewell;
-	text	   *description;
+	const char *text;
 	int32		code;
 
-	if (dialog->remote.farewell &&
-		held_read(&dialog->self, FAREWELL_SEQUENCE, &farewell, true))
-	{
-		body_parse_error(farewell.body, &code, &description);
-		return answer_refusal(code, text_to_cstring(description));
-	}
+	if (remote_read_farewell(dialog, &code, &text))
+		return answer_refusal(code, text);
 	if (endpoint_has_expired(&dialog->self))
 		return answer_refusal(-8489, "The dialog's lifetime has expired.");
 	if (dialog->self.phase == PHASE_CLEANED_UP ||
@@ -234,8 +231,7 @@ take_messages(const Arriving *arriving, Dialog *dialog)
 		return answer;
 	if (!shares_history(arriving, remote))
 	{
-		sequence_fail(dialog, &(Refusal){ERROR_HISTORY, TEXT_HISTORY, ERROR_HISTORY,
-										 TEXT_HISTORY});
+		sequence_fail(dialog, &history_refusal);
 		return answer_refusal(ERROR_HISTORY, TEXT_HISTORY);
 	}
 	if (known < 0)
@@ -248,7 +244,7 @@ take_messages(const Arriving *arriving, Dialog *dialog)
 		return answer;
 	}
 	if (dialog->self.phase == PHASE_OPEN && dialog->queue == NULL)
-		return answer_wait("The target service is being dropped.");
+		return answer_wait(TEXT_DROPPING);
 	if (dialog->self.phase == PHASE_OPEN && far_queue_obstacle(dialog->queue) != NULL)
 		return answer_wait(far_queue_obstacle(dialog->queue));
 
@@ -286,6 +282,7 @@ arriving_continue(const Arriving *arriving, Dialog *dialog)
 													   take_messages(arriving, dialog);
 	answer.received = remote->received;
 	if (remote->received.count != before.received.count ||
+		remote->acknowledged.count != before.acknowledged.count ||
 		remote->far_phase != before.far_phase || remote->failed != before.failed ||
 		remote->settled != before.settled)
 		remote_store(dialog);
