@@ -27,7 +27,7 @@ typedef struct Call
 	/* Progress. */
 	bool	cleared; /* what it holds is durable */
 	int		bytes_sent;
-	int		parts_unanswered;
+	bool	awaits_answer; /* to the part that was sent last */
 	Letter *letter;
 } Call;
 

@@ -9,6 +9,7 @@
 
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
+#include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
 #include "utils/builtins.h"
@@ -145,27 +146,45 @@ send_part(PGconn *connection, Call *call)
 	const char *values[] = {call->batch.data + call->bytes_sent, &more};
 
 	call->bytes_sent += length;
-	call->parts_unanswered++;
+	call->awaits_answer = true;
 	return PQsendQueryParams(connection, "CALL broker.deliver($1, $2)", 2,
 							 (Oid[]){BYTEAOID, BOOLOID}, values, (int[]){length, 1},
 							 (int[]){1, 1}, 1) &&
 		   PQpipelineSync(connection);
 }
 
-static const char *
-send_calls(Channel *channel)
+/*
+ * The call that has a part to send now, if any.  Nothing follows a part of a large
+ * batch until that is answered.  If it were refused, the far side would take what
+ * came next for something else: a body's bytes for a batch, or the reverse.
+ */
+static Call *
+next_to_send(const Channel *channel)
 {
-	int		  unsent = PQflush(channel->connection);
 	ListCell *cell;
 
 	foreach(cell, channel->calls)
 	{
 		Call *call = lfirst(cell);
 
-		while (unsent == 0 && !call->finished && call->bytes_sent < call->batch.len)
-			unsent =
-				send_part(channel->connection, call) ? PQflush(channel->connection) : -1;
+		if (call->finished)
+			continue;
+		if (call->awaits_answer && call->batch.len > PART_BYTES)
+			return NULL;
+		if (call->bytes_sent < call->batch.len)
+			return call;
 	}
+	return NULL;
+}
+
+static const char *
+send_calls(Channel *channel)
+{
+	int	  unsent = PQflush(channel->connection);
+	Call *call;
+
+	while (unsent == 0 && (call = next_to_send(channel)) != NULL)
+		unsent = send_part(channel->connection, call) ? PQflush(channel->connection) : -1;
 	channel->awaited = WL_SOCKET_READABLE | (unsent > 0 ? WL_SOCKET_WRITEABLE : 0);
 	return unsent < 0 ? lost(channel) : NULL;
 }
@@ -190,8 +209,10 @@ take_result(Channel *channel, Call *call, const PGresult *result)
 	const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
 	if (PQresultStatus(result) == PGRES_PIPELINE_SYNC)
-		call->finished =
-			--call->parts_unanswered == 0 && call->bytes_sent == call->batch.len;
+	{
+		call->awaits_answer = false;
+		call->finished = call->bytes_sent == call->batch.len;
+	}
 	else if (message == NULL && PQresultStatus(result) != PGRES_TUPLES_OK)
 		return lost(channel);
 	else if (state != NULL && strcmp(state, "42501") == 0)
@@ -213,10 +234,12 @@ take_results(Channel *channel)
 	Call *call;
 
 	while (problem == NULL && (call = oldest_unfinished(channel)) != NULL &&
-		   call->parts_unanswered > 0 && !PQisBusy(channel->connection))
+		   call->awaits_answer && !PQisBusy(channel->connection))
 	{
-		PGresult *result = PQgetResult(channel->connection);
+		PGresult *result;
 
+		CHECK_FOR_INTERRUPTS();
+		result = PQgetResult(channel->connection);
 		if (result == NULL)
 		{
 			problem =
@@ -254,6 +277,8 @@ connection_advance(Channel *channel)
 	if (problem != NULL || broken != NULL)
 		return problem ? problem : broken;
 
+	if (next_to_send(channel) != NULL)
+		channel->awaited |= WL_SOCKET_WRITEABLE;
 	if (oldest_unfinished(channel) == NULL)
 		return NULL;
 	if (channel->deadline == NEVER)
