@@ -213,11 +213,12 @@ channel_connect(Channel *channel)
 	publish(channel);
 }
 
+/* It is part of the current memory context until it is submitted. */
 Call *
-channel_new_call(Channel *channel)
+channel_new_call(void)
 {
-	MemoryContext context =
-		AllocSetContextCreate(channel->context, "broker call", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "broker call",
+												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Call		 *call = palloc0(sizeof(Call));
 
@@ -236,6 +237,7 @@ channel_submit(Channel *channel, Call *call)
 
 	channel->calls = lappend(channel->calls, call);
 	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(call->context, channel->context);
 	call->failed = call->finished = channel->facts.state == LINK_CLOSED;
 	channel->facts.sends++;
 	channel->facts.bytes_sent += call->batch.len;

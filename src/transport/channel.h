@@ -61,7 +61,7 @@ extern void		channel_configure(Channel *channel);
 extern void		channel_connect(Channel *channel);
 extern void		channel_close(Channel *channel);
 extern void		channel_fail(Channel *channel, const char *problem);
-extern Call	   *channel_new_call(Channel *channel);
+extern Call	   *channel_new_call(void);
 extern void		channel_submit(Channel *channel, Call *call);
 extern void		channel_advance(Channel *channel);
 extern Call	   *channel_next_finished(Channel *channel);

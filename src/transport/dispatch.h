@@ -7,10 +7,30 @@
 
 #include "transport/streams.h"
 
+#define ERROR_PAUSE MILLISECONDS(1000)
+#define REVIEW_PAUSE MILLISECONDS(60000)
+
+/* dispatch.c */
 extern void		   dispatch_reset(void);
 extern void		   dispatch_turn(const TransmitRequests *requests);
 extern TimestampTz dispatch_next_turn(void);
-extern TimestampTz dispatch_next_review(void);
 extern void		   dispatch_recover(const char *error);
+
+/* placement.c */
+extern void		   placement_reset(void);
+extern void		   placement_review_by(TimestampTz time);
+extern TimestampTz placement_next_review(void);
+extern bool		   placement_is_sweeping(void);
+extern bool		   placement_find_way(int64 endpoint, Dialog *dialog, Course *course);
+extern void		   placement_turn(const TransmitRequests *requests);
+extern bool		   placement_can_refill(const Link *link);
+extern void		   placement_refill(Link *link);
+
+/* quarantine.c */
+extern void		   quarantine_suspect(int64 endpoint);
+extern bool		   quarantine_blame(const char *error);
+extern bool		   quarantine_holds(int64 endpoint);
+extern void		   quarantine_release_due(void);
+extern TimestampTz quarantine_report(void);
 
 #endif

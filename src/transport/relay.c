@@ -29,12 +29,11 @@ typedef struct Onward
 
 struct Relay
 {
-	Onward		  *onward;
-	StringInfoData batch;
-	List		  *answers; /* where each frame's goes */
-	Call		  *call;
-	TimestampTz	   deadline;
-	bool		   was_open; /* when the call was made */
+	Onward	   *onward;
+	List	   *answers; /* where each frame's goes */
+	Call	   *call;
+	TimestampTz deadline;
+	bool		was_open; /* when the call was made */
 };
 
 static List *onwards;
@@ -100,7 +99,7 @@ relay_prepare(List **relays, const LinkKey *link)
 	relay = palloc0(sizeof(Relay));
 	relay->onward = find_onward(link, *relays);
 	channel_configure(relay->onward->channel);
-	wire_begin(&relay->batch);
+	relay->call = channel_new_call();
 	*relays = lappend(*relays, relay);
 	return relay;
 }
@@ -108,7 +107,8 @@ relay_prepare(List **relays, const LinkKey *link)
 void
 relay_add(Relay *relay, const Frame *frame, uint8 hops, Answer *answer)
 {
-	wire_relay_frame(&relay->batch, frame, hops);
+	wire_relay_frame(&relay->call->batch, frame, hops);
+	relay->call->frames++;
 	relay->answers = lappend(relay->answers, answer);
 }
 
@@ -149,10 +149,6 @@ start(Relay *relay, int64 least_patience)
 		answer_for(relay);
 		return false;
 	}
-	relay->call = channel_new_call(channel);
-	resetStringInfo(&relay->call->batch);
-	appendBinaryStringInfo(&relay->call->batch, relay->batch.data, relay->batch.len);
-	relay->call->frames = list_length(relay->answers);
 
 	relay->was_open = channel_is_open(channel);
 	if (relay->was_open)
@@ -162,7 +158,7 @@ start(Relay *relay, int64 least_patience)
 
 	/* A microsecond for each byte allows for a megabyte a second. */
 	relay->deadline =
-		GetCurrentTimestamp() + relay->batch.len + Max(least_patience, patience);
+		GetCurrentTimestamp() + relay->call->batch.len + Max(least_patience, patience);
 	channel_submit(channel, relay->call);
 	return true;
 }
@@ -173,6 +169,7 @@ finish(Relay *relay)
 {
 	Channel	 *channel = relay->onward->channel;
 	Call	 *call = relay->call;
+	Call	 *earlier;
 	Answer	 *answers;
 	ListCell *cell;
 
@@ -184,16 +181,19 @@ finish(Relay *relay)
 		relay->onward->timeouts += relay->was_open;
 		answer_for(relay);
 
-		/* A call that has not left need not be kept. */
+		/* A call that has not left need not be kept, and nobody would send the rest of one. */
 		if (!channel_is_open(channel))
 			call->finished = call->failed = true;
+		else if (call->bytes_sent > 0 && call->bytes_sent < call->batch.len)
+			channel_close(channel);
 		discard_finished(channel);
 		return true;
 	}
 
+	while ((earlier = channel_next_finished(channel)) != call)
+		MemoryContextDelete(earlier->context);
+
 	/* The answers point into the call's memory, which the caller's now takes over. */
-	while (channel_next_finished(channel) != call)
-		;
 	MemoryContextSetParent(call->context, CurrentMemoryContext);
 	answers = channel_read_answers(channel, call);
 	if (answers == NULL)

@@ -94,11 +94,10 @@ streams_reset(void)
 	nresting = 0;
 }
 
-/* A copy, so that links may come and go while the caller walks it. */
 List *
 links_in_use(void)
 {
-	return list_copy(links);
+	return links;
 }
 
 Link *

@@ -17,7 +17,6 @@
 #include "transport/dispatch.h"
 
 #define STANDBY_PATIENCE MILLISECONDS(5000)
-#define ERROR_PAUSE MILLISECONDS(1000)
 #define LOCKED_PAUSE_MS 200
 
 /* A database that was only asked what it has is left sooner than one at work. */
@@ -59,13 +58,16 @@ begin_work(void)
 }
 
 static void
-list_self(void *usable)
+list_self(void *arg)
 {
-	if (usable != NULL)
-		(void) begin_work();
-	neighbours_list_self(database, usable != NULL && installed);
-	if (usable != NULL)
-		worker_commit();
+	neighbours_list_self(database, begin_work());
+	worker_commit();
+}
+
+static void
+list_nothing(void *arg)
+{
+	neighbours_list_self(database, false);
 }
 
 static void
@@ -100,9 +102,8 @@ serve_visitors(void)
 	}
 
 	/* A database that cannot be read is listed as having nothing. */
-	if (!directory_is_current(database, &version) &&
-		!worker_try(list_self, database, &error))
-		(void) worker_try(list_self, NULL, &error);
+	if (!directory_is_current(database, &version) && !worker_try(list_self, NULL, &error))
+		(void) worker_try(list_nothing, NULL, &error);
 }
 
 static void
@@ -179,19 +180,18 @@ sleep_or_leave(void *arg)
 	if (!at_work)
 		worker_report_idle();
 	if (MyWorker->asked_to_yield)
-		leave(at_work ? 0 : Min(has_streams ? next : NEVER, dispatch_next_review()));
+		leave(at_work ? 0 : Min(has_streams ? next : NEVER, placement_next_review()));
 	if (channels == NIL && !at_work && now >= idle_until)
-		leave(dispatch_next_review());
-	next = Min(next, dispatch_next_review());
+		leave(placement_next_review());
+	next = Min(next, placement_next_review());
 	if (next > now)
 		channels_wait(channels, channels == NIL ? Min(next, idle_until) : next);
 }
 
-static void
-find_whether_due(void *due)
+static bool
+turn_is_due(void)
 {
-	*(bool *) due =
-		Min(dispatch_next_turn(), dispatch_next_review()) <= GetCurrentTimestamp();
+	return Min(dispatch_next_turn(), placement_next_review()) <= GetCurrentTimestamp();
 }
 
 /* Returns whether there are any.  A review that was booked for later waits until then. */
@@ -233,7 +233,7 @@ broker_transmitter_main(Datum arg)
 		TransmitRequests requests;
 		ErrorData		*error;
 		bool			 visitors;
-		bool			 due = false;
+		bool			 due;
 
 		ResetLatch(MyLatch);
 		worker_check_requests();
@@ -242,8 +242,7 @@ broker_transmitter_main(Datum arg)
 			serve_visitors();
 		if (!database->awake)
 			dispatch_reset();
-		if ((!due && !worker_try(find_whether_due, &due, &error)) ||
-			(due && !worker_try(take_turn, &requests, &error)) ||
+		if (((due || turn_is_due()) && !worker_try(take_turn, &requests, &error)) ||
 			!worker_try(advance_links, NULL, &error) ||
 			!worker_try(sleep_or_leave, NULL, &error))
 		{
