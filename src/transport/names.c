@@ -81,11 +81,13 @@ name_from_wire(const char *name)
 {
 	StringInfoData buffer;
 
-	initStringInfo(&buffer);
-	if (!body_append_utf8(&buffer, name, (int) strlen(name), false) ||
-		pg_mbstrlen(buffer.data) > BROKER_MAX_NAME_CHARS)
-		return "";
-	return buffer.data;
+	if (GetDatabaseEncoding() != PG_UTF8)
+	{
+		initStringInfo(&buffer);
+		name =
+			body_append_utf8(&buffer, name, (int) strlen(name), false) ? buffer.data : "";
+	}
+	return pg_mbstrlen(name) <= BROKER_MAX_NAME_CHARS ? name : "";
 }
 
 /* Replaces each byte that is not part of a character. */
