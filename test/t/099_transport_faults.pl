@@ -130,26 +130,28 @@ is(query($hq, q{SELECT count(*) FROM batches WHERE position('SBW' IN batch) <> 1
 query($shop, q{SELECT broker_alter_route('office', 'hq')});
 eventually_is($hq, 'SELECT max(length(message_body)) FROM office_queue', 2 * 1024 * 1024, 'the whole arrives later');
 
-# Held messages that raise an error whenever they are read
-my @handles = map { begin_dialog($shop, q{'till', 'office'}, 'first') } 1 .. 3;
-poll_until($shop, $held, '0');
-query(
-	$shop, qq{BEGIN;
-	SELECT broker_multicast('{${\ join ',', @handles}}', 'sound');
-	UPDATE broker_internal.transmission SET message_type_id = 99999 WHERE handle <> '$handles[2]';
-	COMMIT;
-	SELECT broker_enable()});
-eventually_is($hq, q{SELECT count(*) FROM office_queue WHERE message_text = 'sound'}, '1', 'damaged dialogs hold up no other');
-is(query($shop, q{SELECT count(*) FROM broker.transmission_queue WHERE transmission_status ~ 'could not be sent: message type'}),
-	'2', 'and each has the error as its status');
-
-# Text that has no place on the wire as it is.  Roles are shared by databases of any encoding,
-# and this character takes six bytes in UTF-8.
+# The rest is between two databases of one server.
 my @jis = (dbname => 'jis');
 my $to_shop = "broker_instance => '${\ broker_id($shop)}'";
 query($shop, q{CREATE DATABASE jis ENCODING 'EUC_JIS_2004' TEMPLATE template0});
 query($shop, 'CREATE EXTENSION broker', @jis);
 add_service($shop, 'kiosk', @jis);
+
+# Held messages that raise an error whenever they are read
+my @handles = map { begin_dialog($shop, q{'kiosk', 'till'}, 'first', @jis) } 1 .. 3;
+poll_until($shop, $held, '0', @jis);
+query(
+	$shop, qq{BEGIN;
+	SELECT broker_multicast('{${\ join ',', @handles}}', 'sound');
+	UPDATE broker_internal.transmission SET message_type_id = 99999 WHERE handle <> '$handles[2]';
+	COMMIT;
+	SELECT broker_enable()}, @jis);
+eventually_is($shop, q{SELECT count(*) FROM till_queue WHERE message_text = 'sound'}, '1', 'damaged dialogs hold up no other');
+is(query($shop, q{SELECT count(*) FROM broker.transmission_queue WHERE transmission_status ~ 'could not be sent: message type'}, @jis),
+	'2', 'and each has the error as its status');
+
+# Text that has no place on the wire as it is.  This character takes six bytes in UTF-8, and
+# roles are shared by databases of any encoding.
 begin_dialog($shop, qq{'kiosk', repeat(E'\\xa4\\xf7', 256), $to_shop}, 'x', @jis);
 eventually_is($shop, 'SELECT code FROM kiosk_queue, broker_error_details(message_body)',
 	'-8490', 'a name that grows too long is merely not found', @jis);
