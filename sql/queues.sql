@@ -41,6 +41,9 @@ SELECT left(try(command), 5), command FROM unnest(ARRAY[
     'INSERT INTO server (status) VALUES (1)', 'UPDATE server SET status = 0', 'DELETE FROM server', 'TRUNCATE server',
     'CREATE INDEX ON server (status)']) command;
 SELECT try($$CREATE OR REPLACE VIEW server AS SELECT * FROM client$$);
+CREATE TEMP TABLE server ();
+SELECT try($$CREATE OR REPLACE VIEW server AS SELECT * FROM client$$);
+DROP TABLE pg_temp.server;
 
 -- A queue that is off keeps its messages, and its services can still send.
 SELECT broker_alter_queue('server', status => false);

@@ -18,6 +18,41 @@ priority_check_level(int32 level)
 	return (int16) level;
 }
 
+/*
+ * Dropping a queue's view takes its services and their rules along, without
+ * locking their names.  This waits for such a drop, and keeps out the next.
+ */
+static void
+lock_queue_of(int32 id)
+{
+	do
+	{
+		const Service *service = service_by_id(id);
+		const Queue	  *queue = service ? queue_by_id(service->queue) : NULL;
+
+		if (queue != NULL)
+			(void) queue_lock(queue, RowShareLock, true);
+	} while (definitions_refresh());
+}
+
+static int32
+refer_to_service(const char *name)
+{
+	lock_queue_of(((Definition *) ddl_refer_to(KIND_SERVICE, name))->id);
+	return ((Definition *) definition_require(KIND_SERVICE, name))->id;
+}
+
+static const Priority *
+start_change(const char *name, bool if_exists)
+{
+	const Priority *rule = ddl_start_change(KIND_PRIORITY, name, if_exists);
+
+	if (rule == NULL || rule->local_service == 0)
+		return rule;
+	lock_queue_of(rule->local_service);
+	return ddl_start_change(KIND_PRIORITY, name, if_exists);
+}
+
 static void
 reset_option(Priority *rule, const char *option)
 {
@@ -70,8 +105,7 @@ save(Priority rule, const PriorityOptions *options)
 		rule.contract =
 			((Definition *) ddl_refer_to(KIND_CONTRACT, options->contract))->id;
 	if (options->local_service != NULL)
-		rule.local_service =
-			((Definition *) ddl_refer_to(KIND_SERVICE, options->local_service))->id;
+		rule.local_service = refer_to_service(options->local_service);
 	if (options->remote_service != NULL)
 	{
 		ddl_check_name("remote service", options->remote_service);
@@ -93,7 +127,7 @@ priority_create(const char *name, const PriorityOptions *options, bool if_not_ex
 void
 priority_alter(const char *name, const PriorityOptions *options)
 {
-	const Priority *rule = ddl_start_change(KIND_PRIORITY, name, false);
+	const Priority *rule = start_change(name, false);
 
 	if (options->level == NULL && options->contract == NULL &&
 		options->local_service == NULL && options->remote_service == NULL &&
@@ -109,8 +143,8 @@ priority_alter(const char *name, const PriorityOptions *options)
 void
 priority_drop(const char *name, bool if_exists)
 {
-	const Definition *rule = ddl_start_change(KIND_PRIORITY, name, if_exists);
+	const Priority *rule = start_change(name, if_exists);
 
 	if (rule != NULL)
-		definition_delete(rule);
+		definition_delete(&rule->base);
 }

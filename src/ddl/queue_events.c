@@ -13,6 +13,7 @@
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
 #include "executor/spi.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -51,6 +52,18 @@ watch(Node *command, const Queue *queue)
 	MemoryContextSwitchTo(caller);
 }
 
+/* An unqualified name is not sought along the path, but in the schema for new objects. */
+static RangeVar *
+view_to_replace(RangeVar *view)
+{
+	if (view->relpersistence == RELPERSISTENCE_TEMP)
+		return NULL;
+	if (view->schemaname != NULL)
+		return view;
+	return makeRangeVar(get_namespace_name(RangeVarGetCreationNamespace(view)),
+						view->relname, view->location);
+}
+
 /* The relation that the command may rename, move or redefine. */
 static RangeVar *
 target_of(Node *command)
@@ -60,7 +73,7 @@ target_of(Node *command)
 	if (IsA(command, AlterObjectSchemaStmt))
 		return ((AlterObjectSchemaStmt *) command)->relation;
 	if (IsA(command, ViewStmt) && ((ViewStmt *) command)->replace)
-		return ((ViewStmt *) command)->view;
+		return view_to_replace(((ViewStmt *) command)->view);
 	if (IsA(command, RuleStmt))
 		return ((RuleStmt *) command)->relation;
 	return NULL;
@@ -150,22 +163,58 @@ follow_view(const Watch *entry)
 		register_name(queue, schema, name);
 }
 
+static bool
+has_routine_in(const Queue *queue, const char *schema)
+{
+	return queue->routine_schema != NULL && strcmp(queue->routine_schema, schema) == 0;
+}
+
+/*
+ * Waits for anybody who is creating, altering or renaming a queue that names the
+ * schema.  Such a queue's view is no longer where its row says.
+ */
+static void
+lock_queues_naming(const char *old_name, Oid schema)
+{
+	ListCell *cell;
+
+	LockDatabaseObject(NamespaceRelationId, schema, 0, AccessExclusiveLock);
+	definitions_begin();
+	do
+	{
+		foreach(cell, definitions_all(KIND_QUEUE))
+		{
+			const Queue *queue = lfirst(cell);
+			Oid			 view = InvalidOid;
+
+			if (strcmp(queue->schema, old_name) == 0)
+				view = get_relname_relid(queue->base.name, schema);
+			else if (has_routine_in(queue, old_name))
+				view = queue->relation;
+			if (OidIsValid(view))
+				LockRelationOid(view, ShareUpdateExclusiveLock);
+		}
+	} while (definitions_refresh());
+}
+
 static void
 follow_schema(const char *old_name, const char *new_name)
 {
 	ListCell *cell;
 
-	/* Wait for anybody who is creating a queue under the old name. */
-	LockDatabaseObject(NamespaceRelationId, get_namespace_oid(new_name, false), 0,
-					   AccessExclusiveLock);
-	definitions_begin();
+	if (strcmp(old_name, "broker") == 0 || strcmp(old_name, "broker_internal") == 0)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot rename schema \"%s\"", old_name),
+						errhint("The broker finds its objects there by name.")));
+
+	lock_queues_naming(old_name, get_namespace_oid(new_name, false));
 	foreach(cell, definitions_all(KIND_QUEUE))
 	{
 		const Queue *queue = lfirst(cell);
 
 		if (strcmp(queue->schema, old_name) == 0)
 			register_name(queue, new_name, queue->base.name);
-		if (queue->routine_schema != NULL && strcmp(queue->routine_schema, old_name) == 0)
+		if (has_routine_in(queue, old_name))
 			queue_move_routine(queue->base.id, new_name);
 	}
 }

@@ -31,6 +31,18 @@ static const Queue defaults = {.base = {KIND_QUEUE},
 							   .on_poison = POISON_DISABLE,
 							   .max_attempts = 5};
 
+static const Queue *
+require_own(Oid relation)
+{
+	const Queue *queue = queue_require(relation);
+
+	if (!has_privs_of_role(GetUserId(), queue->owner))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("must be owner of queue \"%s\"", queue->base.name),
+						errhint("Only a queue's owner can change it or its services.")));
+	return queue;
+}
+
 const Queue *
 queue_open_as_owner(Oid relation, LOCKMODE mode)
 {
@@ -38,12 +50,7 @@ queue_open_as_owner(Oid relation, LOCKMODE mode)
 
 	do
 	{
-		queue = queue_require(relation);
-		if (!has_privs_of_role(GetUserId(), queue->owner))
-			ereport(ERROR,
-					(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					 errmsg("must be owner of queue \"%s\"", queue->base.name),
-					 errhint("Only a queue's owner can change it or its services.")));
+		queue = require_own(relation);
 		(void) queue_lock(queue, mode, true);
 	} while (definitions_refresh());
 	return queue;
@@ -365,18 +372,33 @@ queue_remove(const Queue *queue)
 	definition_delete(&queue->base);
 }
 
+/* Runs before each attempt to lock what a name stands for. */
+static void
+check_may_drop(const RangeVar *range, Oid relation, Oid previous, void *arg)
+{
+	(void) definitions_refresh();
+	if (OidIsValid(relation))
+		(void) require_own(relation);
+}
+
 void
 queue_drop(const char *name, bool if_exists)
 {
 	RangeVar	*range = parse_name(name);
-	Oid			 relation = RangeVarGetRelid(range, NoLock, true);
 	const Queue *queue =
 		range->schemaname ? queue_by_name(range->schemaname, range->relname) : NULL;
 	List *services;
+	Oid	  relation;
 
 	if (queue != NULL && !OidIsValid(queue->relation) && superuser())
+	{
 		queue_remove(queue);
-	else if (OidIsValid(relation))
+		return;
+	}
+
+	relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
+										check_may_drop, NULL);
+	if (OidIsValid(relation))
 	{
 		queue = queue_open_as_owner(relation, AccessExclusiveLock);
 		services = service_ids_of_queue(queue->base.id);

@@ -1,0 +1,56 @@
+# DDL that waits for a queue's lock acts on what it finds afterwards.
+
+setup
+{
+	SELECT broker_create_queue('jobs');
+	SELECT broker_create_service('shop', broker_create_queue('shop'));
+	SELECT broker_create_priority('old', local_service => 'shop');
+	CREATE SCHEMA here;
+	SELECT broker_create_queue('here.inner_queue');
+}
+
+teardown
+{
+	SET client_min_messages = warning;
+	DROP VIEW IF EXISTS jobs, old_jobs, shop;
+	DROP SCHEMA IF EXISTS here, there CASCADE;
+	DO $$ BEGIN PERFORM broker_drop_priority(name) FROM broker.conversation_priorities; END $$;
+	RESET client_min_messages;
+}
+
+session a
+setup { BEGIN; }
+step a_drop_jobs { DROP VIEW jobs; }
+step a_swap_jobs { ALTER VIEW jobs RENAME TO old_jobs; SELECT broker_create_queue('jobs'); }
+step a_drop_shop { DROP VIEW shop; }
+step a_create_rule { SELECT broker_create_priority('new', contract => 'DEFAULT', local_service => 'shop'); }
+step a_rename_view { ALTER VIEW here.inner_queue RENAME TO renamed; }
+step a_rename_schema { ALTER SCHEMA here RENAME TO there; }
+step a_commit { COMMIT; }
+
+session b
+step b_drop_jobs { SELECT broker_drop_queue('jobs', if_exists => true); }
+step b_drop_shop { DROP VIEW shop; }
+step b_create_rule { SELECT broker_create_priority('new', contract => 'DEFAULT', local_service => 'shop'); }
+step b_alter_rule { SELECT broker_alter_priority('old', 9); }
+step b_drop_rule { SELECT broker_drop_priority('old', if_exists => true); }
+step b_rename_view { ALTER VIEW here.inner_queue RENAME TO renamed; }
+step b_rename_schema { ALTER SCHEMA here RENAME TO there; }
+step b_alter_queue { SELECT broker_alter_queue('here.inner_queue', max_attempts => 1); }
+step queues { SELECT schema_name, name, queue FROM broker.service_queues ORDER BY name; }
+step rules { SELECT name FROM broker.conversation_priorities; }
+
+# A queue is dropped by the name that it has once it is locked.
+permutation a_drop_jobs b_drop_jobs a_commit queues
+permutation a_swap_jobs b_drop_jobs a_commit queues
+
+# No priority rule outlives its service.
+permutation a_drop_shop b_create_rule a_commit rules
+permutation a_create_rule b_drop_shop a_commit rules
+permutation a_drop_shop b_alter_rule a_commit rules
+permutation a_drop_shop b_drop_rule a_commit rules
+
+# No change to a queue's row undoes a rename of its view or its schema.
+permutation a_rename_view b_rename_schema a_commit queues
+permutation a_rename_schema b_rename_view a_commit queues
+permutation a_rename_schema b_alter_queue a_commit queues
