@@ -153,6 +153,22 @@ RESET search_path;
 RESET ROLE;
 SELECT message_key FROM broker_receive('jobs', NULL, max_groups => 2);
 
+-- The writer's settings do not change a key.
+CREATE TABLE keyed (moment timestamptz, span interval, fraction float8, bytes bytea, relation regclass);
+SELECT format('CREATE TRIGGER %1$s AFTER INSERT ON keyed FOR EACH ROW EXECUTE FUNCTION broker_queue_changes(jobs, %1$s)', attname)
+FROM pg_attribute WHERE attrelid = 'keyed'::regclass AND attnum > 0 ORDER BY attnum \gexec
+BEGIN;
+SET LOCAL datestyle = German;
+SET LOCAL timezone = 'Asia/Tokyo';
+SET LOCAL intervalstyle = iso_8601;
+SET LOCAL extra_float_digits = -14;
+SET LOCAL bytea_output = escape;
+INSERT INTO keyed VALUES ('2020-01-02 03:04+00', '1 day', 0.125, 'a', 'keyed');
+SHOW timezone;
+COMMIT;
+SELECT message_key FROM broker_receive('jobs', NULL, max_groups => 5);
+DROP TABLE keyed;
+
 -- Without a key, and wrongly declared
 CREATE OR REPLACE TRIGGER changes AFTER INSERT ON "Items" FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('public.jobs');
 INSERT INTO "Items" VALUES (4);

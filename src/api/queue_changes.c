@@ -39,18 +39,50 @@ find_trigger_queue(Relation table, const char *name)
 	return relation;
 }
 
+/* Whatever a writer has set, equal values must make one key. */
+static char *
+with_fixed_settings(HeapTuple row, TupleDesc desc, int number)
+{
+	static const char *const settings[][2] = {
+		{"bytea_output", "hex"},	 {"datestyle", "ISO"},
+		{"extra_float_digits", "1"}, {"intervalstyle", "postgres"},
+		{"lc_monetary", "C"},		 {"search_path", "pg_catalog, pg_temp"},
+		{"timezone", "UTC"},
+	};
+	int	  level = NewGUCNestLevel();
+	char *value;
+
+	for (size_t i = 0; i < lengthof(settings); i++)
+		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET,
+								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	value = SPI_getvalue(row, desc, number);
+	AtEOXact_GUC(true, level);
+	return value;
+}
+
+/* The usual types of a key, which can be spared that. */
+static bool
+ignores_settings(Oid type)
+{
+	return type == INT4OID || type == INT8OID || type == TEXTOID || type == VARCHAROID ||
+		   type == UUIDOID;
+}
+
 static text *
 key_of_row(Relation table, HeapTuple row, const char *column)
 {
-	int	  number = SPI_fnumber(RelationGetDescr(table), column);
-	char *key;
+	TupleDesc desc = RelationGetDescr(table);
+	int		  number = SPI_fnumber(desc, column);
+	char	 *key;
 
 	if (number <= 0)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
 						errmsg("column \"%s\" of relation \"%s\" does not exist", column,
 							   RelationGetRelationName(table)),
 						errhint("The trigger's second argument names the key column.")));
-	key = SPI_getvalue(row, RelationGetDescr(table), number);
+	key = ignores_settings(SPI_gettypeid(desc, number)) ?
+			  SPI_getvalue(row, desc, number) :
+			  with_fixed_settings(row, desc, number);
 	return key ? check_key(cstring_to_text(key)) : NULL;
 }
 
