@@ -328,6 +328,10 @@ BEGIN
                 'ALTER TABLE %s SET (autovacuum_vacuum_scale_factor = 0.02, '
                 'autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_limit = 2000, '
                 'vacuum_index_cleanup = on)', r.relation);
+        ELSIF r.relkind = 'r' THEN
+            -- Autovacuum may never come to a table of few rows, and until then the planner
+            -- takes it for ten pages.  Joins of such estimates would start the JIT.
+            EXECUTE format('ANALYZE %s', r.relation);
         END IF;
 
         IF r.relname NOT IN ('installation', 'claim') THEN
@@ -344,7 +348,6 @@ $$;
 
 CREATE FUNCTION broker_internal.forget_hints() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_forget_hints';
-REVOKE ALL ON FUNCTION broker_internal.forget_hints() FROM PUBLIC;
 
 
 -- Messages
@@ -940,6 +943,9 @@ CREATE FUNCTION broker_internal.endpoint_facts(
     OUT security text, OUT far_role text)
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_endpoint_facts';
 
+CREATE FUNCTION broker_internal.transmission_status(handle uuid) RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_get_transmission_status';
+
 CREATE FUNCTION broker_internal.identity_facts(
     OUT guid uuid, OUT enabled boolean, OUT honor_priority boolean, OUT moved boolean,
     OUT default_route boolean)
@@ -954,16 +960,16 @@ CREATE FUNCTION broker_internal.dead_letters() RETURNS TABLE (
     message_text text, conversation_id uuid, far_service text,
     message_key text, attempt integer, queue regclass,
     attempts integer, last_error text)
-LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_dead_letters';
+LANGUAGE c STABLE ROWS 100 AS 'MODULE_PATHNAME', 'broker_dead_letters';
 
 CREATE FUNCTION broker_internal.activated_tasks() RETURNS TABLE (
     spid integer, database_id oid, queue_id oid, procedure_name text, execute_as oid)
-LANGUAGE c AS 'MODULE_PATHNAME', 'broker_activated_tasks';
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'broker_activated_tasks';
 
 CREATE FUNCTION broker_internal.queue_monitors() RETURNS TABLE (
     database_id oid, queue_id oid, state text, last_empty_rowset_time timestamptz,
     last_activated_time timestamptz, tasks_waiting integer, wait_reason text)
-LANGUAGE c AS 'MODULE_PATHNAME', 'broker_queue_monitors';
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'broker_queue_monitors';
 
 CREATE FUNCTION broker_internal.connections() RETURNS TABLE (
     connection_id uuid, state smallint, state_desc text, connect_time timestamptz,
@@ -972,14 +978,14 @@ CREATE FUNCTION broker_internal.connections() RETURNS TABLE (
     total_bytes_sent bigint, total_bytes_received bigint, total_sends bigint,
     total_receives bigint, database_id oid, spid integer, address text, is_local boolean,
     is_encrypted boolean, last_error text, next_attempt_time timestamptz)
-LANGUAGE c AS 'MODULE_PATHNAME', 'broker_connections';
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'broker_connections';
 
 CREATE FUNCTION broker_internal.forwarded_messages() RETURNS TABLE (
     conversation_id uuid, is_initiator boolean, to_service_name text, to_broker_instance text,
     from_service_name text, from_broker_instance text, adjacent_broker_address text,
     message_sequence_number bigint, hops_remaining smallint, message_count integer,
     database_id oid)
-LANGUAGE c AS 'MODULE_PATHNAME', 'broker_forwarded_messages';
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'broker_forwarded_messages';
 
 CREATE VIEW broker_internal.queues AS
 SELECT q.*, f.* FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f;
@@ -1114,7 +1120,7 @@ SELECT t.handle AS conversation_handle, e.far_service AS to_service_name,
        t.sequence AS message_sequence_number, m.name AS message_type_name,
        t.message_type_id = 1 AS is_conversation_error, t.message_type_id = 2 AS is_end_of_dialog,
        CASE WHEN s.may_read THEN t.body END AS message_body,
-       @extschema@.broker_get_transmission_status(t.handle) AS transmission_status, e.priority
+       broker_internal.transmission_status(t.handle) AS transmission_status, e.priority
 FROM broker_internal.transmission t
 JOIN broker_internal.endpoint e ON e.handle = t.handle
 JOIN s ON s.id = e.service_id
@@ -1410,34 +1416,15 @@ GRANT SELECT ON broker.counters TO pg_monitor;
 -- Consistency.  It reads the private tables with their owner's rights, and shows no body.
 
 CREATE FUNCTION @extschema@.broker_check() RETURNS TABLE (code text, object text, problem text)
-LANGUAGE c STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+LANGUAGE c STABLE ROWS 10 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS 'MODULE_PATHNAME';
 REVOKE ALL ON FUNCTION @extschema@.broker_check() FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION @extschema@.broker_check() TO pg_monitor;
 COMMENT ON FUNCTION @extschema@.broker_check() IS
     'Lists damage to the broker''s private tables, and rows that its hints would hide.';
 
 
--- The installing role's default privileges must not open the private schema, or let peers in.
-DO $$
-DECLARE
-    grantee text;
-BEGIN
-    FOR grantee IN
-        SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
-        FROM pg_default_acl d, aclexplode(d.defaclacl) a
-        WHERE a.grantee <> d.defaclrole AND pg_get_userbyid(d.defaclrole) = CURRENT_USER
-    LOOP
-        EXECUTE format(
-            'REVOKE ALL ON PROCEDURE broker.deliver FROM %1$s; '
-            'REVOKE ALL ON SCHEMA broker_internal FROM %1$s; '
-            'REVOKE ALL ON ALL TABLES IN SCHEMA broker_internal FROM %1$s; '
-            'REVOKE ALL ON ALL SEQUENCES IN SCHEMA broker_internal FROM %1$s', grantee);
-    END LOOP;
-END
-$$;
-
-
--- Queues follow DDL on their views.
+-- Queues follow DDL on their views.  Change triggers and subscriptions are vetted.
 
 CREATE FUNCTION broker_internal.follow_ddl() RETURNS event_trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_follow_ddl';
@@ -1449,7 +1436,8 @@ EXECUTE FUNCTION broker_internal.follow_ddl();
 
 CREATE EVENT TRIGGER broker_after_ddl ON ddl_command_end
 WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE',
-             'ALTER EXTENSION', 'ALTER SCHEMA', 'CREATE TRIGGER')
+             'ALTER EXTENSION', 'ALTER SCHEMA', 'CREATE TRIGGER',
+             'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION')
 EXECUTE FUNCTION broker_internal.follow_ddl();
 
 CREATE EVENT TRIGGER broker_after_drop ON sql_drop
@@ -1480,3 +1468,33 @@ CREATE EVENT TRIGGER broker_after_server_ddl ON ddl_command_end
 WHEN TAG IN ('CREATE SERVER', 'ALTER SERVER', 'DROP SERVER', 'CREATE USER MAPPING',
              'ALTER USER MAPPING', 'DROP USER MAPPING', 'GRANT')
 EXECUTE FUNCTION broker_internal.follow_servers();
+
+
+-- A view calls its functions as the current user, whatever the default privileges allow.
+-- pg_read_all_data and pg_write_all_data can name any private function.
+GRANT EXECUTE ON FUNCTION broker.queue_messages TO PUBLIC;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA broker_internal TO PUBLIC;
+REVOKE ALL ON FUNCTION
+    broker_internal.guard_table, broker_internal.forget_hints, broker_internal.receive_support,
+    broker_internal.check_options, broker_internal.follow_ddl, broker_internal.report_ddl,
+    broker_internal.follow_servers
+FROM PUBLIC;
+
+-- The installing role's default privileges must not open the private schema, or let peers in.
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+        FROM pg_default_acl d, aclexplode(d.defaclacl) a
+        WHERE a.grantee <> d.defaclrole AND pg_get_userbyid(d.defaclrole) = CURRENT_USER
+    LOOP
+        EXECUTE format(
+            'REVOKE ALL ON PROCEDURE broker.deliver FROM %1$s; '
+            'REVOKE ALL ON SCHEMA broker_internal FROM %1$s; '
+            'REVOKE ALL ON ALL TABLES IN SCHEMA broker_internal FROM %1$s; '
+            'REVOKE ALL ON ALL SEQUENCES IN SCHEMA broker_internal FROM %1$s', grantee);
+    END LOOP;
+END
+$$;

@@ -50,6 +50,9 @@ broker_follow_ddl(PG_FUNCTION_ARGS)
 		queues_before_command(data->parsetree);
 	else if (data->tag == CMDTAG_CREATE_TRIGGER)
 		change_triggers_check_new();
+	else if (data->tag == CMDTAG_CREATE_SUBSCRIPTION ||
+			 data->tag == CMDTAG_ALTER_SUBSCRIPTION)
+		subscriptions_after_command(data->parsetree);
 	else if (strcmp(data->event, "ddl_command_end") == 0)
 		queues_after_command(data->parsetree);
 	else

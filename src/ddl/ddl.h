@@ -169,6 +169,9 @@ extern void dialogs_follow_service(const Service *service, const Queue *from,
 /* change_triggers.c */
 extern void change_triggers_check_new(void);
 
+/* subscriptions.c */
+extern void subscriptions_after_command(Node *command);
+
 /* queue_events.c */
 extern void queues_before_command(Node *command);
 extern void queues_after_command(Node *command);

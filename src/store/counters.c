@@ -27,9 +27,12 @@ static const struct
 	[SEQUENCE_ERROR] = {1, 1},
 };
 
-/* Returns the first of the next size numbers.  The caller keeps others out. */
+/*
+ * Returns the first of the next size numbers, which is not below lowest even if
+ * somebody has set the sequence back.  The caller keeps others out.
+ */
 static int64
-advance(SequenceId sequence, int size)
+advance(SequenceId sequence, int size, int64 lowest)
 {
 	Datum oid = ObjectIdGetDatum(tables_sequence(sequence));
 	LOCAL_FCINFO(call, 1);
@@ -44,6 +47,7 @@ advance(SequenceId sequence, int size)
 	first = DatumGetInt64(pg_sequence_last_value(call)) + 1;
 	if (call->isnull)
 		first = sequences[sequence].start;
+	first = Max(first, lowest);
 	(void) DirectFunctionCall2(setval_oid, oid, Int64GetDatum(first + size - 1));
 	SetUserIdAndSecContext(user, context);
 	return first;
@@ -85,10 +89,11 @@ counter_draw(SequenceId sequence, int count)
 	first = take_from_block(database, sequence, count);
 	if (first == 0)
 	{
-		uint32 epoch = pg_atomic_read_u32(&database->epoch);
-		int	   size = Max(count, sequences[sequence].block);
+		uint32		epoch = pg_atomic_read_u32(&database->epoch);
+		int			size = Max(count, sequences[sequence].block);
+		NumberBlock spent = database->blocks[sequence];
 
-		first = advance(sequence, size);
+		first = advance(sequence, size, spent.epoch == epoch ? spent.end : 0);
 		SpinLockAcquire(&database->mutex);
 		database->blocks[sequence] = (NumberBlock){epoch, first + count, first + size};
 		SpinLockRelease(&database->mutex);

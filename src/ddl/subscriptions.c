@@ -1,0 +1,52 @@
+/*
+ * subscriptions.c
+ *	  Keeps the private tables out of logical replication's subscriptions.
+ *
+ * A publication of all tables cannot leave them out.  Applied here, its rows
+ * would collide with this broker's own, and bypass both its shared memory and
+ * the triggers that guard the tables.  The server neither copies nor applies a
+ * table that pg_subscription_rel does not list.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_subscription.h"
+#include "catalog/pg_subscription_rel.h"
+#include "utils/lsyscache.h"
+
+#include "ddl/ddl.h"
+
+/* Runs as an event trigger, before any worker can know what the command has added. */
+void
+subscriptions_after_command(Node *command)
+{
+	const char *name;
+	Oid			subscription;
+	bool		any = false;
+
+	if (IsA(command, CreateSubscriptionStmt))
+		name = ((CreateSubscriptionStmt *) command)->subname;
+	else if (IsA(command, AlterSubscriptionStmt))
+		name = ((AlterSubscriptionStmt *) command)->subname;
+	else
+		return;
+
+	subscription = get_subscription_oid(name, false);
+	for (int table = 0; table < TABLE_COUNT; table++)
+	{
+		XLogRecPtr position;
+
+		if (GetSubscriptionRelState(subscription, tables_oid(table), &position) ==
+			SUBREL_STATE_UNKNOWN)
+			continue;
+		RemoveSubscriptionRel(subscription, tables_oid(table));
+		any = true;
+	}
+	if (any)
+		ereport(NOTICE,
+				(errmsg("subscription \"%s\" leaves out the broker's private tables",
+						name),
+				 errdetail(
+					 "This database keeps its own definitions, dialogs and messages."),
+				 errhint(
+					 "To copy the definitions, run the publisher's broker_script() here.")));
+}
