@@ -49,7 +49,7 @@ describe_part(Subject *subject, const char *type, const char *name)
 
 /* The last part of a name, in any of the forms that parse trees give it. */
 static const char *
-last_name(const Node *name)
+last_name(Node *name)
 {
 	if (name == NULL)
 		return NULL;

@@ -110,10 +110,10 @@ take_object_name(Parser *p)
 		object->database = object->schema;
 		object->schema = object->name;
 		object->name = at_name(p) ? take_token_as_name(p) : NULL;
-		if (object->name == NULL && (part != 2 || !looking_at(p, ".")))
+		if (object->name == NULL && part != 2)
 			return NULL;
 		if (part == 3 || !take(p, "."))
-			return object;
+			return object->name != NULL ? object : NULL;
 	}
 }
 
