@@ -14,31 +14,18 @@
 
 #include "commands/dbcommands.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "dialog/route.h"
 #include "transport/keys.h"
+#include "transport/known_keys.h"
 #include "transport/security.h"
-
-#define MAX_KNOWN_KEYS 16384
-
-/* Spares this process the public-key operations after a dialog's first frame. */
-typedef struct KnownKey
-{
-	uint8 digest[DIGEST_BYTES];
-	uint8 key[KEY_BYTES];
-	Bytes envelope; /* if this process made it */
-} KnownKey;
-
-static MemoryContext known_context;
-static HTAB			*known_keys;
 
 static const Bytes nothing = {0};
 
-static KnownKey *
+static const KnownKey *
 recall(Bytes label, Bytes detail, uint8 *digest)
 {
 	StringInfoData text;
@@ -46,35 +33,7 @@ recall(Bytes label, Bytes detail, uint8 *digest)
 	initStringInfo(&text);
 	wire_put_envelope(&text, &(Envelope){label, detail});
 	cipher_digest(bytes_of(&text), digest);
-	return known_keys ? hash_search(known_keys, digest, HASH_FIND, NULL) : NULL;
-}
-
-static KnownKey *
-memorize(const uint8 *digest, const uint8 *key, Bytes envelope)
-{
-	KnownKey *known;
-	uint8	 *copy;
-
-	if (known_context == NULL)
-		known_context = AllocSetContextCreate(TopMemoryContext, "broker keys",
-											  ALLOCSET_DEFAULT_SIZES);
-	if (known_keys == NULL || hash_get_num_entries(known_keys) >= MAX_KNOWN_KEYS)
-	{
-		known_keys = NULL;
-		MemoryContextReset(known_context);
-		known_keys = hash_create("broker keys", 64,
-								 &(HASHCTL){.keysize = DIGEST_BYTES,
-											.entrysize = sizeof(KnownKey),
-											.hcxt = known_context},
-								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	}
-	copy = MemoryContextAlloc(known_context, envelope.length);
-	if (envelope.length > 0)
-		memcpy(copy, envelope.data, envelope.length);
-	known = hash_search(known_keys, digest, HASH_ENTER, NULL);
-	memcpy(known->key, key, KEY_BYTES);
-	known->envelope = (Bytes){copy, envelope.length};
-	return known;
+	return known_key_find(digest);
 }
 
 static Bytes
@@ -233,7 +192,7 @@ open_envelope(const pg_uuid_t *conversation, bool from_initiator,
 		return "The signature on the dialog's key is wrong (11233).";
 	problem = keys_unseal(receiver, label, envelope->sealed, key);
 	if (problem == NULL)
-		(void) memorize(digest, key, nothing);
+		(void) known_key_add(digest, conversation, key, nothing);
 	return problem;
 }
 
@@ -385,7 +344,7 @@ make_envelope(Frame *frame, const Certificate *receiver, const Certificate *sign
 			return problem;
 		initStringInfo(&buffer);
 		wire_put_envelope(&buffer, &envelope);
-		known = memorize(digest, key, bytes_of(&buffer));
+		known = known_key_add(digest, &frame->conversation, key, bytes_of(&buffer));
 	}
 	memcpy(key, known->key, KEY_BYTES);
 	frame->envelope = known->envelope;
