@@ -7,12 +7,14 @@ use warnings FATAL => 'all';
 
 use parent 'Bench::Case';
 
+use List::Util qw(max);
 use Time::HiRes qw(time);
 
-use Bench::Process;
+use Bench::Link qw(link_servers);
 use Bench::Rounds qw(alternate);
 use Bench::Row qw(cost_ratio rate_ratio);
-use Bench::Util qw(expect_count read_file wait_until);
+use Bench::System;
+use Bench::Util qw(expect_count wait_until);
 
 my $BODY = q{repeat('x', 200)};
 
@@ -54,39 +56,15 @@ sub measure
 sub _connect_servers
 {
 	my ($self) = @_;
-	my $near = $self->new_database($self->new_cluster(wal_level => 'logical'));
-	my $far = $self->new_database($self->new_cluster(wal_level => 'logical'));
-	my ($from, $to) = @{$self}{qw(from to)} = ($near->admin, $far->admin);
-	my ($near_host, $far_host) = map { $_->value('SHOW unix_socket_directories') } $from, $to;
-	my ($near_name, $far_name) = map { $_->value('SELECT current_database()') } $from, $to;
-	my $keys = Bench::Process::scratch_path('key');
+	my @databases = map { $self->new_database($self->new_cluster(wal_level => 'logical')) } 1, 2;
+	my ($from, $to) = @{$self}{qw(from to)} = map { $_->admin } @databases;
+	my $host = $from->value('SHOW unix_socket_directories');
+	my $name = $from->value('SELECT current_database()');
 
-	for my $side ([ $from, 'near', 'far' ], [ $to, 'far', 'near' ])
-	{
-		my ($session, $own) = @$side;
-
-		Bench::Process->run(qw(openssl req -x509 -newkey rsa:2048 -nodes -subj), "/CN=$own",
-			'-keyout', "$keys-$own.key", '-out', "$keys-$own.crt");
-		$session->query(
-			qq{SELECT broker_create_queue('queue');
-			SELECT broker_create_certificate('$own', pg_read_file('$keys-$own.crt'), pg_read_file('$keys-$own.key'));
-			CREATE TABLE replicated (id bigint PRIMARY KEY, body text);
-			CREATE SEQUENCE ids});
-	}
-	$to->query(
-		qq{SELECT broker_create_service(name, 'queue', '{DEFAULT}') FROM unnest('{plain,secured}'::text[]) name;
-		SELECT broker_create_endpoint('endpoint'), broker_grant_connect('bench');
-		SELECT broker_create_certificate('near', pg_read_file('$keys-near.crt'), role => 'bench');
-		GRANT INSERT ON queue TO bench});
-	$from->query(
-		qq{SELECT broker_create_service('sender', 'queue');
-		CREATE SERVER far FOREIGN DATA WRAPPER broker OPTIONS (host '$far_host', dbname '$far_name');
-		CREATE USER MAPPING FOR PUBLIC SERVER far OPTIONS (user 'bench');
-		SELECT broker_create_route(name, 'far', name) FROM unnest('{plain,secured}'::text[]) name;
-		SELECT broker_create_certificate('far', pg_read_file('$keys-far.crt'), role => 'bench');
-		SELECT broker_create_remote_service_binding('secured', 'secured', 'bench');
-		CREATE PUBLICATION rows FOR TABLE replicated});
-	$to->query(qq{CREATE SUBSCRIPTION rows CONNECTION 'host=$near_host dbname=$near_name user=postgres'
+	link_servers($from, $to);
+	$_->query('CREATE TABLE replicated (id bigint PRIMARY KEY, body text); CREATE SEQUENCE ids') for $from, $to;
+	$from->query('CREATE PUBLICATION rows FOR TABLE replicated');
+	$to->query(qq{CREATE SUBSCRIPTION rows CONNECTION 'host=$host dbname=$name user=postgres'
 		PUBLICATION rows WITH (copy_data = false, binary = true)});
 	return;
 }
@@ -171,11 +149,7 @@ sub _drain
 	wait_until(
 		'the backlog to drain',
 		sub {
-			for my $pid ($from->column($workers))
-			{
-				my ($size) = (eval { read_file("/proc/$pid/status") } // q{}) =~ /^RssAnon:\s*(\d+)/m;
-				$memory = $size if ($size // 0) > $memory;
-			}
+			$memory = max($memory, map { eval { Bench::System::private_memory($_) / 1024 } // 0 } $from->column($workers));
 			return $self->{to}->value(_has_received($messages)) eq 't';
 		});
 	my $rate = $messages / (time - $start);
