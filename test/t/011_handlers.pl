@@ -277,6 +277,16 @@ for my $database (qw(postgres restored))
 	}
 }
 
+query($node, 'CREATE ROLE hasty LOGIN; ALTER ROLE hasty SET statement_timeout = 100');
+handler('slow', 'PERFORM pg_sleep(m.message_text::integer);', q{on_poison => 'dead_letter', max_attempts => 1});
+query(
+	$node, q{
+	GRANT DELETE ON slow TO hasty;
+	SELECT broker_alter_queue('slow', execute_as => 'hasty');
+	SELECT broker_enqueue('slow', '600')});
+eventually_is($node, dead('slow'), '600|1|canceling statement due to statement timeout',
+	'a handler is subject to statement_timeout');
+
 # A read-only database is no fault of the messages.
 query($node, 'CREATE DATABASE frozen');
 query(

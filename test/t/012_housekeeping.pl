@@ -48,4 +48,20 @@ query(
 eventually_is($node, 'SELECT count(*) FROM initiator_queue',
 	'2', 'a write to a private table that is rolled back pauses nothing');
 
+query(
+	$node, q{
+	SELECT count(broker_send(broker_begin_dialog('initiator', 'late'), i::text)) FROM generate_series(1, 175) i;
+	SELECT broker_create_service('late', broker_create_queue('late'), '{DEFAULT}')});
+eventually_is($node, 'SELECT count(DISTINCT message_text) FROM late',
+	'175', 'more held dialogs than one transaction deals with all flow');
+
+query(
+	$node, q{
+	SELECT broker_create_service('quiet', broker_create_queue('quiet', activation_procedure => 'broker_end_dialogs'));
+	SELECT count(broker_send(broker_begin_dialog('quiet', 'target'), '')) FROM generate_series(1, 10300);
+	SELECT count(broker_end_conversation(conversation_handle, 1, 'refused')) FROM target_queue});
+poll_until($node, 'SELECT count(*) FROM quiet', '0');
+is(query($node, 'SELECT count(*) BETWEEN 10000 AND 10100 FROM broker.errors'),
+	't', 'broker.errors keeps about 10,000 rows');
+
 done_testing();

@@ -80,8 +80,10 @@ for my $command (
 	occupy('busy');
 	is(error_of($node, $command), '', "$command, with workers there");
 }
+query($node, 'CREATE ROLE admin SUPERUSER; CREATE ROLE deputy LOGIN NOINHERIT IN ROLE admin');
 occupy('busy');
-is(error_of($node, 'ALTER DATABASE busy RENAME TO renamed'), '', 'RENAME, with workers there');
+is(error_of($node, "\\connect - deputy\nSET ROLE admin; ALTER DATABASE busy RENAME TO renamed"),
+	'', 'RENAME, with workers there, by a role that has become a superuser');
 eventually_is($node, count_workers('reader', q{datname = 'renamed' AND wait_event = 'PgSleep'}),
 	1, 'the interrupted message is taken up again unprompted, and has not counted as failed');
 is(query($node, 'SELECT count(*) FROM broker.errors', dbname => 'renamed'),

@@ -28,6 +28,26 @@ query($node, 'ALTER SYSTEM SET broker.max_reader_workers = -1; SELECT pg_reload_
 eventually_is($node, 'SELECT body FROM handled', 'capped', 'until it is raised');
 unlike(slurp_file($node->logfile), qr/WARNING/, 'a limit that was asked for is not a shortage');
 
+query(
+	$node, q{
+	ALTER SYSTEM SET broker.max_reader_workers = 1;
+	SELECT pg_reload_conf();
+	CREATE TABLE exits ();
+	CREATE PROCEDURE wait_long() LANGUAGE plpgsql AS $$
+	BEGIN
+		WHILE EXISTS (SELECT FROM broker_receive('slow', wait => '1 hour')) LOOP
+			COMMIT;
+		END LOOP;
+		INSERT INTO exits DEFAULT VALUES;
+	END $$;
+	SELECT broker_enqueue(broker_create_queue('slow', activation_procedure => 'wait_long'), '')});
+poll_until($node, q{SELECT tasks_waiting FROM broker.dm_broker_queue_monitors WHERE queue_id = 'slow'::regclass}, 1);
+poll_until($node, count_workers('reader'), 1);
+query($node, q{SELECT broker_enqueue('jobs', 'urgent')});
+eventually_is($node, 'SELECT count(*), (SELECT count(*) FROM exits) FROM handled',
+	'2|1', 'a reader that waits for a long time is told that nothing came, and gives way');
+query($node, 'ALTER SYSTEM SET broker.max_reader_workers = -1; SELECT pg_reload_conf()');
+
 # The readers of "greedy" cannot finish a message while advisory lock 1 is held.
 query(
 	$node, q{
