@@ -245,7 +245,8 @@ void
 queues_after_drop(void)
 {
 	SPI_connect();
-	if (SPI_execute("SELECT schema_name, object_name FROM pg_catalog.pg_event_trigger_dropped_objects() "
+	if (SPI_execute("SELECT schema_name, object_name, objid "
+					"FROM pg_catalog.pg_event_trigger_dropped_objects() "
 					"WHERE object_type OPERATOR(pg_catalog.=) 'view' AND NOT is_temporary",
 					true, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not list dropped objects");
@@ -253,11 +254,17 @@ queues_after_drop(void)
 	{
 		char *schema = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1);
 		char *name = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2);
+		bool  isnull;
+		Oid	  view = DatumGetObjectId(
+			  SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 3, &isnull));
 		const Queue *queue;
 
 		definitions_begin();
 		queue = schema && name ? queue_by_name(schema, name) : NULL;
-		if (queue != NULL && !OidIsValid(queue->relation))
+
+		/* While a queue's view is missing, anybody's view may have its name. */
+		if (queue != NULL && !OidIsValid(queue->relation) &&
+			queue_dropped_view_names(view, &queue->uuid))
 			queue_remove(queue);
 	}
 	SPI_finish();

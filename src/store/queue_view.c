@@ -7,12 +7,19 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "store/definitions.h"
@@ -65,4 +72,38 @@ queue_view_names(Oid relation, const pg_uuid_t *uuid)
 	pg_uuid_t found;
 
 	return queue_view_uuid(relation, &found) && memcmp(&found, uuid, UUID_LEN) == 0;
+}
+
+/* The same for a view that this transaction has dropped. */
+bool
+queue_dropped_view_names(Oid relation, const pg_uuid_t *uuid)
+{
+	Relation	catalog = table_open(RewriteRelationId, AccessShareLock);
+	bool		named = false;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple	rule;
+
+	ScanKeyInit(&key, Anum_pg_rewrite_ev_class, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	scan = systable_beginscan(catalog, RewriteRelRulenameIndexId, true, SnapshotAny, 1,
+							  &key);
+	while (!named && (rule = systable_getnext(scan)) != NULL)
+	{
+		pg_uuid_t found;
+		Datum	  action;
+		bool	  isnull;
+
+		/* The TOAST data of a version that another has deleted may be gone. */
+		if (!TransactionIdIsCurrentTransactionId(
+				HeapTupleHeaderGetUpdateXid(rule->t_data)))
+			continue;
+		action = heap_getattr(rule, Anum_pg_rewrite_ev_action, RelationGetDescr(catalog),
+							  &isnull);
+		named = find_uuid(stringToNode(TextDatumGetCString(action)), &found) &&
+				memcmp(&found, uuid, UUID_LEN) == 0;
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return named;
 }
