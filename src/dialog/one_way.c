@@ -33,12 +33,27 @@ check_bodies(const MessageType *type, bytea **bodies, int count)
 	}
 }
 
+/* Whoever drops the type must find its messages. */
+static const MessageType *
+use_type(const char *name)
+{
+	const MessageType *type;
+
+	do
+	{
+		type = definition_use(KIND_MESSAGE_TYPE, name);
+		if (type->base.id >= FIRST_USER_ID)
+			definition_lock(KIND_MESSAGE_TYPE, name, AccessShareLock);
+	} while (definitions_refresh());
+	return type;
+}
+
 /* Returns the queuing order of the first message, or 0 if there is none. */
 int64
 one_way_enqueue(Oid relation, Oid role, const OneWay *options, bytea **bodies, int count)
 {
 	const Queue		  *queue = queue_open(relation, role, ACL_INSERT, RowExclusiveLock);
-	const MessageType *type = definition_use(KIND_MESSAGE_TYPE, options->type);
+	const MessageType *type = use_type(options->type);
 	Message			   model = {.lane = LANE_DELAYED,
 								.type = type->base.id,
 								.priority = options->priority,

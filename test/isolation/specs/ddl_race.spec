@@ -1,10 +1,11 @@
-# DDL that waits for a queue's lock acts on what it finds afterwards.
+# DDL waits for what it conflicts with, and acts on what it finds afterwards.
 
 setup
 {
 	SELECT broker_create_queue('jobs');
 	SELECT broker_create_service('shop', broker_create_queue('shop'));
 	SELECT broker_create_priority('old', local_service => 'shop');
+	SELECT broker_create_message_type('job');
 	CREATE SCHEMA here;
 	SELECT broker_create_queue('here.inner_queue');
 }
@@ -14,7 +15,11 @@ teardown
 	SET client_min_messages = warning;
 	DROP VIEW IF EXISTS jobs, old_jobs, shop;
 	DROP SCHEMA IF EXISTS here, there CASCADE;
-	DO $$ BEGIN PERFORM broker_drop_priority(name) FROM broker.conversation_priorities; END $$;
+	DO $$
+	BEGIN
+		PERFORM broker_drop_priority(name) FROM broker.conversation_priorities;
+		PERFORM broker_drop_message_type('job', if_exists => true);
+	END $$;
 	RESET client_min_messages;
 }
 
@@ -26,6 +31,8 @@ step a_drop_shop { DROP VIEW shop; }
 step a_create_rule { SELECT broker_create_priority('new', contract => 'DEFAULT', local_service => 'shop'); }
 step a_rename_view { ALTER VIEW here.inner_queue RENAME TO renamed; }
 step a_rename_schema { ALTER SCHEMA here RENAME TO there; }
+step a_enqueue { SELECT broker_enqueue('jobs', message_type => 'job') > 0 AS done; }
+step a_drop_type { SELECT broker_drop_message_type('job'); }
 step a_commit { COMMIT; }
 
 session b
@@ -37,6 +44,8 @@ step b_drop_rule { SELECT broker_drop_priority('old', if_exists => true); }
 step b_rename_view { ALTER VIEW here.inner_queue RENAME TO renamed; }
 step b_rename_schema { ALTER SCHEMA here RENAME TO there; }
 step b_alter_queue { SELECT broker_alter_queue('here.inner_queue', max_attempts => 1); }
+step b_enqueue { SELECT broker_enqueue('jobs', message_type => 'job') > 0 AS done; }
+step b_drop_type { SELECT broker_drop_message_type('job'); }
 step queues { SELECT schema_name, name, queue FROM broker.service_queues ORDER BY name; }
 step rules { SELECT name FROM broker.conversation_priorities; }
 
@@ -54,3 +63,7 @@ permutation a_drop_shop b_drop_rule a_commit rules
 permutation a_rename_view b_rename_schema a_commit queues
 permutation a_rename_schema b_rename_view a_commit queues
 permutation a_rename_schema b_alter_queue a_commit queues
+
+# No one-way message outlives its type.
+permutation a_enqueue b_drop_type a_commit
+permutation a_drop_type b_enqueue a_commit
