@@ -68,6 +68,8 @@ SELECT peek('server');
 -- A join only warns if the call may wait.
 SELECT name FROM broker_receive('server') m JOIN dialogs ON id = m.conversation_id;
 SELECT name FROM broker_receive('server', wait => '1ms') m JOIN dialogs ON id = m.conversation_id;
+UPDATE dialogs SET name = message_text FROM broker_receive('server', wait => '1ms') WHERE id = conversation_id;
+INSERT INTO dialogs SELECT message_text FROM broker_receive('server', wait => '1ms');
 
 -- Waiting for the reply to an uncommitted request.
 BEGIN;

@@ -176,7 +176,7 @@ arg_broker_instance(FunctionCallInfo fcinfo, int n)
 {
 	const char *instance = arg_string(fcinfo, n);
 
-	if (pg_strcasecmp(instance, "current database") == 0)
+	if (pg_strcasecmp(instance, CURRENT_DATABASE) == 0)
 		return identity_get()->guid;
 	if (!is_uuid(instance))
 		ereport(

@@ -13,6 +13,9 @@
 #include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
+/* A broker_instance. */
+#define CURRENT_DATABASE "current database"
+
 extern void api_enter(void);
 extern bool api_may_commit(FunctionCallInfo fcinfo);
 extern Oid	api_schema(FunctionCallInfo fcinfo);

@@ -30,10 +30,11 @@ broker_create_event_notification(PG_FUNCTION_ARGS)
 	NotificationName	name = arg_notification(fcinfo, 3, &queue);
 	NotificationOptions options = {.events = arg_strings(fcinfo, 1),
 								   .service = arg_string(fcinfo, 2),
-								   .broker_instance = arg_string(fcinfo, 5),
 								   .min_severity = arg_optional_int32(fcinfo, 6)};
 
 	api_enter();
+	if (pg_strcasecmp(arg_string(fcinfo, 5), CURRENT_DATABASE) != 0)
+		options.broker = arg_broker_instance(fcinfo, 5);
 	notification_create(&name, &options, arg_bool(fcinfo, 7));
 	PG_RETURN_VOID();
 }

@@ -102,7 +102,7 @@ typedef struct NotificationOptions
 {
 	List		*events; /* of names */
 	const char	*service;
-	const char	*broker_instance;
+	pg_uuid_t	 broker; /* nil for whichever database this is */
 	const int32 *min_severity;
 } NotificationOptions;
 

@@ -163,21 +163,6 @@ set_events(Notification *notification, const NotificationOptions *options)
 						errhint("List that event, or leave min_severity out.")));
 }
 
-static pg_uuid_t
-parse_broker(const char *instance)
-{
-	int digits = 0;
-
-	for (const char *c = instance; *c != '\0'; c++)
-		digits += isxdigit((unsigned char) *c) != 0;
-	if (digits != 2 * UUID_LEN)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("invalid broker_instance \"%s\"", instance),
-						errhint("Use 'current database', or the service_broker_guid that "
-								"broker.databases shows in the target's database.")));
-	return *DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(instance)));
-}
-
 /* A target in this database must be one that will take the events. */
 static void
 set_target(Notification *notification, const NotificationOptions *options)
@@ -186,8 +171,7 @@ set_target(Notification *notification, const NotificationOptions *options)
 
 	ddl_check_name("service", options->service);
 	notification->service = pstrdup(options->service);
-	if (pg_strcasecmp(options->broker_instance, "current database") != 0)
-		notification->broker = parse_broker(options->broker_instance);
+	notification->broker = options->broker;
 	if (!uuid_is_nil(&notification->broker) &&
 		!uuid_equal(&notification->broker, &identity_get()->guid))
 		return;
