@@ -98,8 +98,7 @@ dialog_end(Dialog *dialog, int32 error, const char *description)
 	Endpoint	 *self = &dialog->self;
 	EndpointState state;
 
-	if (dialog->is_remote)
-		(void) remote_take(dialog, true);
+	(void) remote_take(dialog, true);
 	state = dialog_state(dialog);
 	state_check(self, state, ACTION_END);
 	if (error != 0)
@@ -137,8 +136,7 @@ dialog_end(Dialog *dialog, int32 error, const char *description)
 void
 dialog_clean_up(Dialog *dialog)
 {
-	if (dialog->is_remote)
-		(void) remote_take(dialog, true);
+	(void) remote_take(dialog, true);
 	(void) held_discard(&dialog->self);
 	dialog_close(dialog, PHASE_CLEANED_UP);
 }

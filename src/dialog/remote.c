@@ -74,13 +74,16 @@ remote_has_work(const Dialog *dialog)
 			dialog->remote.acknowledged.count < dialog->self.send_sequence);
 }
 
-/* For the holder of the side's group: locks the remote row too, and reads it again. */
+/* For the holder of the side's group: locks and reads its remote row, if it has one. */
 bool
 remote_take(Dialog *dialog, bool wait)
 {
 	Endpoint   *self = &dialog->self;
-	LockOutcome outcome = remote_lock(self->id, wait, &dialog->remote);
+	LockOutcome outcome;
 
+	if (!dialog->is_remote)
+		return true;
+	outcome = remote_lock(self->id, wait, &dialog->remote);
 	if (outcome == LOCK_GONE)
 		elog(ERROR, "the far side of conversation %s has vanished",
 			 uuid_string(&self->handle));

@@ -318,7 +318,7 @@ dialog_deliver_held(int64 id)
 	if (outcome != LOCK_TAKEN)
 		return outcome == LOCK_GONE;
 
-	if (dialog.is_remote && !remote_take(&dialog, false))
+	if (!remote_take(&dialog, false))
 		return false;
 
 	if (self->first_held != NOT_HOLDING && steer(&dialog) == OBSTACLE_NONE)
