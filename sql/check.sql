@@ -82,6 +82,7 @@ SELECT damage($$UPDATE message SET lane = 2 WHERE body = 'keyed'$$);
 SELECT damage($$UPDATE message SET key = 'other' WHERE body = 'keyed'$$);
 SELECT damage($$UPDATE message SET queue_id = (SELECT id FROM queue WHERE name = 'jobs') WHERE body = '0'$$);
 SELECT damage($$UPDATE message SET queuing_order = 1e15 WHERE body = 'later'$$);
+SELECT damage($$INSERT INTO event_backlog VALUES (1, 1e15, '')$$);
 
 -- A row that is written past the triggers is not announced, so the hints hide it.
 SELECT count(broker_enqueue('drained', 'x', key => 'k')) FROM generate_series(1, 20);

@@ -198,8 +198,8 @@ static const struct
 	/* A sequence is read after the snapshot was taken, and so can only be ahead of it. */
 	{"sequence_behind", "The sequence would give out a number that is in use.",
 	 "SELECT 'sequence ' || name FROM (VALUES"
-	 " ('arrival', (SELECT max(greatest(queuing_order, CASE WHEN lane < 0 THEN place END))"
-	 "  FROM message)),"
+	 " ('arrival', greatest((SELECT max(number) FROM broker_internal.event_backlog),"
+	 "  (SELECT max(greatest(queuing_order, CASE WHEN lane < 0 THEN place END)) FROM message))),"
 	 " ('dialog_id', (SELECT max(id) / 2 FROM side)),"
 	 " ('error_id', (SELECT max(id) FROM broker_internal.error_log)),"
 	 " ('definition_id', (SELECT max(id) FROM ("
