@@ -158,9 +158,7 @@ message_row(const Queue *queue, const Message *message, const Endpoint *endpoint
 	{
 		text *key = pg_detoast_datum_packed(message->key);
 		int64 line =
-			message->line != NO_LINE ?
-				message->line :
-				line_of_key(&queue->uuid, VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key));
+			message->line != NO_LINE ? message->line : line_of_key(&queue->uuid, key);
 
 		row->key_group = group_of_key_line(&queue->uuid, line);
 		put(row, COLUMN_CONVERSATION_GROUP_ID, UUIDPGetDatum(&row->key_group));

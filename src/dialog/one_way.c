@@ -58,7 +58,7 @@ one_way_enqueue(Oid relation, Oid role, const OneWay *options, bytea **bodies, i
 								.type = type->base.id,
 								.priority = options->priority,
 								.key = options->key};
-	GroupSet		   groups = 0;
+	int64			   line;
 
 	if (queue->has_services)
 		ereport(ERROR,
@@ -70,19 +70,15 @@ one_way_enqueue(Oid relation, Oid role, const OneWay *options, bytea **bodies, i
 	check_bodies(type, bodies, count);
 	statistics_add(COUNTER_SENDS, 1);
 
+	/* Also for a delayed message, whose key must not fail to convert later. */
+	line = options->key ? line_of_key(&queue->uuid, options->key) : NO_LINE;
 	if (options->delay == 0)
 	{
-		model.lane = ready_lane(options->priority);
-		if (options->key != NULL)
-		{
-			pg_uuid_t group;
+		pg_uuid_t group = group_of_key_line(&queue->uuid, line);
 
-			model.line = line_of_key(&queue->uuid, VARDATA_ANY(options->key),
-									 VARSIZE_ANY_EXHDR(options->key));
-			group = group_of_key_line(&queue->uuid, model.line);
-			groups = group_set(&group);
-		}
-		outcome_arrival(queue->shared, groups, count);
+		model.lane = ready_lane(options->priority);
+		model.line = line;
+		outcome_arrival(queue->shared, line != NO_LINE ? group_set(&group) : 0, count);
 	}
 	return messages_insert(queue, &model, bodies, count, options->delay);
 }

@@ -86,14 +86,9 @@ judge_message(const Queue *queue, const Message *message)
 {
 	int16 lane = message->lane;
 
-	if (message->key != NULL && message->line != NO_LINE)
-	{
-		text *key = pg_detoast_datum_packed(message->key);
-
-		if (message->line !=
-			line_of_key(&queue->uuid, VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key)))
-			return FLAW_KEY;
-	}
+	if (message->key != NULL && message->line != NO_LINE &&
+		message->line != line_of_key(&queue->uuid, message->key))
+		return FLAW_KEY;
 	if (lane >= ready_lane(PRIORITY_HIGHEST) && lane <= LANE_DELAYED &&
 		((lanes_in_use(queue) & lane_bit(lane)) == 0 ||
 		 !is_covered(message->queue, lane, false, message->place)))

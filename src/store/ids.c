@@ -8,15 +8,20 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
+#include "common/string.h"
 #include "fmgr.h"
+#include "mb/pg_wchar.h"
 #include "port/pg_bswap.h"
-#include "utils/fmgrprotos.h"
+#include "utils/builtins.h"
 
+#include "compat.h"
 #include "store/ids.h"
 
 #define ID_BYTES 6
 #define KEY_LINE_BYTES 8
+
+#define FNV_OFFSET_BASIS UINT64CONST(0xcbf29ce484222325)
+#define FNV_PRIME UINT64CONST(0x100000001b3)
 
 static void
 set_version(pg_uuid_t *uuid, int version)
@@ -93,16 +98,39 @@ uuid_string(const pg_uuid_t *uuid)
 	return DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(uuid)));
 }
 
+static uint64
+fnv1a(uint64 hash, const uint8 *bytes, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		hash = (hash ^ bytes[i]) * FNV_PRIME;
+	return hash;
+}
+
 /*
  * A 62-bit hash, under the bits that make it negative and a valid end of a
  * uuid.  Two keys that collide only share a group, and each stays in order.
+ *
+ * Lines are stored, and dumps go to other encodings and byte orders.  So the key
+ * is hashed as UTF-8, and not by hash_bytes().  This must never change.
  */
 int64
-line_of_key(const pg_uuid_t *queue, const char *key, int length)
+line_of_key(const pg_uuid_t *queue, struct varlena *key)
 {
-	uint64 seed = hash_bytes_extended(queue->data, UUID_LEN, 0);
-	uint64 hash = hash_bytes_extended((const unsigned char *) key, length, seed);
+	text	   *whole = pg_detoast_datum_packed(key);
+	const char *bytes = VARDATA_ANY(whole);
+	size_t		length = VARSIZE_ANY_EXHDR(whole);
+	uint64		hash = fnv1a(FNV_OFFSET_BASIS, queue->data, UUID_LEN);
 
+	if (GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII &&
+		!pg_is_ascii(bytes = text_to_cstring(whole)))
+	{
+		bytes = pg_server_to_any(bytes, (int) length, PG_UTF8);
+		length = strlen(bytes);
+	}
+	hash = fnv1a(hash, (const uint8 *) bytes, length);
+
+	/* The low bits of a product depend only on the low bits of its factors. */
+	hash ^= hash >> 32;
 	return (int64) ((hash >> 2) | (UINT64CONST(1) << 63));
 }
 

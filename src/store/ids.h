@@ -43,7 +43,7 @@ extern int64	 id_of_handle(const pg_uuid_t *handle);
 extern int64	 founder_of_group(const pg_uuid_t *group);
 extern char		*uuid_string(const pg_uuid_t *uuid);
 
-extern int64	 line_of_key(const pg_uuid_t *queue, const char *key, int length);
+extern int64	 line_of_key(const pg_uuid_t *queue, struct varlena *key);
 extern pg_uuid_t group_of_key_line(const pg_uuid_t *queue, int64 line);
 extern int64	 key_line_of_group(const pg_uuid_t *queue, const pg_uuid_t *group);
 

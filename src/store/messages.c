@@ -239,10 +239,7 @@ message_make_ready(const Queue *queue, Message *message, bool wait)
 	/* A delayed message joins its key's line only now. */
 	if (message->line == NO_LINE && message->key != NULL)
 	{
-		text *key = pg_detoast_datum_packed(message->key);
-
-		message->line =
-			line_of_key(&queue->uuid, VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key));
+		message->line = line_of_key(&queue->uuid, message->key);
 		message->position = message->place;
 	}
 	return message_rewrite(queue, message, wait);

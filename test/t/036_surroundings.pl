@@ -5,6 +5,8 @@ use warnings;
 
 use BrokerFixtures;
 use BrokerTest;
+use Math::BigInt;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = new_node('main', init => { allows_streaming => 'logical' });
@@ -119,6 +121,24 @@ is( query(
 	}, dbname => 'latin1'),
 	"t\nt\nt\n\\x3cc3a92f3e|t|t\nt\n\\xe282ac|t",
 	'in LATIN1 text is stored as UTF-8, and what cannot be shown as text is still received');
+
+query($node, q{SELECT broker_enqueue(broker_create_queue('keyed'), 'before', key => U&'caf\00E9')}, dbname => 'latin1');
+query($node, 'CREATE DATABASE recoded');
+command_ok([ 'pg_dump', '-f', $node->basedir . '/latin1.sql', $node->connstr('latin1') ], 'a dump in LATIN1');
+query($node, '\i ' . $node->basedir . '/latin1.sql', dbname => 'recoded');
+is( query(
+		$node, q{
+		SELECT broker_enqueue('keyed', 'after', key => U&'caf\00E9') > 0;
+		SELECT message_text FROM broker_receive('keyed', top => NULL);
+		SELECT code FROM broker_check()}, dbname => 'recoded'),
+	"t\nbefore\nafter", 'restored in UTF-8, a key is the same key');
+
+my $uuid = query($node, q{SELECT uuid FROM broker_internal.queue WHERE name = 'keyed'}, dbname => 'latin1');
+my $hash = Math::BigInt->from_hex('cbf29ce484222325');
+$hash->bxor($_)->bmul('0x100000001b3')->bmod(Math::BigInt->new(2)**64)
+  for unpack 'C*', pack('H*', $uuid =~ s/-//gr) . "caf\xc3\xa9";
+is(query($node, q{SELECT line FROM broker_internal.message WHERE key ~ '^caf'}, dbname => 'latin1'),
+	(($hash ^ $hash >> 32) >> 2) - Math::BigInt->new(2)**63, 'its stored line is the same in every release');
 
 query(
 	$node, q{
