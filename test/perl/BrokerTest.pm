@@ -14,6 +14,15 @@ use Time::HiRes qw(sleep time);
 
 our @EXPORT = qw(new_node create_services query poll_until eventually_is);
 
+my @nodes;
+
+# This runs before the servers are stopped in immediate mode, which would lose their counts of lines.
+END
+{
+	local $? = $?;
+	$_->stop($ENV{BROKER_STOP_MODE}, fail_ok => 1) for $ENV{BROKER_STOP_MODE} ? @nodes : ();
+}
+
 # new_node(NAME, OPTIONS): a running UTF-8 server with the extension created.
 #
 #   preload => 1                         put the library in shared_preload_libraries
@@ -38,6 +47,7 @@ sub new_node
 		$node->append_conf('postgresql.conf', "$setting = '$settings{$setting}'");
 	}
 	$node->start;
+	push @nodes, $node;
 	query($node, 'CREATE EXTENSION broker') if $options{extension} // 1;
 	return $node;
 }
