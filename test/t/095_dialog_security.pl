@@ -181,6 +181,19 @@ for my $case ([ 'full', $handle ], [ 'anonymous', $anonymous ])
 	is(query($hq, $take), 'honest', 'and the message has arrived once');
 }
 
+# More dialogs come and go than a process first keeps keys for.
+for my $round (1, 2)
+{
+	query(
+		$shop, qq{SELECT count(broker_end_conversation(h)), broker_send('$handle', 'old') FROM generate_series(1, 80) i,
+		broker_begin_dialog('till', 'office' || repeat('x', i * 0)) h, broker_send(h, 'new')});
+	eventually_is($hq, 'SELECT count(*), count(message_text) FROM office_queue', '161|81', "round $round of many dialogs arrives");
+	query(
+		$hq, q{SELECT count(broker_end_conversation(conversation_handle)) FROM office_queue WHERE message_type_id = 2;
+		SELECT count(*) FROM broker_receive('office_queue')});
+}
+poll_until($shop, "SELECT count(*) FROM broker_internal.transmission WHERE message_type_id = 2 OR handle = '$handle'", '0');
+
 # A frame that meets a side's Error is refused with that Error.
 my $doomed = begin_dialog($shop, q{'till', 'office'}, 'first');
 poll_until($hq, 'SELECT count(*) FROM office_queue', '1');
@@ -203,7 +216,11 @@ my $key = slurp_file("$keys/shop.key");
 my $pem = slurp_file("$keys/shop.crt");
 query($shop, 'ALTER DATABASE postgres OWNER TO shop');
 system_or_bail('openssl', qw(req -x509 -newkey rsa:1024 -nodes -subj /CN=weak -keyout), "$keys/weak.key", '-out', "$keys/weak.crt");
+my ($locked) = run_command([ qw(openssl pkey -aes128 -passout pass:secret -in), "$keys/shop.key" ]);
+my ($elliptic) = run_command([qw(openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256)]);
 for my $case (
+	[ "'$pem', '$locked'", 'or has a passphrase' ],
+	[ "'$pem', '$elliptic'", 'cannot sign: it is not an RSA key' ],
 	[ "'junk', '$key'", 'holds no X.509 certificate' ],
 	[ q{'} . slurp_file("$keys/weak.crt") . q{'}, 'not an RSA key of 2048' ],
 	[ q{'} . slurp_file("$keys/other.crt") . "', '$key'", 'does not belong to the certificate' ],

@@ -161,4 +161,12 @@ query(
 $handle = begin_dialog($shop, "'kiosk', 'till', $to_shop", 'x', @jis);
 status_like($shop, $handle, 'lacks the CONNECT privilege', "a role's name in another encoding spoils no answer", @jis);
 
+# LOCAL comes first, so this dialog waits until every database has said what it has.
+query($shop, 'CREATE DATABASE damaged');
+query($shop, 'CREATE EXTENSION broker; ALTER TABLE broker_internal.remote RENAME TO mislaid', dbname => 'damaged');
+query($shop, q{SELECT broker_alter_route('office', reset => '{service_name}')});
+begin_dialog($shop, q{'till', 'office'}, 'past');
+eventually_is($hq, q{SELECT count(*) FROM office_queue WHERE message_text = 'past'}, '1',
+	'a database that cannot be read holds up no search');
+
 done_testing();
