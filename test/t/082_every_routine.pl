@@ -1,6 +1,6 @@
 # Calls every routine of the extension with NULLs and with awkward text, as a superuser, as a
-# monitor and as a role with no grants, and reads every view and table.  The lists come from
-# the catalogs, so a new routine or view is covered without a change here.
+# monitor, as a member of pg_read_all_data and as a role with no grants, and reads every view and
+# table.  The lists come from the catalogs, so a new routine or view is covered without a change here.
 use strict;
 use warnings;
 
@@ -22,6 +22,7 @@ $session->query(
 	SET client_min_messages = error;
 	CREATE ROLE stranger;
 	CREATE ROLE monitor IN ROLE pg_monitor;
+	CREATE ROLE reader IN ROLE pg_read_all_data;
 	SELECT broker_create_xml_schema_collection('sample', '<schema xmlns="http://www.w3.org/2001/XMLSchema"/>');
 	SELECT broker_create_message_type('sample');
 	SELECT broker_create_contract('sample', sent_by_any => '{sample,DEFAULT}');
@@ -189,7 +190,7 @@ for my $routine (@routines, undef)
 
 	for my $sql (@statements)
 	{
-		for my $role ($superuser, qw(monitor stranger))
+		for my $role ($superuser, qw(monitor reader stranger))
 		{
 			next if $role eq $superuser && $sql =~ /^DELETE/;
 			my ($state, $wrote, $output) = attempt($role, $sql);
@@ -199,9 +200,11 @@ for my $routine (@routines, undef)
 			push @{ $offenders{null} }, $case
 			  if $state eq 'ok' && $sql eq $statements[0] && $routine && $routine->{required}
 			  && $routine->{name} =~ /^public/ && $routine->{name} !~ /error_details/;
+			push @{ $offenders{read_only} }, $case
+			  if $wrote && (attempt($role, "SET TRANSACTION READ ONLY; $sql"))[0] ne '25006';
 			next if $role eq $superuser;
 			push @{ $offenders{write} }, $case if $wrote || ($state eq 'ok' && $sql =~ /^DELETE/);
-			push @{ $offenders{body} }, $case if $output =~ $SHOWS_BODY;
+			push @{ $offenders{body} }, $case if $role ne 'reader' && $output =~ $SHOWS_BODY;
 			push @{ $offenders{handle} }, $case
 			  if $role eq 'stranger' && $output =~ /$handle/ && $sql !~ /$handle/;
 			push @{ $offenders{view} }, $case
@@ -212,8 +215,9 @@ for my $routine (@routines, undef)
 
 none($offenders{internal}, 'nothing raises an internal error, or springs a trap');
 none($offenders{null}, 'a call with nothing but NULLs is refused');
+none($offenders{read_only}, 'whatever writes is refused in a read-only transaction');
 none($offenders{write}, 'without a grant, nothing can be written');
-none($offenders{body}, 'nor a body seen');
+none($offenders{body}, 'nor, without pg_read_all_data, a body seen');
 none($offenders{handle}, 'nor, by a stranger, a handle');
 none($offenders{view}, 'a monitor can read every view');
 is(query($node, 'SELECT * FROM broker_check()'), q{}, 'no damage is done');
