@@ -238,6 +238,10 @@ RESET ROLE;
 REVOKE regress_delete FROM regress_owner;
 SELECT broker_alter_queue('shop.jobs', activation_status => false);
 SELECT broker_alter_queue('shop.jobs', activation_status => true);
+SELECT broker_alter_queue('shop.jobs', reset => '{activation_status}');
+
+-- Nor can another routine be named, even one that does not exist yet.
+SELECT broker_set_activation('shop.jobs', 'shop.future');
 
 -- Before PostgreSQL 17 the role needs LOGIN.
 DO $$

@@ -183,7 +183,7 @@ check_range(const char *option, int32 value, int32 lowest, int32 highest)
 }
 
 static void
-apply_activation(Queue *queue, const QueueOptions *options)
+apply_activation(Queue *queue, const QueueOptions *options, bool was_on)
 {
 	const char *old_role = queue->execute_as;
 
@@ -212,7 +212,7 @@ apply_activation(Queue *queue, const QueueOptions *options)
 
 	/* Switching activation off must work whatever has become of the role. */
 	if (queue->execute_as != old_role || options->procedure != NULL ||
-		(queue->activation && options->activation != NULL))
+		(queue->activation && (options->activation != NULL || !was_on)))
 		(void) routine_check_role(queue, true);
 	if (queue->activation && queue->max_readers == 0 &&
 		(options->max_readers != NULL || options->activation != NULL ||
@@ -225,6 +225,7 @@ apply_activation(Queue *queue, const QueueOptions *options)
 static void
 apply_options(Queue *queue, const QueueOptions *options)
 {
+	bool	  was_on = queue->activation;
 	ListCell *cell;
 
 	foreach(cell, options->reset)
@@ -240,7 +241,7 @@ apply_options(Queue *queue, const QueueOptions *options)
 		queue->retry_delay = *options->retry_delay;
 	if (options->handle_system_messages != NULL)
 		queue->handle_system_messages = *options->handle_system_messages;
-	apply_activation(queue, options);
+	apply_activation(queue, options, was_on);
 }
 
 /*

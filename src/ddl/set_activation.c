@@ -87,9 +87,10 @@ queue_set_activation(Oid relation, QueueOptions options, bool even_if_missing,
 {
 	Queue queue = *queue_open_as_owner(relation, ShareUpdateExclusiveLock);
 	bool  on = options.activation ? *options.activation : queue.activation;
+	bool  named = options.procedure != NULL;
 	bool  missing = false;
 
-	if (options.procedure != NULL)
+	if (named)
 	{
 		missing = name_if_missing(&queue, options.procedure, extension_schema);
 		options.activation = &on;
@@ -110,7 +111,7 @@ queue_set_activation(Oid relation, QueueOptions options, bool even_if_missing,
 						 "=> %s).",
 						 quote_literal_cstr(queue_label(&queue)),
 						 quote_literal_cstr(routine_label(&queue)))));
-		if (options.procedure != NULL)
+		if (named)
 		{
 			queue.activation = false;
 			definition_save(&queue.base);
@@ -120,4 +121,8 @@ queue_set_activation(Oid relation, QueueOptions options, bool even_if_missing,
 		options.activation = &on;
 	}
 	queue_alter(relation, &options);
+
+	/* That was not told of the new routine. */
+	if (missing && named)
+		(void) routine_check_role(queue_require(relation), true);
 }
