@@ -121,7 +121,7 @@ claim(Receiver *receiver, Line *line)
 }
 
 static LineOutcome
-walk_line(Receiver *receiver, Line *line, bool *defer_errors)
+walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors)
 {
 	const Endpoint *endpoint = line_is_dialog(line->id) ? &line->endpoint : NULL;
 	LineOutcome		outcome = LINE_EMPTY;
@@ -132,6 +132,8 @@ walk_line(Receiver *receiver, Line *line, bool *defer_errors)
 
 	line_walk_begin(&walk, receiver->queue, line->id, receiver->snapshot);
 	walk_expect(&walk, receiver->top - receiver->count);
+	if (met != NULL)
+		walk_suggest(&walk, met->position, met->tid);
 	while (!receiver->full && message_walk_next(&walk, &message))
 	{
 		/*
@@ -170,15 +172,16 @@ walk_line(Receiver *receiver, Line *line, bool *defer_errors)
 /*
  * Reads a line that line_look() found free.  Its group is locked only if the
  * line has a message that can be taken, since the lock cannot be given back.
+ * "met" is NULL, or one of its messages, whose page the caller keeps pinned.
  */
 LineOutcome
-line_read(Receiver *receiver, Line *line)
+line_read(Receiver *receiver, Line *line, const Message *met)
 {
 	bool		defer_errors = receiver->for_handler;
-	LineOutcome outcome = walk_line(receiver, line, &defer_errors);
+	LineOutcome outcome = walk_line(receiver, line, met, &defer_errors);
 
 	/* The line has an Error and nothing else. */
 	if (!defer_errors)
-		outcome = walk_line(receiver, line, &defer_errors);
+		outcome = walk_line(receiver, line, met, &defer_errors);
 	return outcome;
 }

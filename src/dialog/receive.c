@@ -50,7 +50,7 @@ read_members(Receiver *receiver, Line *line, int64 except)
 		line->id = line->endpoint.id;
 		if (line->id == except || line->endpoint.phase != PHASE_OPEN)
 			continue;
-		outcome = line_read(receiver, line);
+		outcome = line_read(receiver, line, NULL);
 		if (receiver->full || outcome == LINE_CHANGED || outcome == LINE_LOCKED)
 			break;
 	}
@@ -83,8 +83,9 @@ is_locked(int64 id, void *arg)
 
 /* Tries the line of the lane's current message, and returns true if it was read. */
 static bool
-try_line(Receiver *receiver, Walk *walk, int64 id)
+try_line(Receiver *receiver, Walk *walk, const Message *message)
 {
+	int64		id = message->line;
 	LineOutcome outcome;
 	Line		line;
 
@@ -93,7 +94,7 @@ try_line(Receiver *receiver, Walk *walk, int64 id)
 		CHECK_FOR_INTERRUPTS();
 		outcome = look(receiver, id, &line);
 		if (outcome == LINE_FREE)
-			outcome = line_read(receiver, &line);
+			outcome = line_read(receiver, &line, message);
 	} while (outcome == LINE_CHANGED);
 
 	if (outcome == LINE_READ)
@@ -158,7 +159,7 @@ read_lane(Receiver *receiver, int16 lane, int *lookahead)
 		else if (*lookahead > 0)
 			done = --*lookahead == 0;
 		else if (message.line == NO_LINE || walk_has_passed_line(&walk, message.line) ||
-				 !(done = try_line(receiver, &walk, message.line)))
+				 !(done = try_line(receiver, &walk, &message)))
 			walk_pass_line(&walk, message.line);
 	}
 	walk_end(&walk);
@@ -263,7 +264,7 @@ read_filtered(Receiver *receiver)
 			if (receiver->may_block)
 				outcome_lock(receiver->queue->shared);
 			outcome = line.id == NO_LINE ? read_members(receiver, &line, NO_LINE) :
-										   line_read(receiver, &line);
+										   line_read(receiver, &line, NULL);
 		}
 	} while (outcome == LINE_CHANGED);
 	receiver->passed_locked = outcome == LINE_LOCKED;

@@ -97,7 +97,7 @@ typedef enum LineOutcome
 extern bool transaction_handles_event;
 
 extern LineOutcome line_look(const Queue *queue, int64 id, Line *line);
-extern LineOutcome line_read(Receiver *receiver, Line *line);
+extern LineOutcome line_read(Receiver *receiver, Line *line, const Message *met);
 extern bool		   receiver_may_take(Receiver *receiver, const Message *message,
 									 Attempt *attempt);
 extern bool		   receiver_take(Receiver *receiver, Walk *walk, const Message *message,

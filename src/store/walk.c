@@ -228,7 +228,7 @@ walk_begin(Walk *walk, IndexId index, const TrackKey *key, const Datum *prefix,
 	walk->key = *key;
 	walk->snapshot = snapshot;
 	walk->column = nprefix;
-	walk->position = walk->progress = PG_INT64_MIN;
+	walk->position = walk->progress = walk->start = PG_INT64_MIN;
 	walk->window = FIRST_WINDOW;
 	walk->limit = PG_INT64_MAX - 1;
 	walk->nkept = 0;
@@ -335,7 +335,7 @@ next_entry(Walk *walk)
 
 	if (scan->desc == NULL)
 	{
-		if (!next_wanted(walk, PG_INT64_MIN, &wanted))
+		if (!next_wanted(walk, walk->start, &wanted))
 			return NULL;
 		descend(walk, wanted);
 	}
@@ -466,12 +466,57 @@ follow_unseen_run(Walk *walk)
 	walk->in_unseen_run = true;
 }
 
+/*
+ * Before the first row: the caller has met this row of the track elsewhere.  If
+ * the hint rules out any before it, it is the first without a descent.
+ */
+void
+walk_suggest(Walk *walk, int64 position, ItemPointerData tid)
+{
+	int64 wanted;
+
+	if (next_wanted(walk, PG_INT64_MIN, &wanted) && wanted == position)
+	{
+		walk->position = position;
+		walk->suggested = tid;
+	}
+}
+
+/* Any other version at a live row's position is dead, and need not be visited. */
+static bool
+take_suggestion(Walk *walk)
+{
+	ItemPointerData tid = walk->suggested;
+	TransactionId	xid;
+
+	ItemPointerSetInvalid(&walk->suggested);
+	if (judge_entry(walk, tid, &xid) != ENTRY_LIVE)
+	{
+		walk->position = PG_INT64_MIN;
+		return false;
+	}
+	walk->progress = walk->position;
+	walk->start = walk->position + 1;
+	return true;
+}
+
+static bool
+return_row(Walk *walk)
+{
+	walk->in_unseen_run = false;
+	walk->undecided = true;
+	row_read(&walk->scan.row, walk->scan.heap, &walk->scan.tuple);
+	return true;
+}
+
 /* Moves scan.row to the next live row. */
 bool
 walk_next(Walk *walk)
 {
 	ItemPointer tid;
 
+	if (ItemPointerIsValid(&walk->suggested) && take_suggestion(walk))
+		return return_row(walk);
 	walk->stuck |= walk->undecided;
 	while (!walk->finished && (tid = next_entry(walk)) != NULL)
 	{
@@ -500,10 +545,7 @@ walk_next(Walk *walk)
 					follow_unseen_run(walk);
 				break;
 			case ENTRY_LIVE:
-				walk->in_unseen_run = false;
-				walk->undecided = true;
-				row_read(&walk->scan.row, walk->scan.heap, &walk->scan.tuple);
-				return true;
+				return return_row(walk);
 		}
 	}
 	walk->finished = true;
@@ -597,7 +639,7 @@ publish(Walk *walk)
 void
 walk_end(Walk *walk)
 {
-	if (walk->tracked && walk->scan.desc != NULL)
+	if (walk->tracked && (walk->scan.desc != NULL || walk->start != PG_INT64_MIN))
 		publish(walk);
 	else if (!walk->tracked && walk->dead >= DEAD_WORTH_A_HINT)
 		(void) hint_read(&walk->key, &walk->hint, true);

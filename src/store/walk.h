@@ -21,28 +21,30 @@ typedef struct Walk
 	int64 last_unseen;	 /* the position of the last of those */
 
 	/* The rest is private. */
-	TrackKey	  key;
-	Snapshot	  snapshot;
-	int			  column; /* of the position, in the index */
-	int			  low_key;
-	int			  high_key;
-	int64		  high;
-	int64		  window;
-	int64		  limit;
-	bool		  tracked;
-	bool		  finished;
-	bool		  has_passed; /* "passed" has been cleared */
-	bool		  in_unseen_run;
-	bool		  undecided; /* the current row has been neither kept nor passed */
-	bool		  stuck;	 /* progress moves no further */
-	int64		  progress;	 /* below it, each row is dead or in a kept span */
-	int			  dead;
-	Hint		  hint; /* its spans are those still to be visited */
-	int64		  passed[PASSED_LINES];
-	int			  nkept;
-	Span		  kept[HINT_MAX_SPANS];
-	TransactionId last_xid;	  /* the last one to be described ... */
-	Span		  last_cause; /* ... and its description */
+	TrackKey		key;
+	Snapshot		snapshot;
+	int				column; /* of the position, in the index */
+	int				low_key;
+	int				high_key;
+	ItemPointerData suggested;
+	int64			start; /* of the first descent */
+	int64			high;
+	int64			window;
+	int64			limit;
+	bool			tracked;
+	bool			finished;
+	bool			has_passed; /* "passed" has been cleared */
+	bool			in_unseen_run;
+	bool			undecided; /* the current row has been neither kept nor passed */
+	bool			stuck;	   /* progress moves no further */
+	int64			progress;  /* below it, each row is dead or in a kept span */
+	int				dead;
+	Hint			hint; /* its spans are those still to be visited */
+	int64			passed[PASSED_LINES];
+	int				nkept;
+	Span			kept[HINT_MAX_SPANS];
+	TransactionId	last_xid;	/* the last one to be described ... */
+	Span			last_cause; /* ... and its description */
 } Walk;
 
 /* Says whether a line that once could not be read still cannot. */
@@ -52,6 +54,7 @@ extern void walk_begin(Walk *walk, IndexId index, const TrackKey *key,
 					   const Datum *prefix, int nprefix, Snapshot snapshot);
 extern void walk_stop_at(Walk *walk, int64 limit);
 extern void walk_expect(Walk *walk, int64 rows);
+extern void walk_suggest(Walk *walk, int64 position, ItemPointerData tid);
 extern void walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg);
 extern bool walk_next(Walk *walk);
 extern void walk_pass_line(Walk *walk, int64 line);
