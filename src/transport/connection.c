@@ -14,6 +14,7 @@
 #include "storage/latch.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 #include "transport/channel.h"
 
@@ -21,6 +22,7 @@
 #define PART_BYTES (2 * 1024 * 1024)
 
 #define ANSWER_PATIENCE MILLISECONDS(120000)
+#define FEEDING_TIME MILLISECONDS(5)
 
 static const Host *
 current_host(const Channel *channel)
@@ -260,9 +262,28 @@ take_results(Channel *channel)
 	return problem;
 }
 
+/*
+ * A peer that has answered reads the next batch at once, and a socket holds only
+ * part of one.  It gets the rest before our caller turns to the answer.
+ */
+static const char *
+feed_peer(Channel *channel)
+{
+	TimestampTz deadline = GetCurrentTimestamp() + FEEDING_TIME;
+	int			unsent;
+
+	while ((unsent = PQflush(channel->connection)) > 0 &&
+		   GetCurrentTimestamp() < deadline)
+		(void) WaitLatchOrSocket(NULL,
+								 WL_SOCKET_WRITEABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+								 PQsocket(channel->connection), 1, PG_WAIT_EXTENSION);
+	return unsent < 0 ? lost(channel) : NULL;
+}
+
 const char *
 connection_advance(Channel *channel)
 {
+	const Call *oldest = oldest_unfinished(channel);
 	const char *problem = channel_is_open(channel) ? NULL : log_in(channel);
 	const char *broken;
 
@@ -274,6 +295,11 @@ connection_advance(Channel *channel)
 	if (broken == NULL && !PQconsumeInput(channel->connection))
 		broken = lost(channel);
 	problem = take_results(channel);
+	if (problem == NULL && broken == NULL && oldest != NULL && oldest->finished)
+	{
+		broken = feed_peer(channel);
+		problem = take_results(channel);
+	}
 	if (problem != NULL || broken != NULL)
 		return problem ? problem : broken;
 
