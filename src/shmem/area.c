@@ -13,8 +13,15 @@
 
 #include "shmem/area.h"
 
+/*
+ * A new library can be installed under a running server.  Raise this in any
+ * release that changes a shared structure, and keep Anchor's size.
+ */
+#define LAYOUT 1
+
 typedef struct Anchor
 {
+	int			layout;
 	int			tranche;
 	LWLock		lock; /* guards the fields below */
 	bool		created;
@@ -37,10 +44,16 @@ attach(void)
 	if (!found)
 	{
 		memset(anchor, 0, sizeof(Anchor));
+		anchor->layout = LAYOUT;
 		anchor->tranche = LWLockNewTrancheId();
 		LWLockInitialize(&anchor->lock, anchor->tranche);
 	}
 	LWLockRelease(AddinShmemInitLock);
+	if (anchor->layout != LAYOUT)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("another release of the broker library is in use on this server"),
+				 errhint("Restart the server to finish the update.")));
 	LWLockRegisterTranche(anchor->tranche, "Broker");
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);
