@@ -60,6 +60,7 @@ extern Oid			queue_create(const char *name, const QueueOptions *options,
 extern void			queue_alter(Oid relation, const QueueOptions *options);
 extern void			queue_drop(const char *name, bool if_exists);
 extern void			queue_remove(const Queue *queue);
+extern const Queue *queue_require_own(Oid relation);
 extern const Queue *queue_open_as_owner(Oid relation, LOCKMODE mode);
 
 /* set_activation.c */

@@ -31,8 +31,8 @@ static const Queue defaults = {.base = {KIND_QUEUE},
 							   .on_poison = POISON_DISABLE,
 							   .max_attempts = 5};
 
-static const Queue *
-require_own(Oid relation)
+const Queue *
+queue_require_own(Oid relation)
 {
 	const Queue *queue = queue_require(relation);
 
@@ -50,7 +50,7 @@ queue_open_as_owner(Oid relation, LOCKMODE mode)
 
 	do
 	{
-		queue = require_own(relation);
+		queue = queue_require_own(relation);
 		(void) queue_lock(queue, mode, true);
 	} while (definitions_refresh());
 	return queue;
@@ -379,7 +379,7 @@ check_may_drop(const RangeVar *range, Oid relation, Oid previous, void *arg)
 {
 	(void) definitions_refresh();
 	if (OidIsValid(relation))
-		(void) require_own(relation);
+		(void) queue_require_own(relation);
 }
 
 void

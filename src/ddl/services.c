@@ -44,14 +44,17 @@ service_create(const char *name, Oid queue, List *contracts, bool if_not_exists)
 	definition_save(&service.base);
 }
 
-/* Checks that the user owns the service's queue, and locks it. */
+/* Checks that the user owns the service's queue, and locks it.  Refresh afterwards. */
 static const Queue *
 open_queue_of(const Service *service, LOCKMODE mode)
 {
 	const Queue *queue = queue_by_id(service->queue);
 
 	if (queue != NULL && OidIsValid(queue->relation))
-		return queue_open_as_owner(queue->relation, mode);
+	{
+		(void) queue_lock(queue_require_own(queue->relation), mode, true);
+		return queue;
+	}
 	if (!superuser())
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -61,13 +64,27 @@ open_queue_of(const Service *service, LOCKMODE mode)
 	return queue;
 }
 
+/* Dropping the queue drops the service, perhaps while we wait. */
+static const Service *
+start_change(const char *name, bool if_exists, LOCKMODE mode, const Queue **queue)
+{
+	const Service *service;
+
+	do
+	{
+		service = ddl_start_change(KIND_SERVICE, name, if_exists);
+		*queue = service ? open_queue_of(service, mode) : NULL;
+	} while (service != NULL && definitions_refresh());
+	return service;
+}
+
 void
 service_alter(const char *name, Oid relation, List *added, List *dropped)
 {
-	Service		 service = *(Service *) ddl_start_change(KIND_SERVICE, name, false);
-	const Queue *queue = open_queue_of(&service, OidIsValid(relation) || dropped != NIL ?
-													 ExclusiveLock :
-													 RowExclusiveLock);
+	LOCKMODE mode =
+		OidIsValid(relation) || dropped != NIL ? ExclusiveLock : RowExclusiveLock;
+	const Queue *queue;
+	Service		 service = *start_change(name, false, mode, &queue);
 	ListCell	*cell;
 
 	if (!OidIsValid(relation) && added == NIL && dropped == NIL)
@@ -123,8 +140,8 @@ service_remove(const Service *service)
 void
 service_drop(const char *name, bool if_exists)
 {
-	const Service *service = ddl_start_change(KIND_SERVICE, name, if_exists);
-	const Queue	  *queue = service ? open_queue_of(service, ExclusiveLock) : NULL;
+	const Queue	  *queue;
+	const Service *service = start_change(name, if_exists, ExclusiveLock, &queue);
 	ListCell	  *cell;
 
 	if (service == NULL)

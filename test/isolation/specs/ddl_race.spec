@@ -38,6 +38,7 @@ step a_commit { COMMIT; }
 session b
 step b_drop_jobs { SELECT broker_drop_queue('jobs', if_exists => true); }
 step b_drop_shop { DROP VIEW shop; }
+step b_drop_service { SELECT broker_drop_service('shop', if_exists => true); }
 step b_create_rule { SELECT broker_create_priority('new', contract => 'DEFAULT', local_service => 'shop'); }
 step b_alter_rule { SELECT broker_alter_priority('old', 9); }
 step b_drop_rule { SELECT broker_drop_priority('old', if_exists => true); }
@@ -52,6 +53,9 @@ step rules { SELECT name FROM broker.conversation_priorities; }
 # A queue is dropped by the name that it has once it is locked.
 permutation a_drop_jobs b_drop_jobs a_commit queues
 permutation a_swap_jobs b_drop_jobs a_commit queues
+
+# A service goes with its queue.
+permutation a_drop_shop b_drop_service a_commit
 
 # No priority rule outlives its service.
 permutation a_drop_shop b_create_rule a_commit rules
