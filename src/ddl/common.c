@@ -25,7 +25,7 @@ ddl_check_name(const char *noun, const char *name)
 				 errhint("A name has 1 to %d characters.", BROKER_MAX_NAME_CHARS)));
 }
 
-void
+static void
 ddl_check_create_right(void)
 {
 	if (object_aclcheck(DatabaseRelationId, MyDatabaseId, GetUserId(), ACL_CREATE) !=

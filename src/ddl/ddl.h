@@ -11,7 +11,6 @@
 
 /* common.c */
 extern void	 ddl_check_name(const char *noun, const char *name);
-extern void	 ddl_check_create_right(void);
 extern void	 ddl_check_database_owner(void);
 extern void	 ddl_report_unknown_reset(const char *option, const char *known);
 extern bool	 ddl_start_create(DefinitionKind kind, const char *name, bool if_not_exists);

@@ -27,7 +27,6 @@ typedef struct Arriving
 
 /* inbound.c */
 extern Answer answer_refusal(int32 code, const char *text);
-extern Answer arriving_reject(const Frame *frame, Counter counter, Answer answer);
 
 /* sequence.c */
 extern const Refusal history_refusal;

@@ -39,8 +39,8 @@ answer_refusal(int32 code, const char *text)
 }
 
 /* Counts a frame that is not what it should be. */
-Answer
-arriving_reject(const Frame *frame, Counter counter, Answer answer)
+static Answer
+reject(const Frame *frame, Counter counter, Answer answer)
 {
 	statistics_add(counter, Max(frame->count, 1));
 	trace("dropped a frame of conversation %s: %s", uuid_string(&frame->conversation),
@@ -91,7 +91,7 @@ check_opening(const Arriving *arriving, Oid role, Dialog *guest)
 
 	/* An older copy may be of a dialog that has come and gone. */
 	if (Max(age, -age) > broker_replay_window / 2)
-		return arriving_reject(
+		return reject(
 			frame, COUNTER_DROPPED_MESSAGES,
 			answer_wait(
 				"The message is too old, or the two servers' clocks differ by more than half of broker.replay_window."));
@@ -195,18 +195,16 @@ continue_dialog(const Arriving *arriving, const Remote *known)
 
 	if (CRYPTO_memcmp(&frame->token, &known->token, UUID_LEN) != 0 ||
 		!remote_is_pinned(known) || !arriving->opened.same_key)
-		return arriving_reject(frame, COUNTER_DROPPED_MESSAGES,
-							   answer_refusal(ERROR_HISTORY, TEXT_HISTORY));
+		return reject(frame, COUNTER_DROPPED_MESSAGES,
+					  answer_refusal(ERROR_HISTORY, TEXT_HISTORY));
 	if (frame->security != (char) known->security)
-		return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES,
-							   answer_wait(
-								   "The message's security is not the dialog's (11231)."));
+		return reject(frame, COUNTER_CORRUPTED_MESSAGES,
+					  answer_wait("The message's security is not the dialog's (11231)."));
 	if (known->security == SECURITY_FULL &&
 		!is_same_role(arriving->opened.far_role, known->far_role))
-		return arriving_reject(
-			frame, COUNTER_CORRUPTED_MESSAGES,
-			answer_wait(
-				"The message is signed with a certificate of another role (11233)."));
+		return reject(frame, COUNTER_CORRUPTED_MESSAGES,
+					  answer_wait(
+						  "The message is signed with a certificate of another role (11233)."));
 	if (frame->kind == FRAME_PROBE)
 		return (Answer){.verdict = VERDICT_TAKEN};
 
@@ -247,10 +245,9 @@ judge(Arriving *arriving, Oid role, bool *secured)
 			psprintf("The broker instance %s is not where the route leads (9795).",
 					 uuid_string(&frame->to_broker)));
 	if (!frame_is_understood(frame))
-		return arriving_reject(
-			frame, COUNTER_DROPPED_MESSAGES,
-			answer_wait(
-				"The message needs a later release of the broker at the far side."));
+		return reject(frame, COUNTER_DROPPED_MESSAGES,
+					  answer_wait(
+						  "The message needs a later release of the broker at the far side."));
 
 	known = remote_find(&frame->conversation, !frame->from_initiator, &remote);
 	arriving->opened = (Opened){.payload = frame->payload, .same_key = true};
@@ -258,13 +255,12 @@ judge(Arriving *arriving, Oid role, bool *secured)
 	{
 		problem = security_open(frame, known ? &remote : NULL, &arriving->opened);
 		if (problem != NULL)
-			return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES,
-								   answer_wait(problem));
+			return reject(frame, COUNTER_CORRUPTED_MESSAGES, answer_wait(problem));
 		*secured = true;
 	}
 	if (!read_payload(arriving))
-		return arriving_reject(frame, COUNTER_CORRUPTED_MESSAGES,
-							   answer_wait("The message is malformed."));
+		return reject(frame, COUNTER_CORRUPTED_MESSAGES,
+					  answer_wait("The message is malformed."));
 
 	if (known)
 		return continue_dialog(arriving, &remote);
@@ -272,8 +268,7 @@ judge(Arriving *arriving, Oid role, bool *secured)
 		frame->acknowledged == 0)
 		return frame->start.count == 0 ? open_dialog(arriving, role) :
 										 (Answer){.verdict = VERDICT_BUSY};
-	return arriving_reject(frame, COUNTER_DROPPED_MESSAGES,
-						   answer_refusal(ERROR_GONE, TEXT_GONE));
+	return reject(frame, COUNTER_DROPPED_MESSAGES, answer_refusal(ERROR_GONE, TEXT_GONE));
 }
 
 /* Gives an answer its last parts, in the current memory context. */
