@@ -132,10 +132,10 @@ for my $change (
 		qr/ERROR:  (?:55000|0A000|3F000|42804): .*broker/,
 		"an error follows $change");
 }
-query($node, 'ALTER SCHEMA broker_internal RENAME TO other');
+query($node, 'UPDATE pg_namespace SET nspname = $$other$$ WHERE nspname = $$broker_internal$$');
 like(error_of($node, q{SELECT broker_enqueue('quiet')}), qr/ERROR:  3F000: schema "broker_internal"/,
-	'and a renamed schema');
-query($node, 'ALTER SCHEMA other RENAME TO broker_internal');
+	'and a schema that is renamed in the catalog');
+query($node, 'UPDATE pg_namespace SET nspname = $$broker_internal$$ WHERE nspname = $$other$$');
 is(query($node, q{SELECT message_text FROM broker_receive('quiet')}), 'survivor', 'undoing the change is enough');
 
 query(
