@@ -24,7 +24,8 @@
 typedef struct Onward
 {
 	Channel *channel;
-	int		 timeouts; /* in a row */
+	int		 timeouts;	/* in a row */
+	bool	 cut_short; /* we closed it in the middle of the last call */
 } Onward;
 
 struct Relay
@@ -33,7 +34,7 @@ struct Relay
 	List	   *answers; /* where each frame's goes */
 	Call	   *call;
 	TimestampTz deadline;
-	bool		was_open; /* when the call was made */
+	bool		was_open; /* when the call was made, or until we closed it */
 };
 
 static List *onwards;
@@ -150,7 +151,9 @@ start(Relay *relay, int64 least_patience)
 		return false;
 	}
 
-	relay->was_open = channel_is_open(channel);
+	/* A link that was only too slow earns more patience, like one that stayed open. */
+	relay->was_open = channel_is_open(channel) || relay->onward->cut_short;
+	relay->onward->cut_short = false;
 	if (relay->was_open)
 		patience = retry_pause(relay->onward->timeouts + 1, FIRST_PATIENCE);
 	else
@@ -178,13 +181,15 @@ finish(Relay *relay)
 		return false;
 	if (!call->finished)
 	{
-		relay->onward->timeouts += relay->was_open;
+		relay->onward->cut_short =
+			call->bytes_sent > 0 && call->bytes_sent < call->batch.len;
+		relay->onward->timeouts += relay->was_open || relay->onward->cut_short;
 		answer_for(relay);
 
 		/* A call that has not left need not be kept, and nobody would send the rest of one. */
 		if (!channel_is_open(channel))
 			call->finished = call->failed = true;
-		else if (call->bytes_sent > 0 && call->bytes_sent < call->batch.len)
+		else if (relay->onward->cut_short)
 			channel_close(channel);
 		discard_finished(channel);
 		return true;

@@ -142,6 +142,32 @@ is(query($hub, q{SELECT encode(batch, 'hex') FROM batches WHERE get_byte(batch, 
 like(($hq->psql('postgres', q{CALL broker.deliver('SBW\002')}, extra_params => [ '-v', 'VERBOSITY=sqlstate' ]))[2],
 	qr/ERROR:  0A000/, 'a later version of the format has an error of its own');
 
+# A hop that needs longer for a part of a large batch than a forwarder first allows for all of it.
+query(
+	$hub, q{
+	CREATE OR REPLACE PROCEDURE broker.deliver(INOUT batch bytea, more boolean) LANGUAGE sql SECURITY DEFINER
+	AS 'SELECT pg_sleep(3.5) WHERE more; SELECT CASE WHEN NOT more THEN reply END FROM public.reply'}, dbname => 'tap');
+$batch = unpack 'H*', pack_frame($later, to_service => 'tapped', messages('DEFAULT', 'x' x 2_100_000));
+is( query(
+		$hub, qq{
+		SET log_statement = none;
+		CREATE PROCEDURE insist(batch bytea, INOUT verdict text) LANGUAGE plpgsql AS \$\$
+		DECLARE
+			answer bytea;
+		BEGIN
+			FOR attempt IN 1 .. 8 LOOP
+				answer := batch;
+				CALL broker.deliver(answer, false);
+				verdict := chr(get_byte(answer, 4));
+				EXIT WHEN verdict <> 'p';
+				PERFORM pg_sleep(0.3);	-- as a transmitter does
+			END LOOP;
+		END \$\$;
+		SET ROLE link;
+		CALL insist('\\x$batch', NULL)}),
+	't',
+	'a slow hop gets a large batch in the end');
+
 # The configuration service
 add_service($shop, 'config');
 query(
