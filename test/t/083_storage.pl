@@ -15,28 +15,6 @@ use Test::More;
 my $archive = $ENV{BROKER_STORAGE_OPEN} // $ENV{BROKER_STORAGE_SAVE} // PostgreSQL::Test::Utils::tempdir() . '/storage.tar';
 my %settings = (max_prepared_transactions => 1);
 
-my $CERTIFICATE = <<'END_OF_PEM';
------BEGIN CERTIFICATE-----
-MIIDBzCCAe+gAwIBAgIUd4nSnmFFk0lhQAb9vSRXC+1CkZ0wDQYJKoZIhvcNAQEL
-BQAwEjEQMA4GA1UEAwwHcGFydG5lcjAgFw0yNjEyMjUxNjExMzFaGA8yMTI2MTIw
-MTE2MTEzMVowEjEQMA4GA1UEAwwHcGFydG5lcjCCASIwDQYJKoZIhvcNAQEBBQAD
-ggEPADCCAQoCggEBAKvTSEhjYOKLXjjT0CA7j5OOVROmPJ9sTGmeKg1cdFvJHuGU
-aJHitUjDk9PnzPSUltCeMeR3A2lGSt7JnqWOh+FDIcpAbzKOULzuRmr0LTPY56n7
-HfFZMsXVDnGSSqpEuLxie6CmJdFQ/QggTZkYbRqZgDWmYYZ2om5Kn1yAWjjoR9Es
-AtE1qUtJlQN2TYPUdwGSWB6jRzERvau9uvUatPbfd1HzwD5k983muHyLKFPazI7h
-M+x4N3pKldvA0dVriRtmJc2zNvKTT9QajF99jR/Sj+HmLoS59R7rY/7/Hzc7pO0l
-XXL5l+xUPWRsHWWW+4JMu6XJ9/TzLPOhocor5uMCAwEAAaNTMFEwHQYDVR0OBBYE
-FJgLvDZ6UEtt90vkAlGQ1djKU7wIMB8GA1UdIwQYMBaAFJgLvDZ6UEtt90vkAlGQ
-1djKU7wIMA8GA1UdEwEB/wQFMAMBAf8wDQYJKoZIhvcNAQELBQADggEBAINS703h
-CW/jf+5oItwxdsqIVXRO1pT4OIwIRCIeowbroSJYlOK6PpRHpc16DuaYq9PdlxSF
-y/yNxFzwNyAaOmFLkwnn47m72Cx8NymrYa+rmCDsWenwsnN7+DRq6dK69V+0Nx4f
-lj2YQK6AUpAcYq8sdd93tA+qTkK7BlIBIQHQlxYLiTzvqv+8UQ6mHtq9EXGATFiR
-Zpd7rrHfB1gen3XqXS5SsUBSd8vk+EgvJRhNrmwFjgfXisuiivqrxpNdEkNeI/N4
-1aqH+twDBeJfb3kzfiC8QWEs97jguXNVBM9s9rNUrg4HDX9d2K5ma/Su7L73r46n
-RXdy5V4/NNEjVX8=
------END CERTIFICATE-----
-END_OF_PEM
-
 sub define
 {
 	my ($node) = @_;
@@ -61,7 +39,7 @@ sub define
 
 		SELECT broker_create_queue('keyed'), broker_create_queue('stopped', max_attempts => 1),
 			broker_create_queue('parking', on_poison => 'dead_letter', max_attempts => 1),
-			broker_create_queue('retrying', retry_delay => '1 hour');
+			broker_create_queue('retrying', on_poison => 'ignore', retry_delay => '1 hour');
 		SELECT broker_create_service('strict',
 			broker_create_queue('strict', on_poison => 'end_with_error', max_attempts => 1), '{DEFAULT}');
 
@@ -70,6 +48,8 @@ sub define
 		SELECT broker_create_queue('"Old Schema"."Büro"', activation_procedure => '"Old Schema".batch',
 			activation_status => false, max_readers => 3, handle_system_messages => true);
 		GRANT INSERT ON "Old Schema"."Büro" TO PUBLIC;
+		CREATE PROCEDURE "Old Schema".read() LANGUAGE sql AS '';
+		SELECT broker_create_queue('"Old Schema".idle', activation_procedure => '"Old Schema".read');
 		RESET ROLE;
 
 		CREATE TABLE stock (item text);
@@ -79,32 +59,119 @@ sub define
 	return;
 }
 
-sub leave_dialogs_with_others
+sub watch_events
 {
 	my ($node) = @_;
 
-	query($node, 'CREATE DATABASE branch');
+	query(
+		$node, q{
+		SELECT broker_create_service(s, broker_create_queue(s), ARRAY[name])
+		FROM broker.service_contracts, unnest('{audit,alerts}'::text[]) s WHERE name LIKE '%/PostEventNotification';
+		SELECT broker_create_event_notification('audit', '{CREATE_SEQUENCE}', 'audit');
+		SELECT broker_create_event_notification('server', '{DDL_ROLE_EVENTS,ERRORLOG}', 'alerts', 'server',
+			broker_instance => service_broker_guid::text, min_severity => 21) FROM broker.databases;
+		SELECT broker_create_event_notification('queue', '{BROKER_QUEUE_DISABLED}', 'alerts', 'queue', 'stopped');
+		CREATE SEQUENCE first});
+	return;
+}
+
+# The database "branch" is reached directly, and also through a foreign server as if it were far
+# away.  The key files are in the data directory, so that they are archived with it.
+sub add_branch
+{
+	my ($node) = @_;
+
+	for my $role (qw(teller keeper))
+	{
+		my $path = $node->data_dir . "/$role";
+
+		system_or_bail('openssl', qw(req -x509 -newkey rsa:2048 -nodes -days 36500 -subj), "/CN=$role",
+			'-keyout', "$path.key", '-out', "$path.crt");
+	}
+	query($node, 'CREATE ROLE teller; CREATE ROLE keeper; CREATE DATABASE branch');
 	query(
 		$node, q{
 		CREATE EXTENSION broker;
-		SELECT broker_create_service('branch', broker_create_queue('branch'), '{DEFAULT}')},
+		SELECT broker_create_service(s, broker_create_queue('branch', if_not_exists => true), '{DEFAULT}')
+		FROM unnest('{branch,vault,kiosk}'::text[]) s;
+		ALTER VIEW branch OWNER TO keeper;
+		GRANT INSERT ON branch TO PUBLIC;
+		SELECT broker_create_endpoint('door');
+		SELECT broker_create_certificate('teller', pg_read_file('teller.crt'), role => 'teller');
+		SELECT broker_create_certificate('keeper', pg_read_file('keeper.crt'), pg_read_file('keeper.key'), 'keeper')},
 		dbname => 'branch');
 	query(
 		$node, qq{
-		CREATE SERVER partner FOREIGN DATA WRAPPER broker OPTIONS (host '${\ $node->host}', port '${\ $node->port}');
-		SELECT broker_create_route('unused', 'partner', 'partner', lifetime => '60 years');
+		CREATE SERVER partner FOREIGN DATA WRAPPER broker
+			OPTIONS (host '${\ $node->host}', port '${\ $node->port}', dbname 'branch');
+		CREATE SERVER spare FOREIGN DATA WRAPPER broker
+			OPTIONS (host '${\ $node->host}', port '${\ $node->port}', dbname 'branch');
+		SELECT format('CREATE USER MAPPING FOR teller SERVER partner OPTIONS (user %L, password_required %L)',
+			current_user, 'false') \\gexec
+		GRANT USAGE ON FOREIGN SERVER partner TO teller;
+		SELECT broker_create_route(s, 'partner', s) FROM unnest('{vault,kiosk,absent,unbound}'::text[]) s;
+		SELECT broker_create_route('unused', 'partner', 'unused', gen_random_uuid()::text, '60 years', 'spare');
+		SELECT broker_create_route('branch', 'LOCAL', 'branch');
+		SELECT broker_alter_route('AutoCreatedLocal', lifetime => '60 years');
 		SELECT broker_create_endpoint('door', 'stopped', forwarding => true), broker_grant_connect('clerk');
-		SELECT broker_create_certificate('partner', '$CERTIFICATE', role => 'clerk');
-		SELECT broker_create_remote_service_binding('partner', 'partner', 'clerk');
 
-		SELECT broker_create_service('audit', broker_create_queue('audit'), ARRAY[name])
-		FROM broker.service_contracts WHERE name LIKE '%/PostEventNotification';
-		SELECT broker_create_event_notification('audit', '{CREATE_SEQUENCE}', 'audit');
-		CREATE SEQUENCE first;
+		SELECT broker_create_service(s, broker_create_queue('till', if_not_exists => true), '{DEFAULT}')
+		FROM unnest('{till,doomed}'::text[]) s;
+		ALTER VIEW till OWNER TO teller;
+		GRANT INSERT ON till TO PUBLIC;
+		SELECT broker_create_certificate('teller', pg_read_file('teller.crt'), pg_read_file('teller.key'), 'teller');
+		SELECT broker_create_certificate('keeper', pg_read_file('keeper.crt'), role => 'keeper',
+			private_key_file => 'keeper.key');
+		SELECT broker_create_remote_service_binding(s, s, 'keeper', s = 'kiosk')
+		FROM unnest('{vault,kiosk}'::text[]) s});
+	return;
+}
 
-		CREATE TABLE abroad AS SELECT broker_begin_dialog('near', 'branch') AS handle;
-		SELECT broker_send(handle, 'before') FROM abroad});
-	poll_until($node, q{SELECT count(*) FROM broker.transmission_queue WHERE to_service_name = 'branch'}, 0);
+sub leave_dialogs_with_branch
+{
+	my ($node) = @_;
+
+	query($node, q{CREATE TABLE inbound AS SELECT h FROM broker_begin_dialog('branch', 'till') h, broker_send(h, 'before')},
+		dbname => 'branch');
+	query(
+		$node, q{
+		CREATE TABLE abroad AS SELECT name, broker_begin_dialog(near, far) AS handle
+		FROM (VALUES ('plain', 'till', 'branch'), ('full', 'till', 'vault'), ('anonymous', 'till', 'kiosk'),
+			('waiting', 'till', 'absent'), ('ended', 'till', 'branch'), ('dropped', 'doomed', 'branch')) v (name, near, far);
+		SELECT broker_send(handle, name) FROM abroad;
+		SELECT broker_end_conversation(handle) FROM abroad WHERE name = 'ended'});
+	poll_until(
+		$node, q{
+		SELECT string_agg(to_service_name, ' ') FROM broker.transmission_queue
+		WHERE from_service_name IN ('till', 'doomed');
+		SELECT count(status) FROM broker_internal.remote;
+		SELECT count(*) FROM till}, "absent\n1\n1");
+	poll_until($node, 'SELECT count(*) FROM broker.transmission_queue', 0, dbname => 'branch');
+
+	query(
+		$node, q{
+		SELECT broker_create_service('SQL/ServiceBroker/BrokerConfiguration', broker_create_queue('config'), ARRAY[name])
+		FROM broker.service_contracts WHERE name LIKE '%/BrokerConfigurationNotice';
+		SELECT broker_create_route('config', 'LOCAL', 'SQL/ServiceBroker/BrokerConfiguration');
+		SELECT broker_send(broker_begin_dialog('till', 'unbound', encryption => true))});
+	poll_until($node, 'SELECT count(*) > 0 FROM config');
+	return;
+}
+
+# For a server that has no workers.  A serializable transaction leaves its events to them.
+sub leave_things_on_their_way
+{
+	my ($node) = @_;
+
+	query(
+		$node, q{
+		INSERT INTO abroad VALUES ('unprobed', broker_begin_dialog('till', 'branch'));
+		SELECT broker_send(handle, 'held') FROM abroad WHERE name IN ('plain', 'full', 'anonymous', 'unprobed');
+		SELECT broker_drop_service('doomed');
+		CREATE ROLE newcomer;
+		BEGIN ISOLATION LEVEL SERIALIZABLE;
+		CREATE SEQUENCE waiting;
+		COMMIT});
 	return;
 }
 
@@ -174,30 +241,41 @@ sub record_views
 
 sub fill
 {
-	my $node = new_node('older', settings => \%settings);
+	my $node = new_node('older', preload => 1, settings => \%settings);
 
 	define($node);
+	add_branch($node);
+	watch_events($node);
 	leave_dialogs_and_failures($node);
-	leave_dialogs_with_others($node);
+	leave_dialogs_with_branch($node);
 	$node->append_conf('postgresql.conf', 'max_worker_processes = 0');
 	$node->restart;
 	leave_work($node);
+	leave_things_on_their_way($node);
 	poll_until($node, 'SELECT max(lifetime) < now() FROM broker.conversation_endpoints');
 	record_views($node);
 
 	is( query(
 			$node, q{
 			SELECT string_agg(DISTINCT phase::text, '') FROM broker_internal.endpoint;
-			SELECT string_agg(DISTINCT greatest(lane, 0)::text, '') FROM broker_internal.message}),
-		"cdeox\n012345",
-		'there is an endpoint in every phase, and a message in every kind of lane');
+			SELECT string_agg(DISTINCT greatest(lane, 0)::text, '') FROM broker_internal.message;
+			SELECT string_agg(DISTINCT routine_kind::text, ''), string_agg(DISTINCT on_poison::text, '')
+			FROM broker_internal.queue;
+			SELECT string_agg(DISTINCT scope::text, '') FROM broker_internal.notification;
+			SELECT string_agg(DISTINCT kind::text, '') FROM broker_internal.task;
+			SELECT string_agg(DISTINCT security::text, ''), count(DISTINCT is_initiator), bool_or(farewell)
+			FROM broker_internal.remote;
+			SELECT min(notification_id) < 0 FROM broker_internal.event_dialog}),
+		join("\n", qw(cdeox 012345 bhnr|deil dqs chlt afn|2|t t)),
+		'there is every kind of phase, lane, routine, policy, scope, task and remote side, and a notice');
 	is( query(
 			$node, q{
-			SELECT relname FROM pg_class
-			WHERE relnamespace = 'broker_internal'::regnamespace AND relkind = 'r'
-			  AND relname NOT IN ('claim', 'event_backlog') AND NOT EXISTS (SELECT rows_of(oid::regclass::text))}),
+			SELECT relname, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+			WHERE relnamespace = 'broker_internal'::regnamespace AND relkind = 'r' AND relname <> 'claim'
+			  AND NOT attisdropped
+			  AND NOT EXISTS (SELECT FROM rows_of(c.oid::regclass::text) r WHERE r ->> attname IS NOT NULL)}),
 		q{},
-		'every private table has a row, but for two whose rows last only a moment');
+		'every private column has a value, but for those of claims, which last only a moment');
 
 	command_ok([ 'pg_dump', '-Fc', '-f', $node->backup_dir . '/dump', $node->connstr('postgres') ], 'dump');
 	query($node, q{BEGIN; SELECT broker_enqueue('keyed', 'prepared', key => 'mug'); PREPARE TRANSACTION 'old'});
@@ -269,10 +347,34 @@ sub work_carries_on
 	eventually_is($node, 'SELECT count(*) FROM shut', 3, "$label: an ended side delivers", %options);
 	query($node, 'CREATE SEQUENCE second', %options);
 	eventually_is($node, 'SELECT count(*), count(DISTINCT conversation_id) FROM audit',
-		'2|1', "$label: events go on arriving", %options);
+		'3|1', "$label: events go on arriving", %options);
 	work_resumes($node, $label, %options);
 	dialogs_carry_on($node, $label, %options);
 	is(query($node, 'SELECT * FROM broker_check()', %options), q{}, "$label: still nothing is damaged");
+	return;
+}
+
+# A restored database exchanges nothing with others, and a dump has no event of the server.
+sub traffic_carries_on
+{
+	my ($node) = @_;
+
+	query($node, q{SELECT broker_send(handle, 'after') FROM abroad WHERE name IN ('plain', 'full', 'anonymous')});
+	eventually_is(
+		$node, q{
+		SELECT string_agg(CASE WHEN message_type_name = 'DEFAULT' THEN message_text
+			ELSE regexp_replace(message_type_name, '.*/', '') END, ' ' ORDER BY queuing_order)
+		FROM branch GROUP BY conversation_handle ORDER BY 1},
+		join("\n", 'anonymous held after', 'dropped Error', 'ended EndDialog', 'full held after', 'held',
+			'plain held after'),
+		'dialogs to another database carry on, secured or not', dbname => 'branch');
+	query($node, q{SELECT broker_send(h, 'after') FROM inbound}, dbname => 'branch');
+	eventually_is($node, q{SELECT message_text FROM till WHERE far_service = 'branch' ORDER BY queuing_order},
+		"before\nafter", 'and so does one from there');
+	eventually_is(
+		$node, q{
+		SELECT (xpath('//EventType/text()', message_text::xml))[1] FROM alerts ORDER BY queuing_order},
+		"BROKER_QUEUE_DISABLED\nCREATE_ROLE", 'an event of the server that was on its way arrives');
 	return;
 }
 
@@ -303,12 +405,11 @@ sub reopen
 	is(query($node, q{SELECT count(*) FROM keyed WHERE message_text = 'prepared'}),
 		1, 'a prepared transaction delivers');
 
+	query($node, "ALTER SERVER partner OPTIONS (SET host '${\ $node->host}', SET port '${\ $node->port}')");
 	$node->append_conf('postgresql.conf', 'max_worker_processes = 16');
 	$node->restart;
 	work_carries_on($node, 'updated');
-	query($node, q{SELECT broker_send(handle, 'after') FROM abroad});
-	eventually_is($node, 'SELECT message_sequence_number, message_text FROM branch ORDER BY 1',
-		"0|before\n1|after", 'a dialog with another database carries on', dbname => 'branch');
+	traffic_carries_on($node);
 	work_carries_on($node, 'restored', @restored);
 	return;
 }
