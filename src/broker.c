@@ -23,6 +23,9 @@ extern PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	/* Callbacks run last first, and the others may still use a queue's entry. */
+	registry_init();
+
 	DefineCustomIntVariable("broker.max_reader_workers",
 							"Most activated readers that may run in the whole server.",
 							"-1 allows all the worker slots that the broker can spare.",
@@ -50,7 +53,7 @@ _PG_init(void)
 	neighbours_init();
 	statistics_init();
 
-	/* Callbacks run last first: a failure is counted before anybody is woken to retry. */
+	/* In this order, a failure is counted before anybody is woken to retry. */
 	outcome_init();
 	poison_init();
 

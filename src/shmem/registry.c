@@ -9,6 +9,8 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "shmem/registry.h"
@@ -22,7 +24,16 @@ typedef struct Registry
 	pg_atomic_uint32 last_epoch;
 } Registry;
 
+/* A queue that this transaction has created. */
+typedef struct NewQueue
+{
+	SharedDatabase *database;
+	pg_uuid_t		uuid;
+	int32			id;
+} NewQueue;
+
 static Registry *registry;
+static List		*new_queues;
 
 static void
 initialize(void *address)
@@ -188,16 +199,24 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 	return queue;
 }
 
+static SharedQueue *
+find_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
+{
+	SharedQueue *queue = area_address(database->queues);
+
+	while (queue != NULL &&
+		   (queue->id != id || memcmp(&queue->uuid, uuid, UUID_LEN) != 0))
+		queue = area_address(queue->next);
+	return queue;
+}
+
 SharedQueue *
 registry_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 {
 	SharedQueue *queue;
 
 	lock_registry(LW_EXCLUSIVE);
-	queue = area_address(database->queues);
-	while (queue != NULL &&
-		   (queue->id != id || memcmp(&queue->uuid, uuid, UUID_LEN) != 0))
-		queue = area_address(queue->next);
+	queue = find_queue(database, uuid, id);
 	if (queue == NULL)
 		queue = add_queue(database, uuid, id);
 	LWLockRelease(&registry->lock);
@@ -290,4 +309,50 @@ registry_remove_database(SharedDatabase *database)
 		registry->free_databases = database->self;
 	}
 	LWLockRelease(&registry->lock);
+}
+
+/*
+ * The housekeeper removes the entries of queues that are gone, but only a commit
+ * or a prepare calls for it.  So a rollback removes those of the queues it created.
+ */
+void
+registry_note_new_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	NewQueue	 *created = palloc(sizeof(NewQueue));
+
+	*created = (NewQueue){database, *uuid, id};
+	new_queues = lappend(new_queues, created);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	List *all = new_queues;
+
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE ||
+		event == XACT_EVENT_ABORT)
+		new_queues = NIL;
+	if (event != XACT_EVENT_ABORT)
+		return;
+
+	/* The newest entry is the first of its list. */
+	for (int i = list_length(all) - 1; i >= 0; i--)
+	{
+		const NewQueue *created = list_nth(all, i);
+		SharedQueue	   *queue;
+
+		lock_registry(LW_EXCLUSIVE);
+		queue = find_queue(created->database, &created->uuid, created->id);
+		if (queue != NULL)
+			remove_queue(created->database, queue);
+		LWLockRelease(&registry->lock);
+	}
+}
+
+void
+registry_init(void)
+{
+	RegisterXactCallback(at_transaction_end, NULL);
 }

@@ -175,14 +175,17 @@ typedef struct SharedQueue
 	pg_atomic_uint64 totals[TOTAL_COUNT];
 } SharedQueue;
 
+extern void			   registry_init(void);
 extern SharedDatabase *registry_database(Oid oid);
 extern void			registry_set_installation(SharedDatabase *database, Oid installation);
 extern void			registry_forget_hints(SharedDatabase *database);
 extern SharedQueue *registry_queue(SharedDatabase *database, const pg_uuid_t *uuid,
 								   int32 id);
-extern List		   *registry_databases(void);
-extern List		   *registry_queues(SharedDatabase *database);
-extern void			registry_remove_queue(SharedDatabase *database, SharedQueue *queue);
-extern void			registry_remove_database(SharedDatabase *database);
+extern void	 registry_note_new_queue(SharedDatabase *database, const pg_uuid_t *uuid,
+									 int32 id);
+extern List *registry_databases(void);
+extern List *registry_queues(SharedDatabase *database);
+extern void	 registry_remove_queue(SharedDatabase *database, SharedQueue *queue);
+extern void	 registry_remove_database(SharedDatabase *database);
 
 #endif

@@ -373,6 +373,9 @@ definition_save(Definition *definition)
 		definition->id = (int32) counter_draw(SEQUENCE_DEFINITION, 1);
 		encode(definition, &row);
 		row_insert(table, &row);
+		if (definition->kind == KIND_QUEUE)
+			registry_note_new_queue(tables_database(), &((Queue *) definition)->uuid,
+									definition->id);
 	}
 	else
 	{
