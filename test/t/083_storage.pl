@@ -297,6 +297,7 @@ sub members
 				(SELECT pg_get_functiondef(oid) || coalesce(proacl::text, '') FROM pg_proc
 				 WHERE (tableoid, oid) = (classid, objid)),
 				(SELECT concat(pg_get_viewdef(oid), relacl, reloptions, oid = ANY (extconfig),
+					extcondition[array_position(extconfig, oid)],
 					ARRAY(SELECT (attname, atttypid::regtype, attnotnull, attstorage) FROM pg_attribute
 						  WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
 					ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid ORDER BY 1))
@@ -393,6 +394,7 @@ sub reopen
 		ALTER EXTENSION broker UPDATE;
 		CREATE DATABASE restored;
 		CREATE DATABASE fresh});
+	query($node, 'ALTER EXTENSION broker UPDATE', dbname => 'branch');
 	query($node, q{CREATE EXTENSION broker; SELECT broker_grant_connect('clerk')}, dbname => 'fresh');
 	is_deeply(members($node), members($node, dbname => 'fresh'), 'the updated extension is as a new one');
 	command_ok([ 'pg_restore', '-d', $node->connstr('restored'), $node->backup_dir . '/dump' ], 'restore');
