@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "common/cryptohash.h"
+#include "common/sha2.h"
 #include "common/string.h"
 #include "fmgr.h"
 #include "mb/pg_wchar.h"
@@ -19,9 +21,6 @@
 
 #define ID_BYTES 6
 #define KEY_LINE_BYTES 8
-
-#define FNV_OFFSET_BASIS UINT64CONST(0xcbf29ce484222325)
-#define FNV_PRIME UINT64CONST(0x100000001b3)
 
 static void
 set_version(pg_uuid_t *uuid, int version)
@@ -98,20 +97,30 @@ uuid_string(const pg_uuid_t *uuid)
 	return DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(uuid)));
 }
 
+/* The first 64 bits of the SHA-256 of both. */
 static uint64
-fnv1a(uint64 hash, const uint8 *bytes, size_t length)
+digest(const pg_uuid_t *queue, const char *key, size_t length)
 {
-	for (size_t i = 0; i < length; i++)
-		hash = (hash ^ bytes[i]) * FNV_PRIME;
-	return hash;
+	pg_cryptohash_ctx *context = pg_cryptohash_create(PG_SHA256);
+	uint8			   result[PG_SHA256_DIGEST_LENGTH];
+	uint64			   bytes;
+
+	if (pg_cryptohash_init(context) < 0 ||
+		pg_cryptohash_update(context, queue->data, UUID_LEN) < 0 ||
+		pg_cryptohash_update(context, (const uint8 *) key, length) < 0 ||
+		pg_cryptohash_final(context, result, sizeof(result)) < 0)
+		elog(ERROR, "could not hash a key: %s", pg_cryptohash_error(context));
+	pg_cryptohash_free(context);
+	memcpy(&bytes, result, sizeof(bytes));
+	return pg_ntoh64(bytes);
 }
 
 /*
  * A 62-bit hash, under the bits that make it negative and a valid end of a
  * uuid.  Two keys that collide only share a group, and each stays in order.
  *
- * Lines are stored, and dumps go to other encodings and byte orders.  So the key
- * is hashed as UTF-8, and not by hash_bytes().  This must never change.
+ * Lines are stored, so this must never change, nor depend on the encoding or the
+ * byte order.  All queues share them, so nobody may be able to choose one.
  */
 int64
 line_of_key(const pg_uuid_t *queue, struct varlena *key)
@@ -119,7 +128,6 @@ line_of_key(const pg_uuid_t *queue, struct varlena *key)
 	text	   *whole = pg_detoast_datum_packed(key);
 	const char *bytes = VARDATA_ANY(whole);
 	size_t		length = VARSIZE_ANY_EXHDR(whole);
-	uint64		hash = fnv1a(FNV_OFFSET_BASIS, queue->data, UUID_LEN);
 
 	if (GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII &&
 		!pg_is_ascii(bytes = text_to_cstring(whole)))
@@ -127,11 +135,7 @@ line_of_key(const pg_uuid_t *queue, struct varlena *key)
 		bytes = pg_server_to_any(bytes, (int) length, PG_UTF8);
 		length = strlen(bytes);
 	}
-	hash = fnv1a(hash, (const uint8 *) bytes, length);
-
-	/* The low bits of a product depend only on the low bits of its factors. */
-	hash ^= hash >> 32;
-	return (int64) ((hash >> 2) | (UINT64CONST(1) << 63));
+	return (int64) ((digest(queue, bytes, length) >> 2) | (UINT64CONST(1) << 63));
 }
 
 /* A key's group id is half of its queue's uuid, and then its line. */

@@ -5,7 +5,6 @@ use warnings;
 
 use BrokerFixtures;
 use BrokerTest;
-use Math::BigInt;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -133,12 +132,12 @@ is( query(
 		SELECT code FROM broker_check()}, dbname => 'recoded'),
 	"t\nbefore\nafter", 'restored in UTF-8, a key is the same key');
 
-my $uuid = query($node, q{SELECT uuid FROM broker_internal.queue WHERE name = 'keyed'}, dbname => 'latin1');
-my $hash = Math::BigInt->from_hex('cbf29ce484222325');
-$hash->bxor($_)->bmul('0x100000001b3')->bmod(Math::BigInt->new(2)**64)
-  for unpack 'C*', pack('H*', $uuid =~ s/-//gr) . "caf\xc3\xa9";
-is(query($node, q{SELECT line FROM broker_internal.message WHERE key ~ '^caf'}, dbname => 'latin1'),
-	(($hash ^ $hash >> 32) >> 2) - Math::BigInt->new(2)**63, 'its stored line is the same in every release');
+is( query(
+		$node, q{
+		SELECT line::bit(64) = B'10' || ('x' || encode(sha256(uuid_send(uuid) || '\x636166c3a9'), 'hex'))::bit(62)
+		FROM broker_internal.message JOIN broker_internal.queue q ON q.id = queue_id WHERE name = 'keyed'},
+		dbname => 'latin1'),
+	't', 'its stored line is the same in every release');
 
 query(
 	$node, q{
