@@ -42,6 +42,7 @@ leave_work($primary);
 query($primary, q{SELECT broker_enqueue('watched', 'late', priority => 9)});
 catch_up();
 is($watcher->query_safe('SELECT message_text FROM watched'), 'late', 'and then shows what arrives');
+is(query($standby, 'SELECT count(*) FROM broker_check()'), 0, 'broker_check() works there, and finds nothing');
 is(broker_state($standbys{$_}), broker_state($primary), "$_: the views match the primary's")
   for sort keys %standbys;
 
