@@ -11,7 +11,6 @@
 
 #include "access/twophase.h"
 #include "executor/spi.h"
-#include "mb/pg_wchar.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -131,10 +130,6 @@ settle_queues(void)
 		memcpy(error, shared->error, sizeof(error));
 		shared->error_unlogged = false;
 		LWLockRelease(&shared->lock);
-
-		/* The launcher, and a reader that could not connect, know no encoding. */
-		error[pg_encoding_verifymbstr(GetDatabaseEncoding(), error, (int) strlen(error))] =
-			'\0';
 		error_log_add(shared->id, NULL, 0, error);
 	}
 }

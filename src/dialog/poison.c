@@ -364,6 +364,7 @@ poison_note_error(const ErrorData *error, bool excused)
 
 	strlcpy(last_error, message,
 			pg_mbcliplen(message, (int) strlen(message), ERROR_TEXT_BYTES - 1) + 1);
+	(void) make_storable(last_error);
 	for (int i = 0; i < nreceipts; i++)
 	{
 		Receipt *receipt = &receipts[i];

@@ -33,13 +33,14 @@ void
 error_log_add(int32 queue, const pg_uuid_t *handle, int32 code, const char *description)
 {
 	int64 id = counter_draw(SEQUENCE_ERROR, 1);
-	int	  length = pg_mbcharcliplen(description, (int) strlen(description),
-									BROKER_MAX_DESCRIPTION_CHARS);
-	Row	  row = {.values = {Int64GetDatum(id), TimestampTzGetDatum(GetCurrentTimestamp()),
-							Int32GetDatum(queue), PointerGetDatum(handle),
-							Int32GetDatum(code),
-							PointerGetDatum(cstring_to_text_with_len(description, length))},
-				 .nulls = {[3] = handle == NULL, [4] = code == 0}};
+	char *valid = make_storable(pstrdup(description));
+	int	  length =
+		pg_mbcharcliplen(valid, (int) strlen(valid), BROKER_MAX_DESCRIPTION_CHARS);
+	Row row = {.values = {Int64GetDatum(id), TimestampTzGetDatum(GetCurrentTimestamp()),
+						  Int32GetDatum(queue), PointerGetDatum(handle),
+						  Int32GetDatum(code),
+						  PointerGetDatum(cstring_to_text_with_len(valid, length))},
+			   .nulls = {[3] = handle == NULL, [4] = code == 0}};
 
 	row_insert(TABLE_ERROR_LOG, &row);
 	if (id % TRIM_EVERY == 0 && id > ERRORS_KEPT)

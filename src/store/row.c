@@ -15,6 +15,7 @@
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "executor/tuptable.h"
+#include "mb/pg_wchar.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
 
@@ -31,6 +32,22 @@ char *
 row_get_string(const Row *row, int column)
 {
 	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+/*
+ * Replaces, in place, each byte that is not part of a character.  The text of an
+ * error can have such bytes, and a restore refuses a table that holds one.
+ */
+char *
+make_storable(char *string)
+{
+	int encoding = GetDatabaseEncoding();
+	int length = (int) strlen(string);
+
+	for (int i = 0;
+		 (i += pg_encoding_verifymbstr(encoding, string + i, length - i)) < length;)
+		string[i] = '?';
+	return string;
 }
 
 /* The values point into the tuple. */

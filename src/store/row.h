@@ -41,6 +41,7 @@ row_get(const Row *row, int column)
 
 extern void	 row_set_string(Row *row, int column, const char *value);
 extern char *row_get_string(const Row *row, int column);
+extern char *make_storable(char *string);
 extern void	 row_read(Row *row, Relation heap, HeapTuple tuple);
 
 extern void			 row_insert(TableId table, Row *row);

@@ -139,6 +139,29 @@ dump_to('settled', $target, 'plain', '--format=custom');
 restore('settled', 'plain', '--clean', '--if-exists');
 is(query($target, $identity, dbname => 'plain'), 't|t', 'a database restored in place has moved too');
 
+# An error's text can end inside a character, and a restore refuses a table that has such a row.
+
+query($target, 'CREATE DATABASE failing');
+query(
+	$target, q{
+	CREATE EXTENSION broker;
+	CREATE FUNCTION misread(m broker.message) RETURNS date LANGUAGE sql
+		RETURN to_date(m.message_text, 'YYYYMM');
+	SELECT broker_enqueue(broker_create_queue(policy, activation_procedure => 'misread',
+		on_poison => policy, max_attempts => 1), U&'a\00e9\00e9')
+	FROM unnest('{disable,dead_letter}'::text[]) policy;
+	SELECT broker_create_service('strict', broker_create_queue('strict', activation_procedure => 'misread',
+		on_poison => 'end_with_error', max_attempts => 1), '{DEFAULT}');
+	SELECT broker_create_service('sender', broker_create_queue('sender'));
+	SELECT broker_send(broker_begin_dialog('sender', 'strict'), U&'a\00e9\00e9')}, dbname => 'failing');
+eventually_is(
+	$target, q{
+	SELECT count(last_error) FROM broker_internal.message;
+	SELECT count(disabled_reason) FROM broker_internal.queue},
+	"2\n1", 'each policy deals with an error that is not valid text', dbname => 'failing');
+dump_to('failing.sql', $target, 'failing');
+restore('failing.sql', 'failed');
+
 # Without one schema
 
 restore('less.sql', 'partial');
@@ -181,6 +204,7 @@ is(broker_state($target, dbname => 'halves'), $state, 'the data can follow the s
 comes_to_life('halves');
 
 stop_quietly($source, qr/short of background worker slots/);
-stop_quietly($target, qr/short of background worker slots/, qr/"jobs" is not a queue/);
+stop_quietly($target, qr/short of background worker slots/, qr/"jobs" is not a queue/,
+	qr/invalid value .* for "YYYY"/);
 
 done_testing();
