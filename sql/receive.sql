@@ -96,7 +96,7 @@ SELECT take('server');
 SET statement_timeout = '50ms';
 SELECT count(*) FROM broker_receive('server', wait => NULL);
 CALL broker_wait('server');
-SET statement_timeout = '40s';
+SET statement_timeout = :'patience';
 
 -- A cursor must not outlive a rollback of its receive.
 SELECT broker_enqueue_batch(broker_create_queue('cursor_queue'), '{1,2}') > 0;

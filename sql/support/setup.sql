@@ -6,7 +6,10 @@
 \pset null (null)
 \set SHOW_CONTEXT never
 SET intervalstyle = postgres;
-SET statement_timeout = '40s';
+\set patience 60
+\getenv patience PG_TEST_TIMEOUT_DEFAULT
+\set patience :patience s
+SET statement_timeout = :'patience';
 CREATE SCHEMA test;
 SET search_path = test, public;
 

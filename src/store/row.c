@@ -25,6 +25,8 @@
 void
 row_set_string(Row *row, int column, const char *value)
 {
+	if (value != NULL && !pg_verifymbstr(value, (int) strlen(value), true))
+		value = make_storable(pstrdup(value));
 	row_set(row, column, value ? CStringGetTextDatum(value) : 0, value != NULL);
 }
 
