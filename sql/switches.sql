@@ -20,7 +20,7 @@ SELECT broker_send(i('a'), 'before');
 SELECT broker_disable(), broker_create_message_type('new');
 CALL dialog('b');
 SELECT broker_send(i('a'), 'during'), broker_send(t('a'), 'reply'), broker_send(i('b'), 'first');
-SELECT take('server'), take('client'), states('b'), broker_get_transmission_status(i('a'));
+SELECT take('server', '30s'), take('client'), states('b'), broker_get_transmission_status(i('a'));
 SELECT broker_enable();
 CALL await($$held() = 'nothing'$$);
 SELECT brief(m) FROM broker_receive('server', NULL, max_groups => 9) m ORDER BY 1;
