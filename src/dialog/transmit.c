@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -138,13 +139,17 @@ dialog_transmission_status(const Dialog *dialog)
 	pg_unreachable();
 }
 
-/* Asks for a turn at the side's messages.  Where priorities count, they give a head start. */
+/*
+ * Asks for a turn at the side's messages.  Where priorities count, they give a
+ * head start, and alone decide among the requests of one transaction.
+ */
 void
 dialog_call_housekeeper(const Endpoint *self)
 {
 	task_set(self->id, TASK_HELD,
-			 GetCurrentTimestamp() -
-				 (identity_get()->honor_priority ? self->priority * HEAD_START : 0));
+			 identity_get()->honor_priority ?
+				 GetCurrentTransactionStartTimestamp() - self->priority * HEAD_START :
+				 GetCurrentTimestamp());
 }
 
 /*
