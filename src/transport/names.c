@@ -7,6 +7,7 @@
 #include "catalog/namespace.h"
 
 #include "body/encoding.h"
+#include "store/row.h"
 #include "transport/transport.h"
 
 /* Returns how many bytes could be converted, and appends them. */
@@ -90,19 +91,6 @@ name_from_wire(const char *name)
 	return pg_mbstrlen(name) <= BROKER_MAX_NAME_CHARS ? name : "";
 }
 
-/* Replaces each byte that is not part of a character. */
-static char *
-repair(const char *text, int encoding)
-{
-	char *copy = pstrdup(text);
-	int	  length = (int) strlen(copy);
-
-	for (int i = 0;
-		 (i += pg_encoding_verifymbstr(encoding, copy + i, length - i)) < length;)
-		copy[i] = '?';
-	return copy;
-}
-
 /*
  * A copy, cut to the longest text that the wire takes.  It may quote the name of a
  * role or a database, which can be in any encoding.
@@ -128,7 +116,7 @@ text_from_wire(const char *text, int most_characters)
 char *
 text_from_anywhere(const char *text)
 {
-	char *result = repair(text, GetDatabaseEncoding());
+	char *result = make_storable(pstrdup(text));
 	char *end = result;
 
 	for (const char *c = result; *c != '\0'; c++)
