@@ -67,7 +67,7 @@ psql:
 	@scripts/sandbox scripts/cluster --create-extension psql
 
 test:
-	@set -f; scripts/sandbox -p libipc-run-perl -p pgbouncer scripts/run-tests $(TESTS)
+	@set -f; scripts/sandbox -a -p libipc-run-perl -p pgbouncer scripts/run-tests $(TESTS)
 
 test-integration:
 	@scripts/test-integration $(TESTS)
@@ -79,7 +79,7 @@ test-packages:
 	@test/packages/run
 
 torture:
-	@scripts/sandbox -p libipc-run-perl test/torture/run
+	@scripts/sandbox -a -p libipc-run-perl test/torture/run
 
 fuzz:
 	@test/fuzz/run

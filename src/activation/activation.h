@@ -5,12 +5,8 @@
 #ifndef BROKER_ACTIVATION_H
 #define BROKER_ACTIVATION_H
 
-#include "dialog/receive.h"
+#include "queue/receive.h"
 #include "shmem/workers.h"
-
-/* Settings. */
-extern int broker_max_reader_workers;
-extern int broker_handler_batch_size;
 
 /* Entry points. */
 extern PGDLLEXPORT void broker_launcher_main(Datum arg);
@@ -37,6 +33,8 @@ typedef enum Departure
 } Departure;
 
 /* slots.c */
+extern int broker_max_reader_workers;
+
 typedef enum Launch
 {
 	LAUNCH_STARTED,
@@ -44,6 +42,7 @@ typedef enum Launch
 	LAUNCH_NO_ROOM
 } Launch;
 
+extern void	  slots_init(void);
 extern void	  slots_take_over(void);
 extern void	  slots_reap(void);
 extern void	  slots_begin_round(void);
@@ -81,6 +80,7 @@ extern bool	 queue_is_activated(const Queue *queue);
 	 (queue)->routine_kind == ROUTINE_BATCH_HANDLER)
 
 /* handler.c */
+extern void handler_init(void);
 extern bool handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle);
 
 /* monitors.c */

@@ -10,7 +10,7 @@
 #include "utils/syscache.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 
 static bool
 can_become_superuser(Oid role)

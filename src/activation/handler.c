@@ -19,15 +19,15 @@
 #include "utils/typcache.h"
 
 #include "activation/activation.h"
+#include "base/compat.h"
 #include "body/error.h"
-#include "compat.h"
 #include "dialog/dialog.h"
 #include "store/error_log.h"
 
 /* A batch is closed once its messages take this much memory. */
 #define BATCH_BYTES ((Size) 16 * 1024 * 1024)
 
-int broker_handler_batch_size = 100;
+static int broker_handler_batch_size = 100;
 
 /* A dialog whose EndDialog or Error has been received. */
 typedef struct Ending
@@ -44,6 +44,15 @@ typedef struct Batch
 	Size			 bytes;
 	List			*endings;
 } Batch;
+
+void
+handler_init(void)
+{
+	DefineCustomIntVariable("broker.handler_batch_size",
+							"Most messages that a batch handler is given at once.", NULL,
+							&broker_handler_batch_size, 100, 1, 100000, PGC_USERSET, 0,
+							NULL, NULL, NULL);
+}
 
 static void
 collect(Receiver *receiver, MessageRow *row)

@@ -17,8 +17,9 @@
 #include "utils/timestamp.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "dialog/dialog.h"
+#include "queue/settle.h"
 #include "shmem/directory.h"
 #include "store/error_log.h"
 

@@ -22,7 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/directory.h"
 
 /* How often to look while workers run, or something is being waited for. */

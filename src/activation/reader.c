@@ -22,8 +22,9 @@
 #include "utils/timestamp.h"
 
 #include "activation/activation.h"
-#include "compat.h"
-#include "dialog/access.h"
+#include "base/compat.h"
+#include "queue/access.h"
+#include "queue/receipts.h"
 #include "shmem/wakeup.h"
 #include "store/error_log.h"
 
@@ -323,7 +324,7 @@ broker_reader_main(Datum arg)
 	shared = area_address(MyWorker->queue);
 	for (;;)
 	{
-		uint64	   progress = poison_progress();
+		uint64	   progress = receipts_progress();
 		ErrorData *error;
 
 		worker_check_requests();
@@ -344,7 +345,7 @@ broker_reader_main(Datum arg)
 		{
 			if (turn != TURN_HANDLED)
 				end_activation();
-			if (poison_progress() != progress)
+			if (receipts_progress() != progress)
 				note_progress();
 			else
 				pause_after_failure();

@@ -19,8 +19,9 @@
 #include "utils/syscache.h"
 
 #include "activation/activation.h"
-#include "compat.h"
-#include "dialog/access.h"
+#include "base/compat.h"
+#include "base/errors.h"
+#include "queue/access.h"
 
 static const RoutineKind kinds[] = {ROUTINE_READER, ROUTINE_HANDLER,
 									ROUTINE_BATCH_HANDLER};

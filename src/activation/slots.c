@@ -13,11 +13,12 @@
 
 #include <signal.h>
 
+#include "postmaster/postmaster.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 
 /* The launcher, the logical replication launcher and one housekeeper. */
 #define RESERVED_SLOTS 3
@@ -36,6 +37,16 @@ static BackgroundWorkerHandle **handles;
 
 /* Workers that have agreed to leave, and that nobody has claimed in this round. */
 static int unclaimed_leavers;
+
+void
+slots_init(void)
+{
+	DefineCustomIntVariable("broker.max_reader_workers",
+							"Most activated readers that may run in the whole server.",
+							"-1 allows all the worker slots that the broker can spare.",
+							&broker_max_reader_workers, -1, -1, MAX_BACKENDS, PGC_SIGHUP,
+							0, NULL, NULL, NULL);
+}
 
 /* Counts a failure, and returns the time before which no reader is to be started. */
 TimestampTz
@@ -67,9 +78,11 @@ slot_release(Worker *worker, Departure departure)
 	SharedQueue	   *queue = area_address(worker->queue);
 	TimestampTz		now = GetCurrentTimestamp();
 
+	Assert(LWLockHeldByMe(&workers_shared()->lock) && worker->in_use);
 	if (queue != NULL)
 	{
 		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+		Assert(queue->readers > 0);
 		queue->readers--;
 		statistics_add_in(database, COUNTER_TASKS_ABORTED, departure == DEPARTURE_FAILED);
 		if (departure != DEPARTURE_DONE && queue->wanted_since == 0)

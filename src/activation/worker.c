@@ -20,7 +20,8 @@
 #include "utils/timeout.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
+#include "queue/receipts.h"
 #include "shmem/wakeup.h"
 
 static Departure	 departure = DEPARTURE_FAILED;
@@ -45,10 +46,10 @@ inspect_report(void *arg)
 	error = CopyErrorData();
 
 	if (error->elevel >= ERROR && MyWorker != NULL)
-		poison_note_error(error,
-						  MyWorker->evicted ||
-							  error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
-							  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED);
+		receipts_note_error(error,
+							MyWorker->evicted ||
+								error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+								error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED);
 	if (error->elevel >= ERROR && error->message != NULL)
 		strlcpy(fatal_error, error->message,
 				pg_mbcliplen(error->message, (int) strlen(error->message),

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "funcapi.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -13,9 +12,10 @@
 
 #include "activation/activation.h"
 #include "api/args.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/wakeup.h"
 #include "store/notifications.h"
+#include "transport/transport.h"
 
 /* Copies of the readers that are inside their routine. */
 static List *
@@ -38,15 +38,6 @@ running_readers(void)
 	return readers;
 }
 
-/* Text from another database may not be valid in this one's encoding. */
-static char *
-valid_prefix(char *string)
-{
-	string[pg_encoding_verifymbstr(GetDatabaseEncoding(), string, (int) strlen(string))] =
-		'\0';
-	return string;
-}
-
 API_FUNCTION(broker_activated_tasks);
 Datum
 broker_activated_tasks(PG_FUNCTION_ARGS)
@@ -62,7 +53,7 @@ broker_activated_tasks(PG_FUNCTION_ARGS)
 				.values = {Int32GetDatum(worker->pid), ObjectIdGetDatum(worker->database_oid),
 						   ObjectIdGetDatum(
 							   ((SharedQueue *) area_address(worker->queue))->relation),
-						   CStringGetTextDatum(valid_prefix(worker->routine)),
+						   CStringGetTextDatum(text_from_anywhere(worker->routine)),
 						   ObjectIdGetDatum(worker->role)}};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.nulls);

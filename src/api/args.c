@@ -4,23 +4,21 @@
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "access/xact.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "tcop/utility.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"
-#include "body/text.h"
-#include "compat.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "base/errors.h"
+#include "ddl/ddl.h"
+#include "dialog/dialog.h"
+#include "queue/receive.h"
 #include "shmem/workers.h"
 
 /* As in SQL Server: about 68 years. */
@@ -187,8 +185,8 @@ arg_broker_instance(FunctionCallInfo fcinfo, int n)
 	return *DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(instance)));
 }
 
-static int
-elements_of(FunctionCallInfo fcinfo, int n, ArrayType *array, Datum **elements)
+int
+arg_array_elements(FunctionCallInfo fcinfo, int n, ArrayType *array, Datum **elements)
 {
 	int16 length;
 	bool  by_value;
@@ -209,7 +207,7 @@ elements_of(FunctionCallInfo fcinfo, int n, ArrayType *array, Datum **elements)
 int
 arg_elements(FunctionCallInfo fcinfo, int n, Datum **elements)
 {
-	return elements_of(fcinfo, n, DatumGetArrayTypeP(arg(fcinfo, n)), elements);
+	return arg_array_elements(fcinfo, n, DatumGetArrayTypeP(arg(fcinfo, n)), elements);
 }
 
 List *
@@ -265,6 +263,16 @@ arg_wait(FunctionCallInfo fcinfo, int n)
 	return arg_duration(fcinfo, n, true);
 }
 
+/* The first three arguments: a dialog's two services and its contract. */
+void
+arg_parties(FunctionCallInfo fcinfo, NewDialog *request)
+{
+	request->from_service = arg_string(fcinfo, 0);
+	ddl_check_name("service", arg_string(fcinfo, 1));
+	request->to_service = PG_GETARG_TEXT_PP(1);
+	request->contract = arg_string(fcinfo, 2);
+}
+
 /* An error code and, in the next argument, its description.  Returns 0 for neither. */
 int32
 arg_error(FunctionCallInfo fcinfo, int n, char **description)
@@ -287,71 +295,4 @@ arg_error(FunctionCallInfo fcinfo, int n, char **description)
 				 errmsg("description is too long"),
 				 errhint("It has at most %d characters.", BROKER_MAX_DESCRIPTION_CHARS)));
 	return PG_GETARG_INT32(n);
-}
-
-static void
-check_body_size(Size size)
-{
-	if (size > BROKER_MAX_BODY_BYTES)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("message body of %zu bytes is too large", size),
-						errdetail_number(8459),
-						errhint("A body holds up to 256 MB.  Send it in parts.")));
-}
-
-bytea *
-body_of(Datum value, Oid type)
-{
-	bytea *body;
-
-	if (type == JSONBOID)
-	{
-		Jsonb *jsonb = DatumGetJsonbP(value);
-
-		value =
-			CStringGetTextDatum(JsonbToCString(NULL, &jsonb->root, (int) VARSIZE(jsonb)));
-	}
-	check_body_size(toast_raw_datum_size(value) - VARHDRSZ);
-	body = DatumGetByteaPP(value);
-	if (type != BYTEAOID)
-		body = body_from_text(body);
-	check_body_size(VARSIZE_ANY_EXHDR(body));
-	return body;
-}
-
-bytea *
-arg_body(FunctionCallInfo fcinfo, int n, Oid type)
-{
-	return body_of(arg(fcinfo, n), type);
-}
-
-/* From an array of any kind of body or, if literal, from the text of an array. */
-int
-arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies)
-{
-	ArrayType *array = DatumGetArrayTypeP(
-		literal ? OidInputFunctionCall(F_ARRAY_IN, arg_string(fcinfo, n), TEXTOID, -1) :
-				  arg(fcinfo, n));
-	Datum *elements;
-	int	   count = elements_of(fcinfo, n, array, &elements);
-
-	*bodies = palloc(count * sizeof(bytea *));
-	for (int i = 0; i < count; i++)
-		(*bodies)[i] = body_of(elements[i], ARR_ELEMTYPE(array));
-	return count;
-}
-
-text *
-check_key(text *key)
-{
-	if (VARSIZE_ANY_EXHDR(key) > BROKER_MAX_KEY_CHARS &&
-		(VARSIZE_ANY_EXHDR(key) > (Size) BROKER_MAX_KEY_CHARS * MAX_MULTIBYTE_CHAR_LEN ||
-		 pg_mbstrlen_with_len(VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key)) >
-			 BROKER_MAX_KEY_CHARS))
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("message key is too long"),
-				 errhint("A key has at most %d characters.  Use a hash of a longer one.",
-						 BROKER_MAX_KEY_CHARS)));
-	return key;
 }

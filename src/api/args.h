@@ -11,10 +11,13 @@
 #include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "nodes/pg_list.h"
+#include "utils/array.h"
 #include "utils/uuid.h"
 
 /* A broker_instance. */
 #define CURRENT_DATABASE "current database"
+
+struct NewDialog;
 
 extern void api_enter(void);
 extern bool api_may_commit(FunctionCallInfo fcinfo);
@@ -33,7 +36,12 @@ extern int				arg_elements(FunctionCallInfo fcinfo, int n, Datum **elements);
 extern int64			arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero);
 extern int64			arg_wait(FunctionCallInfo fcinfo, int n);
 extern int32			arg_error(FunctionCallInfo fcinfo, int n, char **description);
-extern bytea		   *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
+extern void				arg_parties(FunctionCallInfo fcinfo, struct NewDialog *request);
+extern int arg_array_elements(FunctionCallInfo fcinfo, int n, ArrayType *array,
+							  Datum **elements);
+
+/* bodies.c */
+extern bytea *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
 extern int	  arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies);
 extern bytea *body_of(Datum value, Oid type);
 extern text	 *check_key(text *key);

@@ -10,7 +10,7 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "transport/transport.h"
 
 static void

@@ -10,11 +10,11 @@
 #include "utils/memutils.h"
 
 #include "api/args.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "body/error.h"
-#include "compat.h"
-#include "ddl/ddl.h"
 #include "dialog/dialog.h"
-#include "dialog/receive.h"
+#include "queue/receive.h"
 #include "store/error_log.h"
 
 API_FUNCTION(broker_begin_dialog);
@@ -25,10 +25,7 @@ broker_begin_dialog(PG_FUNCTION_ARGS)
 	NewDialog  request = {0};
 
 	api_enter();
-	request.from_service = arg_string(fcinfo, 0);
-	ddl_check_name("service", arg_string(fcinfo, 1));
-	request.to_service = PG_GETARG_TEXT_PP(1);
-	request.contract = arg_string(fcinfo, 2);
+	arg_parties(fcinfo, &request);
 	request.lifetime = PG_ARGISNULL(3) ? 0 : arg_duration(fcinfo, 3, false);
 	request.related_conversation = arg_optional_uuid(fcinfo, 4);
 	request.related_group = arg_optional_uuid(fcinfo, 5);

@@ -5,21 +5,21 @@
 #include "postgres.h"
 
 #include "api/args.h"
-#include "compat.h"
-#include "ddl/ddl.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "job/job.h"
+#include "queue/send.h"
 
 static Datum
 enqueue(FunctionCallInfo fcinfo, bytea **bodies, int count)
 {
-	OneWay options;
-	int64  first;
+	JobOptions options;
+	int64	   first;
 
 	options.type = arg_string(fcinfo, 2);
 	options.key = PG_ARGISNULL(3) ? NULL : check_key(PG_GETARG_TEXT_PP(3));
 	options.delay = arg_duration(fcinfo, 4, true);
 	options.priority = priority_check_level(arg_int32(fcinfo, 5));
-	first = one_way_enqueue(arg_oid(fcinfo, 0), GetUserId(), &options, bodies, count);
+	first = job_enqueue(arg_oid(fcinfo, 0), GetUserId(), &options, bodies, count);
 	if (count == 0)
 		PG_RETURN_NULL();
 	PG_RETURN_INT64(first);
@@ -56,5 +56,5 @@ Datum
 broker_purge(PG_FUNCTION_ARGS)
 {
 	api_enter();
-	PG_RETURN_INT64(one_way_purge(arg_oid(fcinfo, 0)));
+	PG_RETURN_INT64(jobs_purge(arg_oid(fcinfo, 0)));
 }

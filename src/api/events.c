@@ -9,8 +9,8 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
+#include "base/compat.h"
 #include "body/encoding.h"
-#include "compat.h"
 #include "events/events.h"
 
 /* The scope is argument n, and the queue the next. */

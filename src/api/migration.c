@@ -10,8 +10,8 @@
 #include "utils/jsonb.h"
 
 #include "api/args.h"
+#include "base/compat.h"
 #include "body/text.h"
-#include "compat.h"
 #include "ddl/ddl.h"
 #include "tsql/output.h"
 

@@ -10,7 +10,6 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
-#include "ddl/ddl.h"
 #include "operations/cleanup.h"
 #include "operations/diagnose.h"
 #include "operations/diagram.h"
@@ -70,10 +69,7 @@ broker_diagnose(PG_FUNCTION_ARGS)
 	NewDialog request = {0};
 
 	api_enter();
-	request.from_service = arg_string(fcinfo, 0);
-	ddl_check_name("service", arg_string(fcinfo, 1));
-	request.to_service = PG_GETARG_TEXT_PP(1);
-	request.contract = arg_string(fcinfo, 2);
+	arg_parties(fcinfo, &request);
 	if (!PG_ARGISNULL(3))
 		request.far_broker = arg_broker_instance(fcinfo, 3);
 	request.encryption = arg_bool(fcinfo, 4);

@@ -11,7 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "api/args.h"
-#include "dialog/receive.h"
+#include "queue/receive.h"
 
 #define WAIT_ARGUMENT 2
 

@@ -13,8 +13,9 @@
 #include "utils/lsyscache.h"
 
 #include "api/args.h"
-#include "compat.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "base/limits.h"
+#include "job/job.h"
 
 /*
  * Neither the search_path nor the rights of whoever writes the table may choose
@@ -124,7 +125,7 @@ Datum
 broker_queue_changes(PG_FUNCTION_ARGS)
 {
 	TriggerData *data = (TriggerData *) fcinfo->context;
-	OneWay		 options = {.type = "DEFAULT", .priority = PRIORITY_DEFAULT};
+	JobOptions	 options = {.type = "DEFAULT", .priority = PRIORITY_DEFAULT};
 	HeapTuple	 old;
 	HeapTuple new;
 	Relation table;
@@ -151,7 +152,7 @@ broker_queue_changes(PG_FUNCTION_ARGS)
 	if (data->tg_trigger->tgnargs == 2)
 		options.key = key_of_row(table, new ? new : old, data->tg_trigger->tgargs[1]);
 	api_enter();
-	(void) one_way_enqueue(find_trigger_queue(table, data->tg_trigger->tgargs[0]),
-						   table->rd_rel->relowner, &options, &body, 1);
+	(void) job_enqueue(find_trigger_queue(table, data->tg_trigger->tgargs[0]),
+					   table->rd_rel->relowner, &options, &body, 1);
 	return PointerGetDatum(NULL);
 }

@@ -11,7 +11,8 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
-#include "dialog/receive.h"
+#include "queue/receive.h"
+#include "queue/settle.h"
 
 static void
 store_row(Receiver *receiver, MessageRow *row)

@@ -9,8 +9,8 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
-#include "dialog/poison.h"
 #include "operations/census.h"
+#include "queue/status.h"
 #include "shmem/wakeup.h"
 
 /* The counters of each priority are named by a rule. */

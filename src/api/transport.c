@@ -10,7 +10,7 @@
 #include "tcop/utility.h"
 
 #include "api/args.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "transport/transport.h"
 
 API_FUNCTION(broker_deliver);

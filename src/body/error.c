@@ -10,10 +10,10 @@
 
 #include "utils/builtins.h"
 
+#include "base/compat.h"
 #include "body/encoding.h"
 #include "body/error.h"
 #include "body/sax.h"
-#include "compat.h"
 
 #define ERROR_NAMESPACE "http://schemas.microsoft.com/SQL/ServiceBroker/Error"
 #define is_error_element(tag, name) body_sax_tag_is(tag, ERROR_NAMESPACE, name)

@@ -13,9 +13,9 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "base/compat.h"
 #include "body/encoding.h"
 #include "body/text.h"
-#include "compat.h"
 
 /* Do these bytes mean the same in UTF-8 and in the server encoding? */
 static bool

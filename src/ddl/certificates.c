@@ -4,7 +4,8 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "ddl/ddl.h"
 #include "dialog/route.h"
 #include "shmem/outcome.h"

@@ -10,7 +10,7 @@
 #include "executor/spi.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "ddl/ddl.h"
 
 /* Runs as an event trigger, after CREATE TRIGGER. */

@@ -7,7 +7,8 @@
 #include "commands/dbcommands.h"
 #include "mb/pg_wchar.h"
 
-#include "compat.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "ddl/ddl.h"
 
 void

@@ -7,7 +7,8 @@
 #ifndef BROKER_DDL_H
 #define BROKER_DDL_H
 
-#include "dialog/access.h"
+#include "queue/access.h"
+#include "store/lookup.h"
 
 /* common.c */
 extern void	 ddl_check_name(const char *noun, const char *name);
@@ -83,11 +84,10 @@ typedef struct PriorityOptions
 	List		*reset;
 } PriorityOptions;
 
-extern int16 priority_check_level(int32 level);
-extern void	 priority_create(const char *name, const PriorityOptions *options,
-							 bool if_not_exists);
-extern void	 priority_alter(const char *name, const PriorityOptions *options);
-extern void	 priority_drop(const char *name, bool if_exists);
+extern void priority_create(const char *name, const PriorityOptions *options,
+							bool if_not_exists);
+extern void priority_alter(const char *name, const PriorityOptions *options);
+extern void priority_drop(const char *name, bool if_exists);
 
 /* routes.c */
 typedef struct RouteOptions

@@ -12,7 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "ddl/ddl.h"
 
 typedef struct SendGrant

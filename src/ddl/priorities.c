@@ -4,19 +4,9 @@
  */
 #include "postgres.h"
 
+#include "base/errors.h"
 #include "ddl/ddl.h"
-
-int16
-priority_check_level(int32 level)
-{
-	if (level < PRIORITY_LOWEST || level > PRIORITY_HIGHEST)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("priority level %d is out of range", level),
-						errdetail_number(33302),
-						errhint("Levels run from %d (lowest) to %d.", PRIORITY_LOWEST,
-								PRIORITY_HIGHEST)));
-	return (int16) level;
-}
+#include "queue/send.h"
 
 /*
  * Dropping a queue's view takes its services and their rules along, without

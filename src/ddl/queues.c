@@ -17,7 +17,8 @@
 #include "utils/varlena.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "ddl/ddl.h"
 #include "shmem/outcome.h"
 #include "store/notifications.h"

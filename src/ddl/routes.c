@@ -6,6 +6,7 @@
 
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "ddl/ddl.h"
 #include "dialog/route.h"
 #include "shmem/outcome.h"

@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 
+#include "base/errors.h"
 #include "ddl/ddl.h"
 #include "shmem/outcome.h"
 

@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "ddl/ddl.h"
 
 static const struct

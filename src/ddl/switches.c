@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "ddl/ddl.h"
 #include "shmem/outcome.h"
 #include "store/ids.h"

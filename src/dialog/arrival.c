@@ -9,27 +9,22 @@
 
 #include "utils/builtins.h"
 
+#include "base/compat.h"
 #include "body/error.h"
-#include "compat.h"
 #include "dialog/dialog.h"
-#include "shmem/outcome.h"
-#include "store/messages.h"
+#include "queue/send.h"
 
 /* Adds messages to an endpoint's line. */
 void
 endpoint_post(const Queue *queue, const Endpoint *endpoint, int32 type, int64 sequence,
 			  bytea **bodies, int count)
 {
-	Message model = {.lane = ready_lane(endpoint->priority),
-					 .line = endpoint->id,
-					 .position = type == TYPE_DIALOG_TIMER ? FIRST_TIMER_POSITION :
-								 type == TYPE_ERROR		   ? FIRST_ERROR_POSITION :
-															 sequence,
-					 .type = type,
-					 .priority = endpoint->priority};
+	Placement placement = {.type = type,
+						   .priority = endpoint->priority,
+						   .endpoint = endpoint,
+						   .sequence = sequence};
 
-	outcome_arrival(queue->shared, group_set(&endpoint->group), count);
-	(void) messages_insert(queue, &model, bodies, count, 0);
+	(void) queue_send(queue, &placement, bodies, count);
 }
 
 /* The broker's own errors reach even a queue that is off. */

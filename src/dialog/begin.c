@@ -7,7 +7,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "dialog/dialog.h"
 #include "dialog/route.h"
 #include "shmem/outcome.h"
@@ -107,12 +108,8 @@ dialog_begin(const NewDialog *request)
 					 errmsg("service \"%s\" is being dropped", service->base.name)));
 		if (!request->by_broker)
 			queue_check_right(queue, GetUserId(), ACL_DELETE);
-		contract = definition_use(KIND_CONTRACT, request->contract);
 		(void) queue_lock(queue, RowExclusiveLock, true);
-
-		/* Whoever drops the contract must find this dialog. */
-		if (contract->base.id >= FIRST_USER_ID)
-			definition_lock(KIND_CONTRACT, request->contract, AccessShareLock);
+		contract = definition_hold(KIND_CONTRACT, request->contract);
 	} while (definitions_refresh());
 
 	endpoint.id = 2 * counter_draw(SEQUENCE_DIALOG, 1);

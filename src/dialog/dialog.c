@@ -10,8 +10,9 @@
 
 #include "utils/builtins.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "dialog/dialog.h"
+#include "queue/receive.h"
 #include "shmem/outcome.h"
 #include "store/notifications.h"
 
@@ -30,17 +31,6 @@ dialog_principal(const Dialog *dialog)
 	if (dialog->self.service == EVENT_SERVICE)
 		return event_dialog_principal(dialog->self.id);
 	return OidIsValid(dialog->guest) ? dialog->guest : dialog->queue->owner;
-}
-
-void
-report_no_conversation(const pg_uuid_t *handle)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_BROKER_NO_CONVERSATION),
-			 errmsg("conversation handle \"%s\" does not exist", uuid_string(handle)),
-			 errdetail_number(8426),
-			 errhint("A handle is gone once its side has ended the dialog.  The view "
-					 "broker.conversation_endpoints lists the open ones.")));
 }
 
 void

@@ -5,9 +5,10 @@
 #ifndef BROKER_DIALOG_H
 #define BROKER_DIALOG_H
 
-#include "dialog/access.h"
 #include "dialog/state.h"
+#include "queue/access.h"
 #include "store/groups.h"
+#include "store/lookup.h"
 #include "store/remotes.h"
 #include "store/tasks.h"
 
@@ -61,7 +62,6 @@ typedef struct NewDialog
 /* dialog.c */
 extern const Queue *queue_of_service(int32 service);
 extern Oid			dialog_principal(const Dialog *dialog);
-extern void			report_no_conversation(const pg_uuid_t *handle);
 extern void			dialog_read_far_side(Dialog *dialog, Snapshot snapshot);
 extern bool			dialog_read(int64 id, Dialog *dialog);
 extern void			dialog_lock(const pg_uuid_t *handle, Dialog *dialog);
@@ -73,11 +73,11 @@ extern pg_uuid_t dialog_begin(const NewDialog *request);
 extern void		 dialog_create_target(Dialog *dialog);
 extern void		 dialog_move(const pg_uuid_t *handle, const pg_uuid_t *to_group);
 
+/* hooks.c */
+extern void dialog_hooks_init(void);
+
 /* priority.c */
 extern int16 priority_match(List *rules, int32 contract, int32 local, const char *remote);
-
-/* validate.c */
-extern char *validate_body(const MessageType *type, bytea *body);
 
 /* arrival.c */
 extern void dialog_check_opening(const Dialog *dialog, Refusal *refusal);
@@ -101,6 +101,7 @@ extern const char *dialog_transmission_status(const Dialog *dialog);
 /* remote.c */
 extern int broker_replay_window;
 
+extern void		   remote_init(void);
 extern void		   remote_depart(Dialog *dialog);
 extern bool		   remote_return(Dialog *dialog);
 extern void		   remote_show_peer(Dialog *dialog);

@@ -68,6 +68,7 @@ dialog_close(Dialog *dialog, Phase phase)
 {
 	Endpoint *self = &dialog->self;
 
+	Assert(dialog->group.mine);
 	Assert(self->first_held == NOT_HOLDING || dialog->is_remote);
 
 	/* A timer that is firing now is waited for here, and purged next. */

@@ -13,8 +13,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "body/error.h"
-#include "compat.h"
 #include "dialog/dialog.h"
 #include "shmem/outcome.h"
 #include "store/held.h"
@@ -24,6 +24,17 @@
 
 /* In seconds. */
 int broker_replay_window = 1800;
+
+void
+remote_init(void)
+{
+	DefineCustomIntVariable(
+		"broker.replay_window",
+		"How long a dialog with another database is remembered after it has ended.",
+		"The clocks of two servers may differ by up to half of this.",
+		&broker_replay_window, 1800, 2, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, NULL, NULL,
+		NULL);
+}
 
 /* Hands a locked side that has no peer to the transmitter. */
 void

@@ -7,10 +7,11 @@
 #include "access/xact.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "dialog/dialog.h"
-#include "dialog/poison.h"
-#include "store/messages.h"
+#include "queue/send.h"
+#include "queue/status.h"
 
 /* The queue of the initiator that last sent, and the transaction that did. */
 static int32		 requesting_queue;
@@ -53,11 +54,11 @@ check_contract(const Dialog *dialog, const MessageType *type)
 static void
 retain_sent(const Dialog *dialog, int64 sequence, int32 type, bytea **bodies, int count)
 {
-	Message model = {.lane = LANE_SENT,
-					 .line = retained_line(dialog->self.id),
-					 .position = sequence,
-					 .type = type,
-					 .priority = dialog->self.priority};
+	Placement placement = {.type = type,
+						   .priority = dialog->self.priority,
+						   .endpoint = &dialog->self,
+						   .sequence = sequence,
+						   .is_copy = true};
 
 	if (!queue_is_on(dialog->queue))
 		ereport(ERROR, (errcode(ERRCODE_BROKER_QUEUE_OFF),
@@ -65,7 +66,7 @@ retain_sent(const Dialog *dialog, int64 sequence, int32 type, bytea **bodies, in
 							   dialog->queue->base.name),
 						errdetail_number(9618),
 						errhint("Enable the queue, or turn its retention off.")));
-	(void) messages_insert(dialog->queue, &model, bodies, count, 0);
+	(void) queue_send(dialog->queue, &placement, bodies, count);
 }
 
 /* Returns the sequence number of the first message. */

@@ -9,6 +9,7 @@
 
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "dialog/state.h"
 
 #define ALLOW(state) (1 << STATE_##state)

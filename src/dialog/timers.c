@@ -10,6 +10,7 @@
 
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "dialog/dialog.h"
 
 void

@@ -13,10 +13,10 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "dialog/dialog.h"
-#include "dialog/poison.h"
 #include "dialog/route.h"
+#include "queue/status.h"
 #include "shmem/outcome.h"
 #include "store/error_log.h"
 #include "store/held.h"
@@ -206,9 +206,11 @@ flush(Dialog *dialog, int limit, bool warn)
 	Refusal		refusal;
 	RowScan		scan;
 
+	Assert(dialog->group.mine && !dialog->is_remote);
 	held_scan_begin(&scan, self, self->first_held);
 	for (int i = 0; next == NOT_HOLDING && held_scan_next(&scan, &message); i++)
 	{
+		Assert(message.sequence == self->first_held + i);
 		MemoryContextSwitchTo(scratch);
 		if (message.body != NULL)
 			message.body = pg_detoast_datum_packed(message.body);
@@ -245,6 +247,7 @@ dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count)
 	int64	  sequence = self->send_sequence;
 	int		  delivered = 0;
 
+	Assert(dialog->group.mine);
 	self->send_sequence += count;
 	if (steer(dialog) == OBSTACLE_NONE)
 	{

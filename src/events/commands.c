@@ -24,7 +24,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "ddl/ddl.h"
 #include "events/commands.h"
 #include "events/server.h"

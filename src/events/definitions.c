@@ -8,10 +8,11 @@
 
 #include "utils/timestamp.h"
 
-#include "dialog/access.h"
 #include "events/events.h"
 #include "events/server.h"
+#include "queue/access.h"
 #include "shmem/workers.h"
+#include "store/lookup.h"
 
 typedef struct Report
 {

@@ -12,8 +12,8 @@
 #include "pgtime.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "body/encoding.h"
-#include "compat.h"
 #include "events/events.h"
 
 /* Bytes that cannot be converted become '?'.  SQL_ASCII is taken for UTF-8. */

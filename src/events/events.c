@@ -7,9 +7,10 @@
 #include "access/xact.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "events/events.h"
 #include "events/server.h"
+#include "queue/settle.h"
 #include "store/attempt.h"
 
 /*

@@ -9,7 +9,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "ddl/ddl.h"
 #include "events/events.h"
 #include "store/ids.h"

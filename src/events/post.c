@@ -17,7 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "dialog/dialog.h"
 #include "events/events.h"
 #include "shmem/workers.h"

@@ -11,8 +11,8 @@
 
 #include "utils/timestamp.h"
 
-#include "dialog/receive.h"
 #include "events/events.h"
+#include "queue/receive.h"
 
 /* How long a worker that is receiving has the queue to itself. */
 #define HELP_INTERVAL MILLISECONDS(5000)

@@ -13,9 +13,9 @@
 #include "utils/inval.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
 #include "events/server.h"
+#include "queue/receive.h"
 #include "store/error_log.h"
 
 #define TRACES_AT_ONCE 500

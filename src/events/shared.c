@@ -15,7 +15,7 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "events/shared.h"
 
 #define TRANCHE "BrokerEvents"

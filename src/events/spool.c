@@ -23,7 +23,7 @@
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "events/server.h"
 
 #define FILES_AT_ONCE 200

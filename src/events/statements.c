@@ -13,7 +13,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "events/commands.h"
 
 static List *

@@ -11,7 +11,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "events/shared.h"
 #include "shmem/workers.h"
 

@@ -8,7 +8,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "events/server.h"
 
 static const char *

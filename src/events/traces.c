@@ -17,9 +17,9 @@
 #include "tcop/tcopprot.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
 #include "events/server.h"
+#include "queue/receive.h"
 #include "shmem/workers.h"
 
 #define LONGEST_TEXT 8192

@@ -10,7 +10,7 @@
 
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "operations/census.h"
 #include "operations/cleanup.h"
 #include "store/messages.h"

@@ -7,7 +7,7 @@
 #include "commands/dbcommands.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "operations/health.h"
 
 void

@@ -13,7 +13,7 @@
 #include "utils/syscache.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "operations/health.h"
 
 /* Whoever asks: routine_find() would check the current user's rights. */

@@ -13,7 +13,7 @@
 #include "utils/varlena.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "operations/health.h"
 #include "store/notifications.h"
 

@@ -9,9 +9,9 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
-#include "dialog/poison.h"
+#include "base/compat.h"
 #include "operations/health.h"
+#include "queue/poison.h"
 #include "transport/outbound.h"
 
 /* Why messages are held.  The code is NULL if there is nothing to report. */

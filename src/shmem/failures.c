@@ -83,6 +83,7 @@ rebuild_filter(const FailureSet *set)
 {
 	uint32 filter = 0;
 
+	Assert(LWLockHeldByMe(unconstify(LWLock *, &set->lock)));
 	for (int way = 0; way < WAYS; way++)
 	{
 		if (OidIsValid(set->entries[way].key.database))
@@ -248,4 +249,10 @@ failure_is_excused(TransactionId xid)
 			return true;
 	}
 	return false;
+}
+
+const char *
+failure_text(const Failure *failure)
+{
+	return failure->error[0] != '\0' ? failure->error : "the receive was rolled back";
 }

@@ -29,14 +29,15 @@ typedef struct Failure
 	char		  error[ERROR_TEXT_BYTES];
 } Failure;
 
-extern void	 failures_attach(void);
-extern bool	 failure_may_exist(const FailureKey *key);
-extern bool	 failure_read(const FailureKey *key, Failure *copy);
-extern void	 failure_write(const Failure *failure);
-extern void	 failure_forget(const FailureKey *key);
-extern List *failures_unsettled(Oid database, Oid installation);
-extern void	 failure_excuse(TransactionId xid);
-extern void	 failure_withdraw_excuse(TransactionId xid);
-extern bool	 failure_is_excused(TransactionId xid);
+extern void		   failures_attach(void);
+extern bool		   failure_may_exist(const FailureKey *key);
+extern bool		   failure_read(const FailureKey *key, Failure *copy);
+extern void		   failure_write(const Failure *failure);
+extern void		   failure_forget(const FailureKey *key);
+extern const char *failure_text(const Failure *failure);
+extern List		  *failures_unsettled(Oid database, Oid installation);
+extern void		   failure_excuse(TransactionId xid);
+extern void		   failure_withdraw_excuse(TransactionId xid);
+extern bool		   failure_is_excused(TransactionId xid);
 
 #endif

@@ -63,6 +63,8 @@ gate_enter(const GatePass *pass)
 void
 gate_leave(const GatePass *pass)
 {
+	Assert(LWLockHeldByMe(&pass->gate->lock));
+
 	/* Whoever reads the new count must also see the lock that was taken. */
 	pg_write_barrier();
 	pg_atomic_write_u32(&pass->gate->entries, pass->entries + 1);

@@ -209,6 +209,7 @@ hint_publish(const TrackKey *key, const Hint *hint)
 	Place  place;
 	Track *track;
 
+	Assert(hint->nspans <= hint->capacity);
 	lock_place(key, &place);
 	track = place.track;
 	if (track != NULL && track->version == hint->version)
@@ -269,6 +270,7 @@ hint_announce(const TrackKey *key, int64 first, int64 last)
 	Place  place;
 	Track *track;
 
+	Assert(first <= last);
 	lock_place(key, &place);
 	track = place.track;
 	if (track != NULL)
@@ -301,4 +303,19 @@ hint_count_undo(TransactionId top)
 {
 	attach();
 	pg_atomic_fetch_add_u32(&hints->undo_counts[top % UNDO_COUNTERS], 1);
+}
+
+/* Would a walk of the track come to that position, sooner or later? */
+bool
+hint_covers(const TrackKey *key, int64 position)
+{
+	Hint hint;
+
+	(void) hint_read(key, &hint, false);
+	for (int i = 0; i < hint.nspans; i++)
+	{
+		if (hint.spans[i].first <= position && position <= hint.spans[i].last)
+			return true;
+	}
+	return !hint.drained && position >= hint.mark;
 }

@@ -49,6 +49,7 @@ typedef struct Hint
 
 extern bool hint_read(const TrackKey *key, Hint *hint, bool create);
 extern void hint_publish(const TrackKey *key, const Hint *hint);
+extern bool hint_covers(const TrackKey *key, int64 position);
 extern void hint_announce(const TrackKey *key, int64 first, int64 last);
 
 extern uint32 hint_undo_count(TransactionId top);

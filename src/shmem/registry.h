@@ -13,7 +13,7 @@
 #include "storage/spin.h"
 #include "utils/uuid.h"
 
-#include "broker.h"
+#include "base/times.h"
 #include "shmem/area.h"
 #include "shmem/statistics.h"
 

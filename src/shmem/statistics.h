@@ -7,7 +7,7 @@
 
 #include "port/atomics.h"
 
-#include "broker.h"
+#include "base/limits.h"
 
 /* The view broker.counters gives the name and the meaning of each. */
 typedef enum Counter

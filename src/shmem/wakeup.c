@@ -15,7 +15,7 @@
 #include "storage/ipc.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/wakeup.h"
 #include "shmem/workers.h"
 
@@ -132,6 +132,7 @@ wakeup_unlisten(void)
 	*link = me->next;
 	queue->waiters--;
 	queue->takers -= me->kind != WAITER_FILTERED;
+	Assert(queue->takers >= 0 && queue->takers <= queue->waiters);
 	listening_to = NULL;
 	LWLockRelease(&queue->lock);
 
@@ -260,6 +261,7 @@ wakeup_count_waiting(SharedQueue *queue)
 {
 	int count = 0;
 
+	Assert(LWLockHeldByMe(&queue->lock));
 	for (int i = queue->first_waiter; i >= 0; i = waiters[i].next)
 		count += waiters[i].kind != WAITER_IDLE_READER;
 	return count;

@@ -13,7 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/check.h"
 #include "store/messages.h"
 #include "store/tasks.h"
@@ -39,22 +39,6 @@ typedef struct Report
 	List *findings;
 	int	  counts[FLAW_NONE];
 } Report;
-
-/* The track of the tasks has neither queue nor id. */
-static bool
-is_covered(int32 queue, int64 id, bool is_line, int64 position)
-{
-	TrackKey key = {pg_atomic_read_u32(&tables_database()->epoch), queue, id, is_line};
-	Hint	 hint;
-
-	(void) hint_read(&key, &hint, false);
-	for (int i = 0; i < hint.nspans; i++)
-	{
-		if (hint.spans[i].first <= position && position <= hint.spans[i].last)
-			return true;
-	}
-	return !hint.drained && position >= hint.mark;
-}
 
 static bool
 is_current(TableId table, ItemPointerData tid)
@@ -84,19 +68,12 @@ add_finding(Report *report, Flaw flaw, const char *object)
 static Flaw
 judge_message(const Queue *queue, const Message *message)
 {
-	int16 lane = message->lane;
-
 	if (message->key != NULL && message->line != NO_LINE &&
 		message->line != line_of_key(&queue->uuid, message->key))
 		return FLAW_KEY;
-	if (lane >= ready_lane(PRIORITY_HIGHEST) && lane <= LANE_DELAYED &&
-		((lanes_in_use(queue) & lane_bit(lane)) == 0 ||
-		 !is_covered(message->queue, lane, false, message->place)))
+	if (lane_hides(queue, message))
 		return FLAW_LANE;
-	if (lane < LANE_RECEIVED && message->line != NO_LINE &&
-		!is_covered(message->queue, message->line, true, message->position))
-		return FLAW_LINE;
-	return FLAW_NONE;
+	return line_hides(queue, message) ? FLAW_LINE : FLAW_NONE;
 }
 
 static void
@@ -144,8 +121,7 @@ check_tasks(Report *report)
 		Datum			  due = scan.row.values[columns->values[0] - 1];
 		Datum			  endpoint = scan.row.values[columns->values[1] - 1];
 
-		if (!is_covered(0, 0, false, DatumGetTimestampTz(due)) &&
-			is_current(TABLE_TASK, scan.row.tid))
+		if (tasks_hide(DatumGetTimestampTz(due)) && is_current(TABLE_TASK, scan.row.tid))
 			add_finding(report, FLAW_TASK,
 						psprintf("task of endpoint %lld",
 								 (long long) DatumGetInt64(endpoint)));

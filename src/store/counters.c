@@ -12,7 +12,7 @@
 #include "catalog/pg_authid.h"
 #include "utils/fmgrprotos.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/counters.h"
 #include "store/definitions.h"
 

@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/outcome.h"
 #include "store/counters.h"
 #include "store/definitions.h"

@@ -55,7 +55,7 @@ typedef struct SchemaCollection
 {
 	Definition		   base;
 	List			  *sources;	 /* of text */
-	struct XmlSchemas *compiled; /* for the use of dialog/validate.c */
+	struct XmlSchemas *compiled; /* for the use of queue/validate.c */
 } SchemaCollection;
 
 typedef enum Validation

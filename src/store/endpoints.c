@@ -13,7 +13,7 @@
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/endpoints.h"
 
 enum
@@ -191,27 +191,28 @@ endpoint_read_handle(const pg_uuid_t *handle, Snapshot snapshot, Endpoint *endpo
 		   uuid_equal(&endpoint->handle, handle) && !phase_is_closed(endpoint->phase);
 }
 
-void
-endpoint_insert(Endpoint *endpoint)
+static void
+store(Endpoint *endpoint, void (*write)(TableId, Row *))
 {
 	Row row;
 
 	encode(endpoint, &row);
-	row_insert(TABLE_ENDPOINT, &row);
+	write(TABLE_ENDPOINT, &row);
 	endpoint->tid = row.tid;
 	remember(endpoint);
+}
+
+void
+endpoint_insert(Endpoint *endpoint)
+{
+	store(endpoint, row_insert);
 }
 
 /* The caller holds the lock of the endpoint's group. */
 void
 endpoint_update(Endpoint *endpoint)
 {
-	Row row;
-
-	encode(endpoint, &row);
-	row_update(TABLE_ENDPOINT, &row);
-	endpoint->tid = row.tid;
-	remember(endpoint);
+	store(endpoint, row_update);
 }
 
 void

@@ -29,7 +29,7 @@
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/groups.h"
 #include "store/scan.h"
 

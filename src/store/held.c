@@ -13,7 +13,7 @@
 #include "access/xact.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/definitions.h"
 #include "store/held.h"
 
@@ -25,10 +25,6 @@ enum
 	HELD_TYPE,
 	HELD_BODY
 };
-
-/* A batch is written in pieces of this size. */
-#define CHUNK_MESSAGES 128
-#define CHUNK_BYTES 65536
 
 void
 held_add(Endpoint *sender, int64 sequence, int32 type, bytea **bodies, int count)

@@ -16,7 +16,7 @@
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/ids.h"
 
 #define ID_BYTES 6

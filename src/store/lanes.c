@@ -8,11 +8,15 @@
 #include "postgres.h"
 
 #include "access/relscan.h"
+#include "access/xact.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/outcome.h"
 #include "store/messages.h"
+
+/* Most of the entries before a message are dead, so line_starts_with() stops early. */
+#define ENTRIES_LOOKED_BACK 8
 
 static inline uint32
 current_epoch(void)
@@ -48,6 +52,7 @@ lanes_announce(const Queue *queue, const Message *first, const Message *last)
 		key = track(queue, first->line, true);
 		hint_announce(&key, first->position, last->position);
 	}
+	Assert(!lane_hides(queue, first) && !line_hides(queue, first));
 }
 
 /* Call before a message is deleted, so that a rollback can report it again. */
@@ -94,6 +99,28 @@ lanes_in_use(const Queue *queue)
 										   epoch << 32 | (uint32) word | found))
 		;
 	return (uint32) word | found;
+}
+
+/* Would a walk of its lane miss the message?  For a live one, that is damage. */
+bool
+lane_hides(const Queue *queue, const Message *message)
+{
+	int16	 lane = message->lane;
+	TrackKey key = track(queue, lane, false);
+
+	return lane >= ready_lane(PRIORITY_HIGHEST) && lane <= LANE_DELAYED &&
+		   ((lanes_in_use(queue) & lane_bit(lane)) == 0 ||
+			!hint_covers(&key, message->place));
+}
+
+/* The same for a walk of its line. */
+bool
+line_hides(const Queue *queue, const Message *message)
+{
+	TrackKey key = track(queue, message->line, true);
+
+	return message->lane < LANE_RECEIVED && message->line != NO_LINE &&
+		   !hint_covers(&key, message->position);
 }
 
 void
@@ -175,6 +202,37 @@ message_scan_copy(RowScan *scan, Message *message)
 	(void) scan_copy(scan, &scan->row);
 	message_decode(scan, message);
 	return true;
+}
+
+/*
+ * For assertions: is no message just before this one in its line, among those that
+ * the snapshot sees and that are still there?  It asks the table and not the hints.
+ */
+bool
+line_starts_with(const Message *message, Snapshot snapshot)
+{
+	bool		first = true;
+	ItemPointer entry;
+	RowScan		scan;
+
+	scan_begin(&scan, INDEX_MESSAGE_LINE, SnapshotAny);
+	scan_equal(&scan, Int64GetDatum(message->line));
+	(void) scan_key(&scan, 1, BTGreaterEqualStrategyNumber, Int64GetDatum(0));
+	(void) scan_key(&scan, 1, BTLessStrategyNumber, Int64GetDatum(message->position));
+	for (int i = 0; first && i < ENTRIES_LOOKED_BACK &&
+					(entry = scan_next_entry(&scan, BackwardScanDirection)) != NULL;
+		 i++)
+	{
+		Row			  row;
+		HeapTuple	  tuple = scan_remembered(TABLE_MESSAGE, entry, &row);
+		TransactionId sender =
+			tuple ? HeapTupleHeaderGetXmin(tuple->t_data) : InvalidTransactionId;
+
+		first = tuple == NULL || (!TransactionIdIsCurrentTransactionId(sender) &&
+								  XidInMVCCSnapshot(sender, snapshot));
+	}
+	scan_end(&scan);
+	return first;
 }
 
 /* Deletes the committed messages of a line, and this transaction's own. */

@@ -14,7 +14,7 @@
 #include "access/xact.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/outcome.h"
 #include "store/counters.h"
 #include "store/messages.h"
@@ -41,10 +41,6 @@ enum
 	MESSAGE_CONTRACT,
 	MESSAGE_FAR_SERVICE
 };
-
-/* A batch is written in pieces of this size. */
-#define CHUNK_MESSAGES 128
-#define CHUNK_BYTES 65536
 
 void
 message_decode(RowScan *scan, Message *message)
@@ -200,6 +196,9 @@ message_consume(Walk *walk, const Queue *queue, const Message *message)
 	if (!row_delete_in(walk->scan.heap, unconstify(ItemPointerData *, &message->tid),
 					   false, true))
 		return false;
+
+	/* A rollback would bring it back, so no hint may have left it behind. */
+	Assert(!lane_hides(queue, message) && !line_hides(queue, message));
 	walk_deleted(walk, walk->position);
 	return true;
 }

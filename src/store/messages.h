@@ -78,6 +78,9 @@ extern bool	 message_make_ready(const Queue *queue, Message *message, bool wait)
 /* lanes.c */
 extern void lanes_announce(const Queue *queue, const Message *first, const Message *last);
 extern void lanes_expect_return(const Queue *queue, const Message *message);
+extern bool lane_hides(const Queue *queue, const Message *message);
+extern bool line_hides(const Queue *queue, const Message *message);
+extern bool line_starts_with(const Message *message, Snapshot snapshot);
 extern uint32 lanes_in_use(const Queue *queue);
 extern void	  lane_walk_begin(Walk *walk, const Queue *queue, int16 lane,
 							  Snapshot snapshot);

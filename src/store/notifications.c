@@ -8,7 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/outcome.h"
 #include "store/counters.h"
 #include "store/endpoints.h"

@@ -7,7 +7,7 @@
 #include "access/table.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/remotes.h"
 
 enum

@@ -10,6 +10,7 @@
 #define BROKER_REMOTES_H
 
 #include "store/endpoints.h"
+#include "store/mark.h"
 
 typedef enum Security
 {

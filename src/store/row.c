@@ -19,7 +19,7 @@
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/row.h"
 
 void

@@ -24,6 +24,10 @@ typedef enum LockOutcome
 	LOCK_GONE
 } LockOutcome;
 
+/* A batch of messages is written in pieces of this size. */
+#define CHUNK_MESSAGES 128
+#define CHUNK_BYTES 65536
+
 /* Sets a column that may be null. */
 static inline void
 row_set(Row *row, int column, Datum value, bool present)

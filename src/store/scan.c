@@ -15,7 +15,7 @@
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/scan.h"
 
 #define MAX_HOPS 16

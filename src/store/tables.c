@@ -18,7 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/failures.h"
 #include "shmem/outcome.h"
 #include "store/tables.h"

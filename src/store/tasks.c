@@ -49,6 +49,7 @@ task_add(int64 endpoint, TaskKind kind, TimestampTz due)
 		return;
 	key = track();
 	hint_announce(&key, due, due);
+	Assert(!tasks_hide(due));
 	outcome_due(due);
 }
 
@@ -116,6 +117,15 @@ tasks_cancel_all(int64 endpoint)
 		(void) task_delete(&task, true);
 	}
 	scan_end(&scan);
+}
+
+/* Would a walk miss a task that is due then? */
+bool
+tasks_hide(TimestampTz due)
+{
+	TrackKey key = track();
+
+	return !hint_covers(&key, due);
 }
 
 /* In order of due time. */

@@ -32,6 +32,7 @@ extern void task_cancel(int64 endpoint, TaskKind kind);
 extern void tasks_cancel_all(int64 endpoint);
 extern bool task_find(int64 endpoint, TaskKind kind, Snapshot snapshot, Task *task);
 extern bool task_delete(Task *task, bool wait);
+extern bool tasks_hide(TimestampTz due);
 extern void task_walk_begin(Walk *walk);
 extern bool task_walk_next(Walk *walk, Task *task);
 extern int	tasks_unscheduled(int64 after, int64 *endpoints, int most);

@@ -27,7 +27,7 @@
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/walk.h"
 
 /* A line earns a hint once a walk has met this many dead entries in it. */
@@ -581,6 +581,7 @@ walk_deleted(Walk *walk, int64 last)
 {
 	Span span = describe(walk, SPAN_DELETED, GetCurrentTransactionId());
 
+	Assert(last >= walk->position);
 	span.first = walk->position;
 	span.last = last;
 	walk->stuck = walk->stuck || !keep_span(walk, &span);

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/held.h"
 #include "transport/arriving.h"
 #include "transport/outbound.h"

@@ -17,7 +17,7 @@
 #include "replication/walsender_private.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "transport/transport.h"
 
 /* At the start of a page the insert position is past the header, and so past the end. */

@@ -7,7 +7,7 @@
 #include "commands/dbcommands.h"
 #include "foreign/foreign.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "transport/servers.h"
 #include "transport/transport.h"
 

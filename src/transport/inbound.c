@@ -16,7 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/attempt.h"
 #include "store/counters.h"
 #include "transport/arriving.h"

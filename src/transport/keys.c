@@ -73,7 +73,7 @@ parse_key(const char *pem, bool is_private)
 
 /* The key lasts until the next call.  Returns NULL if there is none. */
 static EVP_PKEY *
-key_of(const char *pem, bool is_private)
+poison_key(const char *pem, bool is_private)
 {
 	static unsigned next;
 	unsigned		slot;
@@ -200,7 +200,7 @@ private_key(const Certificate *certificate, EVP_PKEY **key)
 	if (pem == NULL)
 		return psprintf("The certificate \"%s\" has no private key (9733).",
 						certificate->base.name);
-	*key = key_of(pem, true);
+	*key = poison_key(pem, true);
 	if (certificate->private_key_file != NULL)
 		pfree(pem);
 	return *key ? NULL : "The private key is not in PEM form, or has a passphrase.";
@@ -262,7 +262,7 @@ Bytes
 keys_seal(const Certificate *receiver, Bytes label, const uint8 *key)
 {
 	uint8 *sealed = palloc(MAX_KEY_BYTES);
-	size_t length = run_oaep(key_of(receiver->pem, false), true, label,
+	size_t length = run_oaep(poison_key(receiver->pem, false), true, label,
 							 (Bytes){key, KEY_BYTES}, sealed);
 
 	if (length == 0)
@@ -325,7 +325,7 @@ keys_sign(const Certificate *signer, Bytes text, Bytes *signature)
 bool
 keys_verify(const Certificate *signer, Bytes text, Bytes signature)
 {
-	EVP_MD_CTX *context = start_pss(key_of(signer->pem, false), false);
+	EVP_MD_CTX *context = start_pss(poison_key(signer->pem, false), false);
 	bool		valid =
 		context != NULL && EVP_DigestVerify(context, signature.data, signature.length,
 											text.data, text.length) == 1;

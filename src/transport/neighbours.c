@@ -12,7 +12,8 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
+#include "base/errors.h"
 #include "shmem/directory.h"
 #include "shmem/workers.h"
 #include "transport/transport.h"

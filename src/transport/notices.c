@@ -12,8 +12,8 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "body/encoding.h"
-#include "compat.h"
 #include "store/notifications.h"
 #include "transport/outbound.h"
 

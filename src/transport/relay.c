@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "transport/channel.h"
 
 #define FIRST_PATIENCE MILLISECONDS(1000)

@@ -17,7 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "dialog/route.h"
 #include "transport/keys.h"
 #include "transport/known_keys.h"

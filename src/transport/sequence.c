@@ -10,7 +10,7 @@
 
 #include "utils/builtins.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "store/error_log.h"
 #include "store/held.h"
 #include "transport/arriving.h"

@@ -20,7 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "transport/servers.h"
 
 #define DEFAULT_CONNECT_TIMEOUT 10

@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "activation/activation.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "shmem/directory.h"
 #include "transport/dispatch.h"
 
@@ -21,8 +21,6 @@
 
 /* A database that was only asked what it has is left sooner than one at work. */
 #define SHORT_LINGER MILLISECONDS(50)
-
-bool broker_trace;
 
 static SharedDatabase *database;
 static bool			   installed;

@@ -20,6 +20,9 @@ extern bool broker_trace;
 						  errhidecontext(true))); \
 	} while (0)
 
+/* transport.c */
+extern void transport_init(void);
+
 /* names.c */
 extern bool		   name_fits_wire(const char *name);
 extern const char *name_to_wire(const char *name);

@@ -10,7 +10,9 @@
 #include "lib/stringinfo.h"
 #include "utils/uuid.h"
 
-#include "broker.h"
+#include "base/limits.h"
+#include "base/times.h"
+#include "store/mark.h"
 
 #define WIRE_VERSION 1
 

@@ -57,6 +57,7 @@ typedef bool TU_UpdateIndexes;
 #define BGWORKER_BYPASS_ROLELOGINCHECK 0
 #define TransamVariables ShmemVariableCache
 #define MyProcNumber (MyProc->pgprocno)
+#define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
 #endif
 
 #if PG_VERSION_NUM < 180000

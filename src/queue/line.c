@@ -10,11 +10,15 @@
 
 #include "utils/memutils.h"
 
-#include "compat.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "base/errors.h"
+#include "queue/access.h"
+#include "queue/hooks.h"
+#include "queue/receive.h"
 #include "shmem/outcome.h"
 
-bool transaction_handles_event;
+const DialogHooks *dialog_hooks;
+bool			   transaction_handles_event;
 
 /* Looks at a line's lock: LINE_FREE, LINE_LOCKED or LINE_ORPHANED. */
 LineOutcome
@@ -71,6 +75,9 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 	MemoryContext caller = CurrentMemoryContext;
 	MessageRow	  row;
 
+	Assert(queue_is_locked(receiver->queue));
+	Assert(lane_is_ready(message->lane) || message->lane == LANE_BEHIND);
+	Assert(receiver->count < receiver->top);
 	if (!message_consume(walk, receiver->queue, message))
 		return false;
 	transaction_handles_event |= message->type == TYPE_EVENT_NOTIFICATION;
@@ -156,8 +163,12 @@ walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors
 		}
 		if (outcome == LINE_EMPTY)
 			outcome = claim(receiver, line);
-		if (outcome != LINE_READ || receiver->mode != RECEIVE_MESSAGES ||
-			!receiver_take(receiver, &walk, &message, endpoint, &attempt))
+		if (outcome != LINE_READ || receiver->mode != RECEIVE_MESSAGES)
+			break;
+
+		Assert(line->group.mine);
+		Assert(line_starts_with(&message, receiver->snapshot));
+		if (!receiver_take(receiver, &walk, &message, endpoint, &attempt))
 			break;
 	}
 	walk_end(&walk);
@@ -184,4 +195,46 @@ line_read(Receiver *receiver, Line *line, const Message *met)
 	if (!defer_errors)
 		outcome = walk_line(receiver, line, met, &defer_errors);
 	return outcome;
+}
+
+/* For assertions: does this transaction hold the line's lock, if it has one? */
+bool
+line_is_mine(const Queue *queue, int64 id)
+{
+	Line line;
+
+	return id == NO_LINE || line_look(queue, id, &line) == LINE_ORPHANED ||
+		   line.group.mine;
+}
+
+/* Locks a line's group.  An orphaned line has none, and needs none. */
+bool
+line_lock(const Queue *queue, int64 id, bool wait)
+{
+	Line line;
+
+	while (id != NO_LINE)
+	{
+		LineOutcome outcome = line_look(queue, id, &line);
+
+		if (outcome == LINE_LOCKED && !wait)
+			return false;
+		if (outcome == LINE_LOCKED)
+			group_wait(&line.group);
+		else if (outcome == LINE_ORPHANED || group_try_lock(&line.group))
+			break;
+	}
+	outcome_lock(queue->shared);
+	return true;
+}
+
+void
+report_no_conversation(const pg_uuid_t *handle)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_BROKER_NO_CONVERSATION),
+			 errmsg("conversation handle \"%s\" does not exist", uuid_string(handle)),
+			 errdetail_number(8426),
+			 errhint("A handle is gone once its side has ended the dialog.  The view "
+					 "broker.conversation_endpoints lists the open ones.")));
 }

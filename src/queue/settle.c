@@ -16,13 +16,13 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "dialog/dialog.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "queue/access.h"
+#include "queue/hooks.h"
+#include "queue/receive.h"
+#include "queue/settle.h"
 #include "shmem/outcome.h"
 #include "store/error_log.h"
-
-#define POISON_ERROR_CODE 500
 
 /* How soon the housekeeper comes back to a line that was locked. */
 #define BUSY_RETRY MILLISECONDS(20)
@@ -34,27 +34,6 @@
 #define PARKED_ENTRY_LIFE MILLISECONDS(1000)
 
 void (*queue_stopped_hook)(const Queue *queue);
-
-/* Locks a line's group.  An orphaned line has none, and needs none. */
-bool
-line_lock(const Queue *queue, int64 id, bool wait)
-{
-	Line line;
-
-	while (id != NO_LINE)
-	{
-		LineOutcome outcome = line_look(queue, id, &line);
-
-		if (outcome == LINE_LOCKED && !wait)
-			return false;
-		if (outcome == LINE_LOCKED)
-			group_wait(&line.group);
-		else if (outcome == LINE_ORPHANED || group_try_lock(&line.group))
-			break;
-	}
-	outcome_lock(queue->shared);
-	return true;
-}
 
 /* Sets *queue to NULL if it is gone. */
 static bool
@@ -77,6 +56,7 @@ set_followers_aside(const Queue *queue, int64 line)
 	Message message;
 	RowScan scan;
 
+	Assert(line_is_mine(queue, line));
 	line_scan_begin(&scan, line);
 	while (message_scan_next(&scan, &message))
 	{
@@ -126,6 +106,7 @@ line_release(const Queue *queue, Message *head, bool keep_head)
 	Message message;
 	Walk	walk;
 
+	Assert(queue_is_locked(queue) && line_is_mine(queue, line));
 	if (!(keep_head ? message_make_ready(queue, head, true) :
 					  message_delete(queue, head, true)))
 		return false;
@@ -149,42 +130,7 @@ message_park(Message *message, const Failure *failure)
 {
 	message->lane = LANE_PARKED;
 	message->place = message->queuing_order;
-	message->last_error = cstring_to_text(poison_error_text(failure));
-}
-
-/* Keeps a dialog's unread messages as dead letters, and ends it. */
-static bool
-end_dialog(const Queue *queue, const Message *culprit, const Failure *failure, bool wait)
-{
-	Dialog			dialog;
-	const Endpoint *self = &dialog.self;
-	LockOutcome		outcome = dialog_lock_id(culprit->line, wait, &dialog);
-	Message			message;
-	RowScan			scan;
-
-	if (outcome != LOCK_TAKEN || self->phase != PHASE_OPEN)
-		return outcome != LOCK_BUSY;
-
-	line_scan_begin(&scan, self->id);
-	while (message_scan_next(&scan, &message))
-	{
-		if (message.queuing_order == culprit->queuing_order)
-			message.attempts = failure->count;
-		else if (is_system_type(message.type))
-			continue;
-		message_park(&message, failure);
-
-		/* They keep their order in a line that is locked as a key's is. */
-		message.line = -self->id;
-		message.has_origin = true;
-		message.origin =
-			(Origin){self->handle,	self->conversation_id, self->group,
-					 self->service, self->contract,		   self->far_service};
-		(void) message_rewrite(queue, &message, true);
-	}
-	scan_end(&scan);
-	dialog_end(&dialog, POISON_ERROR_CODE, poison_error_text(failure));
-	return true;
+	message->last_error = cstring_to_text(failure_text(failure));
 }
 
 /*
@@ -229,8 +175,9 @@ apply_fate(const Queue *queue, Message *message, const Failure *failure, bool wa
 {
 	Fate fate = poison_fate(queue, failure, line_is_dialog(message->line));
 
+	Assert(queue_is_locked(queue) && line_is_mine(queue, message->line));
 	if (fate == FATE_END)
-		return end_dialog(queue, message, failure, wait);
+		return dialog_hooks->end_poisoned(queue, message, failure, wait);
 	if (fate != FATE_PARK && fate != FATE_DELAY)
 		return true;
 

@@ -12,9 +12,12 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "dialog/dialog.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "base/errors.h"
+#include "queue/access.h"
+#include "queue/hooks.h"
+#include "queue/receipts.h"
+#include "queue/receive.h"
 #include "shmem/outcome.h"
 #include "shmem/workers.h"
 
@@ -183,12 +186,10 @@ read_next_group(Receiver *receiver)
 }
 
 static void
-check_filter_queue(const Receiver *receiver, int32 service, const char *noun,
+check_filter_queue(const Receiver *receiver, const GroupLock *group, const char *noun,
 				   const pg_uuid_t *id)
 {
-	const Service *definition = service_by_id(service);
-
-	if (definition == NULL || definition->queue != receiver->queue->base.id)
+	if (!dialog_hooks->is_on_queue(group, receiver->queue))
 		ereport(ERROR,
 				(errcode(ERRCODE_BROKER_NO_CONVERSATION),
 				 errmsg("%s \"%s\" does not belong to queue \"%s\"", noun,
@@ -217,8 +218,7 @@ look_at_filter(Receiver *receiver, Line *line)
 		if (!uuid_equal(&line->endpoint.handle, receiver->handle) ||
 			(outcome == LINE_ORPHANED && line->endpoint.phase != PHASE_ENDING))
 			report_no_conversation(receiver->handle);
-		check_filter_queue(receiver, line->endpoint.service, "conversation",
-						   receiver->handle);
+		check_filter_queue(receiver, &line->group, "conversation", receiver->handle);
 		receiver->last_group = line->endpoint.group;
 		return outcome;
 	}
@@ -230,9 +230,9 @@ look_at_filter(Receiver *receiver, Line *line)
 
 	line->id = NO_LINE;
 	if (group_look(receiver->group, &line->group))
-		receiver->service = line->group.service;
-	if (receiver->service != 0)
-		check_filter_queue(receiver, receiver->service, "conversation group",
+		receiver->named_group = line->group;
+	if (receiver->named_group.members > 0)
+		check_filter_queue(receiver, &receiver->named_group, "conversation group",
 						   receiver->group);
 	if (line->group.members == 0)
 		return LINE_EMPTY;
@@ -317,6 +317,7 @@ receive_now(Receiver *receiver)
 	SharedQueue *shared = queue->shared;
 	bool		 filtered = receiver->handle != NULL || receiver->group != NULL;
 
+	Assert(queue_is_locked(queue));
 	queue_check_on(queue);
 	tables_intend_to_write();
 	start(receiver);
@@ -336,8 +337,8 @@ receive_now(Receiver *receiver)
 	if (receiver->count > 0)
 	{
 		statistics_received(shared, receiver->count);
-		poison_note_receive(queue, &receiver->first, &receiver->first_handle,
-							&receiver->first_attempt, receiver->count == 1);
+		receipts_add(queue, &receiver->first, &receiver->first_handle,
+					 &receiver->first_attempt, receiver->count == 1);
 		CommandCounterIncrement();
 	}
 	if (workers_is_reader_of(shared))

@@ -6,9 +6,11 @@
 
 #include "utils/memutils.h"
 
-#include "compat.h"
-#include "dialog/dialog.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "queue/access.h"
+#include "queue/hooks.h"
+#include "queue/receive.h"
+#include "queue/settle.h"
 #include "shmem/outcome.h"
 
 /* Locks the queue, and parks what the housekeeper has not yet got round to. */
@@ -164,16 +166,13 @@ dead_letter_discard(Oid relation, int64 queuing_order, int32 error,
 	const Queue *queue = open_queue(relation);
 	bool		 is_culprit = queuing_order != 0 && queuing_order == find_culprit(queue);
 	Message		 message;
-	Dialog		 dialog;
 
 	if (is_culprit)
 		restart_queue(relation);
 	if (lock_message(queue, queuing_order, !is_culprit, &message))
 	{
-		if (error != 0 && line_is_dialog(message.line) &&
-			dialog_lock_id(message.line, true, &dialog) == LOCK_TAKEN)
-			dialog_end(&dialog, error, description);
-		else
+		if (error == 0 || !line_is_dialog(message.line) ||
+			!dialog_hooks->end_with_error(message.line, error, description))
 			(void) line_release(queue, &message, false);
 	}
 	else if (!is_culprit)

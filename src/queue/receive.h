@@ -5,26 +5,10 @@
 #ifndef BROKER_RECEIVE_H
 #define BROKER_RECEIVE_H
 
-#include "dialog/poison.h"
-#include "store/endpoints.h"
+#include "queue/message_row.h"
+#include "queue/poison.h"
+#include "queue/status.h"
 #include "store/groups.h"
-
-/* The columns of broker.message that C code reads, and how many there are. */
-#define COLUMN_CONVERSATION_HANDLE 4
-#define COLUMN_CONVERSATION_GROUP_ID 3
-#define COLUMN_MESSAGE_TYPE_ID 11
-#define COLUMN_MESSAGE_BODY 13
-#define MESSAGE_COLUMNS 20
-#define EXTRA_COLUMNS 3 /* of broker.dead_letters */
-
-/* A value of type broker.message, with room for more columns. */
-typedef struct MessageRow
-{
-	Datum	  values[MESSAGE_COLUMNS + EXTRA_COLUMNS];
-	bool	  nulls[MESSAGE_COLUMNS + EXTRA_COLUMNS];
-	pg_uuid_t key_group; /* storage for two of the values */
-	char	  validation[2];
-} MessageRow;
 
 typedef enum ReceiveMode
 {
@@ -53,9 +37,9 @@ typedef struct Receiver
 	/* What the attempt found. */
 	bool		  found;
 	int64		  count;
-	bool		  full;		  /* takes no more; emit may set this */
-	pg_uuid_t	  last_group; /* that was locked, or that the filter names */
-	int32		  service;	  /* of the group that the filter names */
+	bool		  full;		   /* takes no more; emit may set this */
+	pg_uuid_t	  last_group;  /* that was locked, or that the filter names */
+	GroupLock	  named_group; /* that the filter names, as it was last seen */
 	bool		  passed_locked;
 	bool		  passed_unseen;
 	TransactionId holder;	  /* of the filter's group */
@@ -97,6 +81,9 @@ typedef enum LineOutcome
 extern bool transaction_handles_event;
 
 extern LineOutcome line_look(const Queue *queue, int64 id, Line *line);
+extern bool		   line_is_mine(const Queue *queue, int64 id);
+extern bool		   line_lock(const Queue *queue, int64 id, bool wait);
+extern void		   report_no_conversation(const pg_uuid_t *handle);
 extern LineOutcome line_read(Receiver *receiver, Line *line, const Message *met);
 extern bool		   receiver_may_take(Receiver *receiver, const Message *message,
 									 Attempt *attempt);
@@ -112,23 +99,5 @@ extern bool queue_has_work(const Queue *queue, bool for_handler);
 #define WAIT_FOREVER INT64CONST(-1)
 extern void receive_waiting(Receiver *receiver, Oid relation, int64 wait);
 extern void wait_for_work(Oid relation, int64 wait, void (*end_transaction)(void));
-
-/* message_row.c */
-extern void message_check_type(TupleDesc desc, int extra_columns);
-extern void message_row(const Queue *queue, const Message *message,
-						const Endpoint *endpoint, int32 attempt, MessageRow *row);
-
-/* one_way.c */
-typedef struct OneWay
-{
-	const char *type;
-	text	   *key;
-	int64		delay;
-	int16		priority;
-} OneWay;
-
-extern int64 one_way_enqueue(Oid relation, Oid role, const OneWay *options,
-							 bytea **bodies, int count);
-extern int64 one_way_purge(Oid relation);
 
 #endif

@@ -15,9 +15,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "dialog/dialog.h"
-#include "dialog/receive.h"
+#include "base/compat.h"
+#include "queue/access.h"
+#include "queue/hooks.h"
+#include "queue/receive.h"
 #include "shmem/wakeup.h"
 #include "shmem/workers.h"
 
@@ -106,7 +107,7 @@ attempt_without_trace(Receiver *receiver, Oid relation, int64 wait, bool fresh_s
 static void
 warn_of_own_request(const Receiver *receiver)
 {
-	if (dialog_awaits_own_request(receiver->queue, receiver->handle))
+	if (dialog_hooks->awaits_own_request(receiver->queue, receiver->handle))
 		ereport(WARNING,
 				(errmsg("waiting for a reply to a message that has not been committed"),
 				 errdetail(

@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
+#include "base/compat.h"
 #include "body/xml.h"
-#include "compat.h"
-#include "dialog/dialog.h"
+#include "queue/send.h"
 
 /* Returns NULL, or the reason why the body is not acceptable. */
 char *

@@ -1,0 +1,114 @@
+/*
+ * access.c
+ *	  Finds a queue, checks rights on it, and locks it.
+ *
+ * A queue's view carries its privileges and its lock.  Whoever adds or removes
+ * a message, or changes an endpoint, holds RowExclusiveLock on the views of the
+ * queues concerned; whoever must wait for them all takes ExclusiveLock.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/compat.h"
+#include "queue/access.h"
+
+char *
+queue_label(const Queue *queue)
+{
+	return quote_qualified_identifier(queue->schema, queue->base.name);
+}
+
+static void
+report_no_queue(const char *name)
+{
+	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+					name ? errmsg("\"%s\" is not a queue", name) :
+						   errmsg("the queue does not exist, or has been dropped"),
+					errhint("Create a queue with broker_create_queue().")));
+}
+
+Queue *
+queue_require(Oid relation)
+{
+	Queue *queue = queue_by_relation(relation);
+
+	if (unlikely(queue == NULL))
+		report_no_queue(get_rel_name(relation));
+	return queue;
+}
+
+/* Has the role any of the rights?  Nobody but a superuser has any on a missing view. */
+bool
+queue_allows(const Queue *queue, Oid role, AclMode right)
+{
+	bool missing = false;
+
+	if (!OidIsValid(queue->relation))
+		return OidIsValid(role) && superuser_arg(role);
+	return OidIsValid(role) &&
+		   pg_class_aclcheck_ext(queue->relation, role, right, &missing) == ACLCHECK_OK;
+}
+
+void
+queue_check_right(const Queue *queue, Oid role, AclMode right)
+{
+	if (likely(queue_allows(queue, role, right)))
+		return;
+
+	/* The check comes before the lock, so the view may have been dropped just now. */
+	if (OidIsValid(queue->relation) && get_rel_name(queue->relation) == NULL)
+		report_no_queue(NULL);
+	ereport(ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for queue \"%s\"", queue->base.name),
+			 right == ACL_DELETE ?
+				 errhint(
+					 "Receiving from a queue, and using the dialogs of its services, needs "
+					 "the DELETE privilege on it.") :
+			 right == ACL_INSERT ?
+				 errhint("Sending to a queue needs the INSERT privilege on it.") :
+				 errhint(
+					 "Looking at a queue's messages needs the SELECT privilege on it.")));
+}
+
+/* Follow this with definitions_refresh(). */
+bool
+queue_lock(const Queue *queue, LOCKMODE mode, bool wait)
+{
+	if (!OidIsValid(queue->relation))
+		return true;
+	if (!wait)
+		return ConditionalLockRelationOid(queue->relation, mode);
+	LockRelationOid(queue->relation, mode);
+	return true;
+}
+
+/* For assertions: may this transaction add and remove the queue's messages? */
+bool
+queue_is_locked(const Queue *queue)
+{
+	LOCKTAG tag;
+	bool	locked = !OidIsValid(queue->relation);
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, queue->relation);
+	for (LOCKMODE mode = RowExclusiveLock; !locked && mode <= MaxLockMode; mode++)
+		locked = LockHeldByMe(&tag, mode, false);
+	return locked;
+}
+
+/* Finds a queue, checks the role's right on it, and only then locks it. */
+Queue *
+queue_open(Oid relation, Oid role, AclMode right, LOCKMODE mode)
+{
+	Queue *queue;
+
+	do
+	{
+		queue = queue_require(relation);
+		queue_check_right(queue, role, right);
+		(void) queue_lock(queue, mode, true);
+	} while (definitions_refresh());
+	return queue;
+}

@@ -1,0 +1,40 @@
+/*
+ * poison.h
+ *	  Messages whose receive keeps being undone.
+ */
+#ifndef BROKER_POISON_H
+#define BROKER_POISON_H
+
+#include "shmem/failures.h"
+#include "store/messages.h"
+
+/* What becomes of a message after a failure. */
+typedef enum Fate
+{
+	FATE_RETRY, /* hand it out again */
+	FATE_DELAY, /* after the queue's retry delay */
+	FATE_STOP,	/* turn the queue off */
+	FATE_PARK,	/* make it a dead letter */
+	FATE_END	/* and end its dialog */
+} Fate;
+
+/* The next hand-out of a message. */
+typedef struct Attempt
+{
+	int32		number;
+	bool		alone;		/* it has failed before, and must not be part of a batch */
+	bool		is_counted; /* it has an entry in shared memory */
+	TimestampTz not_before; /* if its fate is a delay */
+} Attempt;
+
+extern FailureKey poison_key(const Message *message);
+extern Fate	 poison_examine(const Queue *queue, const Message *message, Attempt *attempt);
+extern int32 poison_next_attempt(const Queue *queue, const Message *message);
+extern Fate	 poison_fate(const Queue *queue, const Failure *failure, bool in_dialog);
+extern Fate	 poison_fate_after(const Queue *queue, int32 failures, bool in_dialog);
+extern TimestampTz poison_retry_time(const Queue *queue, const Failure *failure);
+extern void		   poison_record(SharedDatabase *database, Failure *failure, Fate fate,
+								 SharedQueue *queue, int64 queuing_order,
+								 const pg_uuid_t *handle);
+
+#endif

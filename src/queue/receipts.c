@@ -1,0 +1,228 @@
+/*
+ * receipts.c
+ *	  Remembers a transaction's receives, and reports them as failed if it rolls back.
+ *
+ * Separate receives cannot be kept out of one transaction.  When several are
+ * undone together, each is counted, but a consequence falls only on the last
+ * that has earned it: a loop ends at the message that it cannot handle.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "queue/receipts.h"
+#include "shmem/workers.h"
+
+/* A receive that this transaction has made. */
+typedef struct Receipt
+{
+	SubTransactionId subid;
+	TransactionId	 xid;
+	bool			 has_limit; /* failing brings the message nearer to a verdict */
+	bool			 alone;
+	bool			 is_excused;
+
+	/* The rest is set only for a message received alone. */
+	bool		 is_counted;
+	FailureKey	 key;
+	SharedQueue *queue;
+	uint32		 generation;
+	int16		 lane;
+	int32		 attempt;
+	Fate		 fate;
+	int64		 queuing_order;
+	pg_uuid_t	 handle;
+} Receipt;
+
+/* The newest receipts.  Older ones are left to the next reader to report. */
+static Receipt receipts[256];
+static int	   nreceipts;
+
+static SharedDatabase	 *database;
+static char				  last_error[ERROR_TEXT_BYTES];
+static uint64			  progress;
+static emit_log_hook_type next_log_hook;
+
+static Failure
+failure_of(const Receipt *receipt, int32 count)
+{
+	return (Failure){.key = receipt->key,
+					 .queue = receipt->queue->id,
+					 .generation = receipt->generation,
+					 .lane = receipt->lane,
+					 .count = count,
+					 .time = GetCurrentTimestamp()};
+}
+
+/* Without their entries, the next reader takes these messages for a failed batch. */
+static void
+drop_older_receipts(void)
+{
+	nreceipts /= 2;
+	for (int i = 0; i < nreceipts; i++)
+	{
+		if (receipts[i].is_counted)
+			failure_forget(&receipts[i].key);
+	}
+	memmove(receipts, &receipts[nreceipts], nreceipts * sizeof(Receipt));
+}
+
+/* Notes a receive that began with this message. */
+void
+receipts_add(const Queue *queue, const Message *first, const pg_uuid_t *handle,
+			 const Attempt *attempt, bool alone)
+{
+	Receipt *receipt;
+
+	if (nreceipts == lengthof(receipts))
+		drop_older_receipts();
+	database = tables_database();
+	last_error[0] = '\0';
+	receipt = &receipts[nreceipts];
+	*receipt = (Receipt){.subid = GetCurrentSubTransactionId(),
+						 .xid = GetCurrentTransactionId(),
+						 .has_limit =
+							 queue->on_poison != POISON_IGNORE || queue->retry_delay > 0,
+						 .alone = alone,
+						 .is_counted = attempt->is_counted,
+						 .key = poison_key(first),
+						 .queue = queue->shared,
+						 .generation = queue->generation,
+						 .lane = first->lane,
+						 .attempt = attempt->number,
+						 .fate = poison_fate_after(queue, attempt->number,
+												   line_is_dialog(first->line)),
+						 .queuing_order = first->queuing_order,
+						 .handle = *handle};
+	nreceipts++;
+
+	/* An entry tells the next reader that the message was alone. */
+	if (alone && !attempt->is_counted && receipt->fate != FATE_RETRY)
+	{
+		Failure failure = failure_of(receipt, attempt->number - 1);
+
+		failure_write(&failure);
+		receipt->is_counted = true;
+	}
+}
+
+/* Does a later receipt, before end, bring the same fate on a message of its queue? */
+static bool
+is_spared(const Receipt *receipt, const Receipt *end)
+{
+	for (const Receipt *later = receipt + 1; receipt->fate != FATE_RETRY && later < end;
+		 later++)
+	{
+		if (later->alone && !later->is_excused && later->queue == receipt->queue &&
+			later->fate == receipt->fate)
+			return true;
+	}
+	return false;
+}
+
+/* Reports the receives of a subtransaction and its children as failed. */
+static void
+undo_receipts(SubTransactionId subid)
+{
+	const Receipt *end = &receipts[nreceipts];
+
+	while (nreceipts > 0 && receipts[nreceipts - 1].subid >= subid)
+	{
+		const Receipt *receipt = &receipts[--nreceipts];
+		Failure		   failure;
+
+		statistics_rolled_back(receipt->queue);
+		if (receipt->is_excused)
+			continue;
+		progress += receipt->has_limit;
+		if (!receipt->alone)
+			continue;
+		failure = failure_of(receipt, receipt->attempt);
+		failure.alone = !is_spared(receipt, end);
+		failure.xid = receipt->xid;
+		strlcpy(failure.error, last_error, ERROR_TEXT_BYTES);
+		poison_record(database, &failure, failure.alone ? receipt->fate : FATE_RETRY,
+					  receipt->queue, receipt->queuing_order, &receipt->handle);
+	}
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT)
+		undo_receipts(InvalidSubTransactionId);
+	if (event == XACT_EVENT_COMMIT)
+	{
+		progress += nreceipts;
+		for (int i = 0; i < nreceipts; i++)
+		{
+			if (receipts[i].is_counted)
+				failure_forget(&receipts[i].key);
+		}
+	}
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
+		nreceipts = 0;
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+					  void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		undo_receipts(subid);
+}
+
+/*
+ * Takes note of an error before it rolls anything back.  It may yet be caught,
+ * so the latest error decides whether the receives are excused.
+ */
+void
+receipts_note_error(const ErrorData *error, bool excused)
+{
+	const char *message = error->message ? error->message : "";
+
+	strlcpy(last_error, message,
+			pg_mbcliplen(message, (int) strlen(message), ERROR_TEXT_BYTES - 1) + 1);
+	(void) make_storable(last_error);
+	for (int i = 0; i < nreceipts; i++)
+	{
+		Receipt *receipt = &receipts[i];
+
+		if (receipt->is_excused == excused)
+			continue;
+		receipt->is_excused = excused;
+		if (!excused)
+			failure_withdraw_excuse(receipt->xid);
+		else if (!failure_is_excused(receipt->xid))
+			failure_excuse(receipt->xid);
+	}
+}
+
+static void
+at_log_message(ErrorData *error)
+{
+	/* A worker has noted it already, and may have excused it. */
+	if (error->elevel >= ERROR && nreceipts > 0 && MyWorker == NULL)
+		receipts_note_error(error, false);
+	if (next_log_hook != NULL)
+		next_log_hook(error);
+}
+
+void
+receipts_init(void)
+{
+	RegisterXactCallback(at_transaction_end, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
+	next_log_hook = emit_log_hook;
+	emit_log_hook = at_log_message;
+}
+
+/* Rises whenever this process consumes a message, or brings one nearer to a verdict. */
+uint64
+receipts_progress(void)
+{
+	return progress;
+}

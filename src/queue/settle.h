@@ -1,0 +1,34 @@
+/*
+ * settle.h
+ *	  What becomes of messages that have failed or are delayed.
+ */
+#ifndef BROKER_SETTLE_H
+#define BROKER_SETTLE_H
+
+#include "queue/poison.h"
+
+/* settle.c */
+
+/* Called in the transaction that makes it durable that a queue has been stopped. */
+extern void (*queue_stopped_hook)(const Queue *queue);
+
+typedef enum Settlement
+{
+	SETTLE_DONE,
+	SETTLE_LATER,
+	SETTLE_GONE /* the message is no longer where it failed */
+} Settlement;
+
+extern Settlement settle_failure(const Failure *failure, bool wait);
+extern bool		  settle_stopped_queue(int32 id);
+extern bool		  settle_line(int32 queue_id, int64 id);
+extern int		  settle_due_messages(const Queue *queue, int limit, TimestampTz *next);
+extern void		  message_park(Message *message, const Failure *failure);
+extern bool		  line_release(const Queue *queue, Message *head, bool keep_head);
+
+/* dead_letters.c */
+extern int64 dead_letters_retry(Oid relation, const int64 *queuing_order);
+extern void	 dead_letter_discard(Oid relation, int64 queuing_order, int32 error,
+								 const char *description);
+
+#endif
