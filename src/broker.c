@@ -7,8 +7,10 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "store/table_statistics.h"
 
 #include "activation/activation.h"
+#include "api/discards.h"
 #include "base/compat.h"
 #include "events/events.h"
 #include "queue/receipts.h"
@@ -34,6 +36,8 @@ _PG_init(void)
 	handler_init();
 	transport_init();
 	statistics_init();
+	table_statistics_init();
+	discards_init();
 
 	/* In this order, a failure is counted before anybody is woken to retry. */
 	outcome_init();

@@ -7,7 +7,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_authid.h"
-#include "utils/syscache.h"
+#include "utils/fmgroids.h"
 
 #include "activation/activation.h"
 #include "base/compat.h"
@@ -24,28 +24,39 @@ can_become_superuser(Oid role)
 	{
 		Form_pg_authid form = (Form_pg_authid) GETSTRUCT(tuple);
 
-		can = form->rolsuper && is_member_of_role(role, form->oid);
+		can = form->rolsuper && is_member_of_role_nosuper(role, form->oid);
 	}
 	table_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return can;
 }
 
-/* Could a connection of that role be about to drop, rename or copy the database? */
+/*
+ * Could a connection of that role be about to drop, rename or copy the database?  The
+ * system cache would fetch the row's TOAST data, which takes a connection to a database.
+ */
 static bool
 may_claim(Oid role, Oid database)
 {
-	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
-	bool	  may = true;
+	Relation	  catalog = table_open(DatabaseRelationId, AccessShareLock);
+	bool		  may = true;
+	ScanKeyData	  key;
+	TableScanDesc scan;
+	HeapTuple	  tuple;
 
-	if (HeapTupleIsValid(tuple))
+	ScanKeyInit(&key, Anum_pg_database_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(database));
+	scan = table_beginscan_catalog(catalog, 1, &key);
+	tuple = heap_getnext(scan, ForwardScanDirection);
+	if (tuple != NULL)
 	{
 		Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
 
 		may = !OidIsValid(role) || form->datistemplate ||
-			  is_member_of_role(role, form->datdba) || can_become_superuser(role);
-		ReleaseSysCache(tuple);
+			  is_member_of_role_nosuper(role, form->datdba) || can_become_superuser(role);
 	}
+	table_endscan(scan);
+	table_close(catalog, AccessShareLock);
 	return may;
 }
 

@@ -19,6 +19,7 @@
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "dialog/dialog.h"
+#include "queue/crashes.h"
 #include "queue/settle.h"
 #include "shmem/directory.h"
 #include "store/error_log.h"
@@ -87,6 +88,7 @@ review(void)
 	if (max_prepared_xacts > 0)
 		watch_prepared_transactions();
 	definitions_begin();
+	crash_notes_read(database);
 	monitors_review(database);
 	event_hooks.review();
 	directory_outdate(database);

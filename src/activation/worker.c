@@ -11,6 +11,7 @@
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
+#include "queue/crashes.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
@@ -21,42 +22,27 @@
 
 #include "activation/activation.h"
 #include "base/compat.h"
-#include "queue/receipts.h"
 #include "shmem/wakeup.h"
+#include "store/attempt.h"
 
 static Departure	 departure = DEPARTURE_FAILED;
 static char			 fatal_error[ERROR_TEXT_BYTES] = "the reader was terminated";
 static MemoryContext work_context;
-static MemoryContext inspection_context;
 
-/*
- * Runs as the context callback of every report, and so sees an error before
- * anything is rolled back, even one that PL/pgSQL goes on to catch.
- */
+/* Runs as the context callback of every report, and so sees even a fatal one. */
 static void
 inspect_report(void *arg)
 {
-	MemoryContext caller;
-	ErrorData	 *error;
+	ErrorData *error = error_in_progress();
 
-	/* The copy allocates, which is forbidden in the one case and has failed in the other. */
-	if (CritSectionCount > 0 || in_error_recursion_trouble())
-		return;
-	caller = MemoryContextSwitchTo(inspection_context);
-	error = CopyErrorData();
-
-	if (error->elevel >= ERROR && MyWorker != NULL)
-		receipts_note_error(error,
-							MyWorker->evicted ||
-								error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
-								error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED);
-	if (error->elevel >= ERROR && error->message != NULL)
+	/* This will be a PANIC, for a full disk perhaps, which no message is to blame for. */
+	if (CritSectionCount > 0)
+		crash_note_remove();
+	if (error != NULL && error->message != NULL)
 		strlcpy(fatal_error, error->message,
 				pg_mbcliplen(error->message, (int) strlen(error->message),
 							 ERROR_TEXT_BYTES - 1) +
 					1);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(inspection_context);
 }
 
 /* Runs after the last transaction has been rolled back. */
@@ -99,8 +85,6 @@ worker_start(Datum arg)
 	BackgroundWorkerUnblockSignals();
 	work_context =
 		AllocSetContextCreate(TopMemoryContext, "broker work", ALLOCSET_DEFAULT_SIZES);
-	inspection_context =
-		AllocSetContextCreate(TopMemoryContext, "broker error", ALLOCSET_DEFAULT_SIZES);
 
 	/*
 	 * Exit callbacks run in reverse order, so a worker stops listening only after

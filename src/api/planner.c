@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "api/args.h"
+#include "api/discards.h"
 #include "queue/receive.h"
 
 #define WAIT_ARGUMENT 2
@@ -140,5 +141,5 @@ broker_receive_support(PG_FUNCTION_ARGS)
 					 "After a wait, the table is still read with the statement's old snapshot, "
 					 "which lacks the rows committed with the message."),
 				 errhint("Receive first, and read the table in the next statement.")));
-	PG_RETURN_POINTER(NULL);
+	PG_RETURN_POINTER(discards_plan_call(request));
 }

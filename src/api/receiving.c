@@ -11,15 +11,25 @@
 #include "utils/tuplestore.h"
 
 #include "api/args.h"
+#include "api/discards.h"
 #include "queue/receive.h"
 #include "queue/settle.h"
+
+typedef struct Output
+{
+	ReturnSetInfo *set;
+	FlowSource	  *source; /* or NULL */
+} Output;
 
 static void
 store_row(Receiver *receiver, MessageRow *row)
 {
-	ReturnSetInfo *result = receiver->arg;
+	Output *result = receiver->arg;
 
-	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+	tuplestore_putvalues(result->set->setResult, result->set->setDesc, row->values,
+						 row->nulls);
+	if (result->source != NULL)
+		flow_add_row(result->source, DatumGetInt64(row->values[COLUMN_QUEUING_ORDER]));
 }
 
 static const pg_uuid_t *
@@ -55,9 +65,8 @@ API_FUNCTION(broker_receive);
 Datum
 broker_receive(PG_FUNCTION_ARGS)
 {
-	Receiver receiver = {.mode = RECEIVE_MESSAGES,
-						 .emit = store_row,
-						 .arg = fcinfo->resultinfo};
+	Output	 result = {(ReturnSetInfo *) fcinfo->resultinfo};
+	Receiver receiver = {.mode = RECEIVE_MESSAGES, .emit = store_row, .arg = &result};
 	Oid		 relation;
 	int64	 wait;
 
@@ -68,6 +77,7 @@ broker_receive(PG_FUNCTION_ARGS)
 	receiver.handle = arg_filter(fcinfo, 3);
 	receiver.group = arg_filter(fcinfo, 4);
 	receiver.max_groups = arg_int32(fcinfo, 5);
+	receiver.key = PG_ARGISNULL(6) ? NULL : check_key(PG_GETARG_TEXT_PP(6));
 
 	if (receiver.top < 0)
 		ereport(ERROR,
@@ -77,16 +87,17 @@ broker_receive(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("max_groups is below 1"),
 						errhint("Leave it out to take one group.")));
-	if (receiver.handle != NULL && receiver.group != NULL)
+	if ((receiver.handle != NULL) + (receiver.group != NULL) + (receiver.key != NULL) > 1)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg(
-					 "cannot filter by both conversation_handle and conversation_group_id"),
+					 "cannot filter by more than one of conversation_handle, conversation_group_id and key"),
 				 errhint("Give one of them.")));
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	message_check_type(((ReturnSetInfo *) fcinfo->resultinfo)->setDesc, 0);
-	check_cursor((ReturnSetInfo *) fcinfo->resultinfo);
+	message_check_type(result.set->setDesc, 0);
+	check_cursor(result.set);
+	result.source = discards_enter_call(fcinfo);
 	receive_waiting(&receiver, relation, wait);
 	return (Datum) 0;
 }

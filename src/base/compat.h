@@ -30,7 +30,9 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define table_status(table, field) ((table)->field)
 #else
+#define table_status(table, field) ((table)->t_##field)
 #define object_ownercheck(classid, objectid, role) \
 	((classid) == RelationRelationId ? pg_class_ownercheck(objectid, role) : \
 									   pg_database_ownercheck(objectid, role))
@@ -66,6 +68,9 @@ typedef bool TU_UpdateIndexes;
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
 #endif
+
+/* Its header needs those of Kerberos, which the server's development files do not bring. */
+extern bool pq_check_connection(void);
 
 /* A wait event by name, registered at first use where the server has names. */
 static inline uint32

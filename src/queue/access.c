@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "base/client.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -77,11 +78,12 @@ queue_check_right(const Queue *queue, Oid role, AclMode right)
 bool
 queue_lock(const Queue *queue, LOCKMODE mode, bool wait)
 {
-	if (!OidIsValid(queue->relation))
+	if (!OidIsValid(queue->relation) || ConditionalLockRelationOid(queue->relation, mode))
 		return true;
 	if (!wait)
-		return ConditionalLockRelationOid(queue->relation, mode);
+		return false;
 	LockRelationOid(queue->relation, mode);
+	leave_if_client_is_gone();
 	return true;
 }
 

@@ -93,6 +93,7 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 		receiver->run_last++;
 	else
 		receiver->run_first = receiver->run_last = message->place;
+	receiver->last_place = Max(receiver->last_place, message->place);
 	receiver->found = true;
 	receiver->count++;
 	receiver->full = attempt->alone || receiver->count >= receiver->top;

@@ -51,6 +51,11 @@ poison_fate(const Queue *queue, const Failure *failure, bool in_dialog)
 {
 	if (!failure->alone || failure->generation != queue->generation)
 		return FATE_RETRY;
+
+	/* No policy lets a message crash the server for ever, or stop its queue by doing so. */
+	if (failure->crashed && failure->count >= queue->max_attempts &&
+		queue->on_poison != POISON_END_WITH_ERROR)
+		return FATE_PARK;
 	return poison_fate_after(queue, failure->count, in_dialog);
 }
 
@@ -108,6 +113,7 @@ read_history(const Queue *queue, const Message *message, Failure *failure,
 		failure_is_excused(xid))
 		return false;
 	failure->alone = *is_counted || message->attempts > 0;
+	failure->crashed = false;
 	failure->count++;
 	failure->xid = xid;
 	failure->time = GetCurrentTimestamp();
@@ -124,7 +130,10 @@ poison_examine(const Queue *queue, const Message *message, Attempt *attempt)
 	bool	 is_new;
 	Fate	 fate;
 
-	*attempt = (Attempt){.number = message->attempts + 1, .alone = message->attempts > 0};
+	*attempt = (Attempt){.number = message->attempts + 1,
+						 .alone = message->attempts > 0 ||
+								  (uint64) message->place <=
+									  pg_atomic_read_u64(&queue->shared->alone_through)};
 	if (likely(!may_have_failed(message)))
 		return FATE_RETRY;
 

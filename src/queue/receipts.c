@@ -15,6 +15,7 @@
 #include "base/compat.h"
 #include "queue/receipts.h"
 #include "shmem/workers.h"
+#include "store/attempt.h"
 
 /* A receive that this transaction has made. */
 typedef struct Receipt
@@ -70,6 +71,70 @@ drop_older_receipts(void)
 	memmove(receipts, &receipts[nreceipts], nreceipts * sizeof(Receipt));
 }
 
+/* Is the error about the transaction's circumstances, and not about what it received? */
+static bool
+is_excuse(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+		   (error->message_id != NULL &&
+			strcmp(error->message_id, DISCARD_REFUSAL) == 0) ||
+		   (MyWorker != NULL && MyWorker->evicted);
+}
+
+/*
+ * Takes note of an error before it rolls anything back.  It may yet be caught,
+ * so the latest error decides whether the receives are excused.
+ */
+static void
+note_error(const ErrorData *error)
+{
+	bool		excused = is_excuse(error);
+	const char *message = error->message ? error->message : "";
+
+	strlcpy(last_error, message,
+			pg_mbcliplen(message, (int) strlen(message), ERROR_TEXT_BYTES - 1) + 1);
+	(void) make_storable(last_error);
+	for (int i = 0; i < nreceipts; i++)
+	{
+		Receipt *receipt = &receipts[i];
+
+		if (receipt->is_excused == excused)
+			continue;
+		receipt->is_excused = excused;
+		if (!excused)
+			failure_withdraw_excuse(receipt->xid);
+		else if (!failure_is_excused(receipt->xid))
+			failure_excuse(receipt->xid);
+	}
+}
+
+/* Runs as a context callback, and so sees an error even if PL/pgSQL goes on to catch it. */
+static void
+inspect_report(void *arg)
+{
+	ErrorData *error = nreceipts > 0 ? error_in_progress() : NULL;
+
+	if (error != NULL)
+		note_error(error);
+}
+
+/*
+ * Puts that callback under all the others.  It then stays until the code that called us
+ * has returned to the client, whose errors reach the log hook.
+ */
+static void
+inspect_reports(void)
+{
+	static ErrorContextCallback inspector = {.callback = inspect_report};
+	ErrorContextCallback	   *last = error_context_stack;
+
+	while (last != NULL && last->previous != NULL)
+		last = last->previous;
+	if (last != NULL && last != &inspector)
+		last->previous = &inspector;
+}
+
 /* Notes a receive that began with this message. */
 void
 receipts_add(const Queue *queue, const Message *first, const pg_uuid_t *handle,
@@ -81,6 +146,7 @@ receipts_add(const Queue *queue, const Message *first, const pg_uuid_t *handle,
 		drop_older_receipts();
 	database = tables_database();
 	last_error[0] = '\0';
+	inspect_reports();
 	receipt = &receipts[nreceipts];
 	*receipt = (Receipt){.subid = GetCurrentSubTransactionId(),
 						 .xid = GetCurrentTransactionId(),
@@ -175,38 +241,11 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransaction
 		undo_receipts(subid);
 }
 
-/*
- * Takes note of an error before it rolls anything back.  It may yet be caught,
- * so the latest error decides whether the receives are excused.
- */
-void
-receipts_note_error(const ErrorData *error, bool excused)
-{
-	const char *message = error->message ? error->message : "";
-
-	strlcpy(last_error, message,
-			pg_mbcliplen(message, (int) strlen(message), ERROR_TEXT_BYTES - 1) + 1);
-	(void) make_storable(last_error);
-	for (int i = 0; i < nreceipts; i++)
-	{
-		Receipt *receipt = &receipts[i];
-
-		if (receipt->is_excused == excused)
-			continue;
-		receipt->is_excused = excused;
-		if (!excused)
-			failure_withdraw_excuse(receipt->xid);
-		else if (!failure_is_excused(receipt->xid))
-			failure_excuse(receipt->xid);
-	}
-}
-
 static void
 at_log_message(ErrorData *error)
 {
-	/* A worker has noted it already, and may have excused it. */
-	if (error->elevel >= ERROR && nreceipts > 0 && MyWorker == NULL)
-		receipts_note_error(error, false);
+	if (error->elevel >= ERROR && nreceipts > 0)
+		note_error(error);
 	if (next_log_hook != NULL)
 		next_log_hook(error);
 }

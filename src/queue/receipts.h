@@ -7,10 +7,12 @@
 
 #include "queue/poison.h"
 
+/* The error for a query that drops a received row, which is no fault of the message. */
+#define DISCARD_REFUSAL "query would discard a message that it has received"
+
 extern void	  receipts_init(void);
 extern void	  receipts_add(const Queue *queue, const Message *first,
 						   const pg_uuid_t *handle, const Attempt *attempt, bool alone);
-extern void	  receipts_note_error(const ErrorData *error, bool excused);
 extern uint64 receipts_progress(void);
 
 #endif

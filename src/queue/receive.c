@@ -12,14 +12,17 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/client.h"
 #include "base/compat.h"
 #include "base/errors.h"
 #include "queue/access.h"
+#include "queue/crashes.h"
 #include "queue/hooks.h"
 #include "queue/receipts.h"
 #include "queue/receive.h"
 #include "shmem/outcome.h"
 #include "shmem/workers.h"
+#include "store/table_statistics.h"
 
 /* How many messages with a key a run of those without will step over. */
 #define KEYLESS_LOOKAHEAD 256
@@ -223,8 +226,11 @@ look_at_filter(Receiver *receiver, Line *line)
 		return outcome;
 	}
 
-	receiver->last_group = *receiver->group;
-	key_line = key_line_of_group(&queue->uuid, receiver->group);
+	receiver->last_group =
+		receiver->key ?
+			group_of_key_line(&queue->uuid, line_of_key(&queue->uuid, receiver->key)) :
+			*receiver->group;
+	key_line = key_line_of_group(&queue->uuid, &receiver->last_group);
 	if (key_line != NO_LINE)
 		return line_look(queue, key_line, line);
 
@@ -252,6 +258,7 @@ read_filtered(Receiver *receiver)
 		if (outcome == LINE_LOCKED && receiver->may_block)
 		{
 			group_wait(&line.group);
+			leave_if_client_is_gone();
 			outcome = LINE_CHANGED;
 		}
 		else if (outcome == LINE_LOCKED)
@@ -274,7 +281,7 @@ static void
 start(Receiver *receiver)
 {
 	receiver->found = receiver->passed_locked = receiver->passed_unseen = false;
-	receiver->count = 0;
+	receiver->count = receiver->last_place = 0;
 	receiver->full = receiver->top == 0;
 	receiver->holder = InvalidTransactionId;
 	receiver->retry_time = NEVER;
@@ -315,11 +322,12 @@ receive_now(Receiver *receiver)
 {
 	const Queue *queue = receiver->queue;
 	SharedQueue *shared = queue->shared;
-	bool		 filtered = receiver->handle != NULL || receiver->group != NULL;
+	bool		 filtered = receiver_is_filtered(receiver);
 
 	Assert(queue_is_locked(queue));
 	queue_check_on(queue);
 	tables_intend_to_write();
+	table_statistics_wanted();
 	start(receiver);
 	if (filtered)
 		read_filtered(receiver);
@@ -339,6 +347,8 @@ receive_now(Receiver *receiver)
 		statistics_received(shared, receiver->count);
 		receipts_add(queue, &receiver->first, &receiver->first_handle,
 					 &receiver->first_attempt, receiver->count == 1);
+		if (MyReaderQueue != NULL)
+			crash_note_write(receiver);
 		CommandCounterIncrement();
 	}
 	if (workers_is_reader_of(shared))

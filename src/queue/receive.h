@@ -25,6 +25,7 @@ typedef struct Receiver
 	int				 max_groups;
 	const pg_uuid_t *handle; /* the filters; at most one is set */
 	const pg_uuid_t *group;
+	text			*key;
 	bool			 for_handler; /* a dialog's Error comes after its other messages */
 	void (*emit)(struct Receiver *receiver, MessageRow *row);
 	void *arg;
@@ -51,10 +52,17 @@ typedef struct Receiver
 	MemoryContext scratch;
 	int64	  run_first; /* the places of the last messages taken, while consecutive */
 	int64	  run_last;
+	int64	  last_place; /* the highest of all that were taken */
 	Message	  first;
 	Attempt	  first_attempt;
 	pg_uuid_t first_handle;
 } Receiver;
+
+static inline bool
+receiver_is_filtered(const Receiver *receiver)
+{
+	return receiver->handle != NULL || receiver->group != NULL || receiver->key != NULL;
+}
 
 /* A line, and the group that guards it. */
 typedef struct Line

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/client.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -21,12 +22,6 @@
 #include "queue/receive.h"
 #include "shmem/wakeup.h"
 #include "shmem/workers.h"
-
-static bool
-is_filtered(const Receiver *receiver)
-{
-	return receiver->handle != NULL || receiver->group != NULL;
-}
 
 /*
  * An activated reader whose process slot is needed elsewhere gives it up when
@@ -73,7 +68,8 @@ static bool
 attempt(Receiver *receiver, Oid relation, int64 wait)
 {
 	receiver->queue = queue_open(relation, GetUserId(), ACL_DELETE, RowExclusiveLock);
-	if (!is_filtered(receiver) && should_yield(receiver->queue, wait == WAIT_FOREVER))
+	if (!receiver_is_filtered(receiver) &&
+		should_yield(receiver->queue, wait == WAIT_FOREVER))
 		return false;
 	receive_now(receiver);
 	return true;
@@ -119,7 +115,7 @@ static void
 wait_loop(Receiver *receiver, Oid relation, int64 wait, MemoryContext scratch)
 {
 	TimestampTz deadline = wait == WAIT_FOREVER ? NEVER : GetCurrentTimestamp() + wait;
-	bool		filtered = is_filtered(receiver);
+	bool		filtered = receiver_is_filtered(receiver);
 	GroupSet	heard = 0;
 
 	while (attempt_without_trace(receiver, relation, wait, heard != 0) &&
@@ -150,7 +146,7 @@ wait_loop(Receiver *receiver, Oid relation, int64 wait, MemoryContext scratch)
 			sleep_until(receiver->queue->shared, filtered, deadline,
 						receiver->retry_time);
 
-		CHECK_FOR_INTERRUPTS();
+		leave_if_client_is_gone();
 		MemoryContextReset(scratch);
 		definitions_begin();
 	}
@@ -187,7 +183,7 @@ receive_waiting(Receiver *receiver, Oid relation, int64 wait)
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(scratch);
 	}
-	if (receiver->found && !is_filtered(receiver))
+	if (receiver->found && !receiver_is_filtered(receiver))
 		receive_share_work(receiver);
 }
 
@@ -220,6 +216,7 @@ look_until_work(Oid relation, int64 wait, void (*end_transaction)(void))
 			return;
 		end_transaction();
 		sleep_until(shared, false, deadline, NEVER);
+		leave_if_client_is_gone();
 	}
 }
 

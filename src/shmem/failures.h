@@ -22,6 +22,7 @@ typedef struct Failure
 	uint32		  generation; /* of the queue; switching it on starts the count again */
 	int16		  lane;
 	bool		  alone;	 /* the last failure was of this message by itself */
+	bool		  crashed;	 /* and it took the server down */
 	bool		  unsettled; /* the housekeeper has something to make durable */
 	int32		  count;
 	TransactionId xid; /* the last receive that is accounted for */

@@ -73,7 +73,7 @@ add_database(Oid oid)
 	database->installation = InvalidOid;
 	database->catalog_version = InvalidTransactionId;
 	database->awake = database->wake_on_sight = database->review = false;
-	database->restoring = false;
+	database->restoring = database->crashes_counted = false;
 	database->due = NEVER;
 	database->nprepared = database->ntidy = 0;
 	database->not_before = 0;
@@ -178,6 +178,7 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 		queue = area_address(pointer);
 		queue->self = pointer;
 		pg_atomic_init_u64(&queue->lanes, 0);
+		pg_atomic_init_u64(&queue->alone_through, 0);
 		pg_atomic_init_u32(&queue->stopped, 0);
 		pg_atomic_init_u32(&queue->contended, 0);
 		area_init_lock(&queue->lock);
@@ -186,6 +187,7 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 	queue->uuid = *uuid;
 	queue->id = id;
 	pg_atomic_write_u64(&queue->lanes, 0);
+	pg_atomic_write_u64(&queue->alone_through, 0);
 	pg_atomic_write_u32(&queue->stopped, 0);
 
 	/* A waiter for the entry's last queue may have joined too late to keep it. */

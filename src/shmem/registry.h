@@ -90,6 +90,9 @@ typedef struct SharedDatabase
 
 	pg_atomic_uint64 counters[COUNTER_COUNT];
 
+	/* Only the housekeeper uses this; see queue/crashes.c. */
+	bool crashes_counted;
+
 	/* Guarded by the workers' lock. */
 	struct Latch *housekeeper;
 	bool		  has_housekeeper; /* running or starting */
@@ -141,6 +144,9 @@ typedef struct SharedQueue
 
 	/* The queue's generation, if a poison message has stopped it; else 0. */
 	pg_atomic_uint32 stopped;
+
+	/* Messages up to this place were in a batch that crashed, and are handed out singly. */
+	pg_atomic_uint64 alone_through;
 
 	/* Somebody has passed over a locked group, and wants to hear of its release. */
 	pg_atomic_uint32 contended;

@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/resowner.h"
 
 #include "store/attempt.h"
@@ -37,4 +39,28 @@ attempt_in_subtransaction(void (*work)(void *), void *arg)
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	return error;
+}
+
+/*
+ * For a context callback: a copy of the report being made, which lasts until the next
+ * call.  Returns NULL if it is less than an error, or cannot safely be copied.
+ */
+ErrorData *
+error_in_progress(void)
+{
+	static MemoryContext context;
+	MemoryContext		 caller;
+	ErrorData			*error;
+
+	/* The copy allocates, which is forbidden in the one case and has failed in the other. */
+	if (CritSectionCount > 0 || in_error_recursion_trouble())
+		return NULL;
+	if (context == NULL)
+		context =
+			AllocSetContextCreate(TopMemoryContext, "broker error", ALLOCSET_SMALL_SIZES);
+	MemoryContextReset(context);
+	caller = MemoryContextSwitchTo(context);
+	error = CopyErrorData();
+	MemoryContextSwitchTo(caller);
+	return error->elevel >= ERROR ? error : NULL;
 }

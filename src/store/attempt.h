@@ -6,5 +6,6 @@
 #define BROKER_ATTEMPT_H
 
 extern ErrorData *attempt_in_subtransaction(void (*work)(void *), void *arg);
+extern ErrorData *error_in_progress(void);
 
 #endif

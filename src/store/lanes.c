@@ -9,6 +9,7 @@
 
 #include "access/relscan.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
@@ -85,6 +86,10 @@ lanes_in_use(const Queue *queue)
 
 	if (likely(word >> 32 == epoch))
 		return (uint32) word;
+
+	/* Replay sets no bits, so nothing that is found out on a standby stays true. */
+	if (RecoveryInProgress())
+		return PG_UINT32_MAX;
 
 	for (int16 lane = ready_lane(PRIORITY_HIGHEST); lane <= LANE_DELAYED; lane++)
 	{

@@ -21,6 +21,7 @@
 
 #include "base/compat.h"
 #include "store/row.h"
+#include "store/table_statistics.h"
 
 void
 row_set_string(Row *row, int column, const char *value)
@@ -137,6 +138,7 @@ row_insert_checked(TableId table, Row *row, bool check_uniqueness)
 void
 row_insert_tuples(Relation heap, HeapTuple *tuples, int count)
 {
+	table_statistics_wanted();
 	if (count == 1)
 	{
 		simple_heap_insert(heap, tuples[0]);

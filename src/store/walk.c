@@ -23,6 +23,7 @@
 #include "access/relscan.h"
 #include "access/subtrans.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
@@ -233,7 +234,10 @@ walk_begin(Walk *walk, IndexId index, const TrackKey *key, const Datum *prefix,
 	walk->limit = PG_INT64_MAX - 1;
 	walk->nkept = 0;
 	walk->last_xid = InvalidTransactionId;
-	walk->tracked = hint_read(key, &walk->hint, !key->is_line);
+
+	/* Replay announces nothing, so a hint made on a standby would hide later rows. */
+	walk->may_track = !RecoveryInProgress();
+	walk->tracked = hint_read(key, &walk->hint, walk->may_track && !key->is_line);
 
 	for (int i = walk->hint.nspans - 1; i >= 0; i--)
 	{
@@ -642,7 +646,7 @@ walk_end(Walk *walk)
 {
 	if (walk->tracked && (walk->scan.desc != NULL || walk->start != PG_INT64_MIN))
 		publish(walk);
-	else if (!walk->tracked && walk->dead >= DEAD_WORTH_A_HINT)
+	else if (walk->may_track && !walk->tracked && walk->dead >= DEAD_WORTH_A_HINT)
 		(void) hint_read(&walk->key, &walk->hint, true);
 	scan_end(&walk->scan);
 }

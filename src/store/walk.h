@@ -31,6 +31,7 @@ typedef struct Walk
 	int64			high;
 	int64			window;
 	int64			limit;
+	bool			may_track;
 	bool			tracked;
 	bool			finished;
 	bool			has_passed; /* "passed" has been cleared */

@@ -332,7 +332,8 @@ sub work_carries_on
 			$node, q{
 			INSERT INTO stock VALUES ('mug');
 			SELECT string_agg(left(coalesce(message_text, message_body::text), 6), ' ')
-			FROM broker_receive('keyed', NULL) WHERE message_text IS DISTINCT FROM 'prepared';
+				FILTER (WHERE message_text IS DISTINCT FROM 'prepared')
+			FROM broker_receive('keyed', NULL);
 			SELECT broker_retry('stopped'), broker_retry('parking'), broker_retry('strict');
 			SELECT string_agg(message_text, ' ')
 			FROM unnest('{stopped,stopped,parking,parking,retrying,strict,strict}'::regclass[]) q,

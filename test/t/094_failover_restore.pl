@@ -69,7 +69,7 @@ status_like($shop, $handle, 'synchronous standby has not confirmed', 'a message 
 $shop = fail_over($shop, $standby);
 query($shop, "SELECT broker_send('$handle', '3')");
 eventually_is($hq, $arrived, '0 1 2 3', "so after the sender's failover both agree");
-query($hq, q{SELECT broker_send(conversation_handle, 'reply') FROM broker_receive('office_queue', NULL) LIMIT 1});
+query($hq, q{SELECT broker_send((array_agg(conversation_handle))[1], 'reply') FROM broker_receive('office_queue', NULL)});
 eventually_is($shop, 'SELECT message_text FROM till_queue', 'reply', 'a server with several hosts follows the primary');
 poll_until($hq, $held, '0');
 

@@ -49,6 +49,14 @@ BEGIN
 END
 $$;
 
+-- Jobs are written down as payments of nothing, with their key for the conversation.
+CREATE PROCEDURE assign(queue regclass, key uuid, number integer) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM broker_enqueue(queue, number::text, key => key::text);
+    INSERT INTO sent VALUES (key, false, number, 0);
+END
+$$;
+
 -- Makes that many payments.  A new dialog goes to the service given, or else to any.  The payee ends it
 -- at the last payment, and the broker then ends this side.
 CREATE PROCEDURE pay(who integer, count integer, is_last boolean, target text DEFAULT NULL) LANGUAGE plpgsql AS $$
@@ -71,6 +79,9 @@ BEGIN
     UPDATE payer SET handle = CASE WHEN NOT is_last THEN p.handle END, conversation = p.conversation,
         number = p.number + count, total = total + count
     WHERE id = who;
+    IF target IS NULL AND count > 1 THEN
+        CALL assign('chores', md5((SELECT min(name) FROM broker.services) || who)::uuid, p.total::integer);
+    END IF;
     PERFORM credit(-sum(a)) FROM unnest(amounts) a;
 END
 $$;
@@ -102,6 +113,11 @@ BEGIN
         CALL pay(who, 1, true);
         COMMIT;
     END LOOP;
+    WHILE EXISTS (TABLE chores) OR EXISTS (TABLE errands) LOOP
+        INSERT INTO received SELECT message_key::uuid, false, message_text::integer, 0
+        FROM unnest('{chores,errands}'::regclass[]) queue, broker_receive(queue, NULL);
+        COMMIT;
+    END LOOP;
 END
 $$;
 
@@ -109,3 +125,17 @@ SELECT broker_create_service(:'name',
     broker_create_queue('inbox', activation_procedure => 'take', max_readers => 2, on_poison => 'ignore'),
     '{DEFAULT}');
 SELECT broker_create_service(:'name' || '/secured', 'inbox', '{DEFAULT}');
+
+-- Clerks do the chores.  Only a client that has vanished waits for errands.
+SELECT broker_create_queue(name, on_poison => 'ignore') FROM unnest('{chores,errands}'::text[]) name;
+
+-- Job 1 of each key kills its reader.
+CREATE PROCEDURE risk(m broker.message) LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO received VALUES (m.message_key::uuid, false, m.message_text::integer, 0);
+    IF m.message_text = '1' THEN
+        EXECUTE format('COPY (SELECT) TO PROGRAM %L', 'kill -9 ' || pg_backend_pid());
+    END IF;
+END
+$$;
+SELECT broker_create_queue('risks', activation_procedure => 'risk', on_poison => 'dead_letter', max_attempts => 2);

@@ -6,6 +6,7 @@ use strict;
 use warnings;
 
 use Time::HiRes qw(sleep);
+use Torture::Process;
 
 # What a fault returns if it found nothing to strike.
 our $MISSED = 'missed';
@@ -78,6 +79,52 @@ sub _fill_disk
 	return $site->while_disk_is_full(sub { $start_work->(); sleep 0.5 + rand 1 });
 }
 
+sub _has_bank
+{
+	my ($site) = @_;
+	return $site->query(q{SELECT to_regclass('errands') IS NOT NULL}) eq 't';
+}
+
+# A client is killed while it waits, outside a transaction, and then its job comes.
+sub _vanish
+{
+	my ($site, $start_work) = @_;
+	my $key = $site->query('SELECT gen_random_uuid()');
+	my $receive = "SELECT * FROM broker_receive('errands', wait => NULL, key => '$key')";
+
+	$start_work->();
+	return $MISSED if !_has_bank($site);
+	my $client = spawn($site->log_file . '.clerks', $site->server->psql('postgres', '-c', $receive));
+	wait_until('the client waits',
+		sub { $site->query(qq{SELECT wait_event_type FROM pg_stat_activity WHERE query = \$\$$receive\$\$}) eq 'Extension' });
+	kill_family($client);
+	return $site->query("CALL assign('errands', '$key', 0)");
+}
+
+# The job between two others kills its reader until it is parked, and is then discarded.
+sub _crash_handler
+{
+	my ($site, $start_work) = @_;
+	my $key = $site->query('SELECT gen_random_uuid()');
+
+	$start_work->();
+	return $MISSED if !_has_bank($site);
+
+	# The crash may come before the answer.
+	my $answered = eval {
+		$site->query(
+			"CALL assign('risks', '$key', 0); SELECT broker_enqueue('risks', '1', key => '$key'); CALL assign('risks', '$key', 2)");
+		1;
+	};
+	return wait_until(
+		'the job that crashes is parked' . ($answered ? q{} : ', if it was enqueued'),
+		sub {
+			$site->server->await_ready;
+			$site->query(q{SELECT broker_discard(queue, queuing_order) FROM broker.dead_letters WHERE message_text = '1'});
+			return $site->query('SELECT count(*) FROM risks') == 0;
+		});
+}
+
 # By name: how often each is chosen, and its function.
 our %FAULTS = (
 	'cancel-backend' => [ 1, _signal_one(INT => $BACKENDS) ],
@@ -86,6 +133,8 @@ our %FAULTS = (
 	'cancel-worker' => [ 1, _signal_one(INT => $WORKERS) ],
 	'end-worker' => [ 3, _signal_one(TERM => $WORKERS) ],
 	'kill-worker' => [ 2, _signal_one(KILL => $WORKERS) ],
+	'vanish' => [ 1, \&_vanish ],
+	'crash-handler' => [ 1, \&_crash_handler ],
 	'restart' => [ 1, _stop_server('INT') ],
 	'crash' => [ 1, _stop_server('QUIT') ],
 	'kill-server' => [ 2, _stop_server('KILL') ],

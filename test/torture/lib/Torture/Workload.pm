@@ -53,7 +53,7 @@ sub _introduce
 sub new
 {
 	my ($class, $forwarder, @banks) = @_;
-	my $self = bless { banks => \@banks, quota => 0, payers => [] }, $class;
+	my $self = bless { banks => \@banks, quota => 0, payers => [], clerks => [] }, $class;
 	my $keys = tempdir(CLEANUP => 1);
 
 	for my $database (grep { $_->is_main } $forwarder, @banks)
@@ -106,11 +106,35 @@ sub is_paid_up
 	return all { $_ } map { $self->_supervise($_) } @{ $self->{payers} };
 }
 
+sub _kill_clerks
+{
+	my ($self) = @_;
+
+	kill_family($_) for splice @{ $self->{clerks} };
+	return;
+}
+
+# Each round kills the last one's clerks, wherever they have got to.
+sub _replace_clerks
+{
+	my ($self) = @_;
+
+	$self->_kill_clerks;
+	for my $bank (grep { $_->is_main } @{ $self->{banks} })
+	{
+		push @{ $self->{clerks} },
+		  spawn($bank->site->log_file . '.clerks',
+			qw(pgbench -n -c 2 -T 600 -f), "$FindBin::Bin/clerk.sql", $bank->site->server->connection('postgres'));
+	}
+	return;
+}
+
 # Sets the payers going, to make about that many more payments.
 sub order
 {
 	my ($self, $payments) = @_;
 
+	$self->_replace_clerks;
 	$self->{quota} += 1 + int($payments / @{ $self->{payers} });
 	return $self->is_paid_up;
 }
@@ -125,6 +149,7 @@ sub close_dialogs
 {
 	my ($self) = @_;
 
+	$self->_kill_clerks;
 	$_->query('CALL close_dialogs()') for @{ $self->{banks} };
 	return;
 }

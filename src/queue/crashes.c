@@ -1,0 +1,207 @@
+/*
+ * crashes.c
+ *	  Counts the failure of a message whose reader has crashed the server.
+ *
+ * A crash wipes shared memory, and the WAL of the receive may never have been written.
+ * So each activated reader keeps a note, a small file that names what it last received.
+ * The note is never synced, because the operating system outlives such a crash.  A reader
+ * removes its note when it exits, even when the postmaster ends it for another's crash.
+ * A note that is there after a restart is therefore that of the process that died.
+ *
+ * The note holds the number of the attempt, which is how the count gets from one crash to
+ * the next.  No table is written until the message is delayed or parked.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+#include "utils/timestamp.h"
+
+#include "queue/access.h"
+#include "queue/crashes.h"
+
+/* In the data directory.  A note's name starts with the OID of its database. */
+#define NOTE_DIRECTORY "pg_broker_readers"
+
+#define NOTE_FORMAT 1
+
+typedef struct Note
+{
+	uint32	  format;
+	int		  postmaster;
+	pg_uuid_t queue;
+	uint32	  generation;
+
+	/* The first message of the receive. */
+	int16		lane;
+	int64		place;
+	TimestampTz enqueued_at;
+	int32		attempt;
+
+	bool  alone;
+	int64 last_place; /* of any message of the receive */
+} Note;
+
+static char note_path[MAXPGPATH];
+static int	note_file = -1;
+
+/* This may be called from a signal handler, or in a critical section. */
+void
+crash_note_remove(void)
+{
+	if (note_file >= 0)
+		(void) unlink(note_path);
+}
+
+static void
+remove_at_exit(int code, Datum arg)
+{
+	crash_note_remove();
+}
+
+/* The postmaster ends the others in this way when one process has crashed. */
+static void
+remove_and_quit(SIGNAL_ARGS)
+{
+	crash_note_remove();
+	SignalHandlerForCrashExit(postgres_signal_arg);
+}
+
+static bool
+create_note(void)
+{
+	snprintf(note_path, sizeof(note_path), NOTE_DIRECTORY "/%u.%d.%lld", MyDatabaseId,
+			 MyProcPid, (long long) MyStartTimestamp);
+	if (MakePGDirectory(NOTE_DIRECTORY) < 0 && errno != EEXIST)
+		return false;
+	note_file = BasicOpenFile(note_path, O_WRONLY | O_CREAT | PG_BINARY);
+	if (note_file < 0)
+		return false;
+	ReserveExternalFD();
+	pqsignal(SIGQUIT, remove_and_quit);
+	on_proc_exit(remove_at_exit, 0);
+	return true;
+}
+
+/* For an activated reader that has just received.  It carries on even without a note. */
+void
+crash_note_write(const Receiver *receiver)
+{
+	static bool	   complained;
+	const Message *first = &receiver->first;
+	Note		   note;
+
+	memset(&note, 0, sizeof(note));
+	note.format = NOTE_FORMAT;
+	note.postmaster = PostmasterPid;
+	note.queue = receiver->queue->uuid;
+	note.generation = receiver->queue->generation;
+	note.lane = first->lane;
+	note.place = first->place;
+	note.enqueued_at = first->enqueued_at;
+	note.attempt = receiver->first_attempt.number;
+	note.alone = receiver->count == 1;
+	note.last_place = receiver->last_place;
+	if (((note_file >= 0 || create_note()) &&
+		 pg_pwrite(note_file, &note, sizeof(note), 0) == sizeof(note)) ||
+		complained)
+		return;
+	complained = true;
+	ereport(LOG, (errcode_for_file_access(),
+				  errmsg("could not write file \"%s\": %m", note_path)));
+}
+
+static bool
+read_note(const char *path, Note *note)
+{
+	FILE *file = AllocateFile(path, PG_BINARY_R);
+	bool  whole = file != NULL && fread(note, sizeof(Note), 1, file) == 1;
+
+	if (file != NULL)
+		FreeFile(file);
+	return whole && note->format == NOTE_FORMAT;
+}
+
+/* Returns false if the note is about a message that has since gone, or been given a fresh start. */
+static bool
+count_crash(SharedDatabase *database, const Note *note)
+{
+	const Queue *queue = queue_by_uuid(&note->queue);
+	Message		 message;
+	Failure		 failure;
+	RowScan		 scan;
+	bool		 found;
+
+	if (queue == NULL || queue->generation != note->generation)
+		return false;
+	lane_scan_begin(&scan, queue->base.id, note->lane, NULL);
+	scan_equal(&scan, Int64GetDatum(note->place));
+	found =
+		message_scan_copy(&scan, &message) && message.enqueued_at == note->enqueued_at;
+	scan_end(&scan);
+	if (!found)
+		return false;
+
+	/* If the postmaster went too, the whole machine may have.  That once, nobody is blamed. */
+	failure =
+		(Failure){.key = poison_key(&message),
+				  .queue = queue->base.id,
+				  .generation = queue->generation,
+				  .lane = message.lane,
+				  .alone = note->alone &&
+						   (note->postmaster == PostmasterPid || note->attempt > 1),
+				  .crashed = true,
+				  .count = note->attempt,
+				  .xid = message.undone,
+				  .time = GetCurrentTimestamp(),
+				  .error =
+					  "the reader's process crashed or was killed; see the server log"};
+	poison_record(database, &failure,
+				  poison_fate(queue, &failure, line_is_dialog(message.line)),
+				  queue->shared, message.queuing_order, &(pg_uuid_t){{0}});
+	if (!note->alone)
+		pg_atomic_write_u64(&queue->shared->alone_through,
+							Max(pg_atomic_read_u64(&queue->shared->alone_through),
+								(uint64) note->last_place));
+	ereport(LOG,
+			(errmsg("broker reader of queue %s crashed at attempt %d of the message with queuing_order %lld",
+					queue_label(queue), note->attempt,
+					(long long) message.queuing_order)));
+	return true;
+}
+
+/*
+ * For the housekeeper, before it first lets readers start.  A note that still counts
+ * stays, in case another crash comes before its message has been dealt with.
+ */
+void
+crash_notes_read(SharedDatabase *database)
+{
+	const char	  *prefix = psprintf("%u.", MyDatabaseId);
+	struct dirent *entry;
+	DIR			  *directory;
+
+	if (database->crashes_counted)
+		return;
+	directory = AllocateDir(NOTE_DIRECTORY);
+	if (directory != NULL || errno != ENOENT)
+	{
+		while ((entry = ReadDirExtended(directory, NOTE_DIRECTORY, LOG)) != NULL)
+		{
+			const char *path = psprintf(NOTE_DIRECTORY "/%s", entry->d_name);
+			Note		note;
+
+			if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
+				!(read_note(path, &note) && count_crash(database, &note)))
+				(void) unlink(path);
+		}
+		FreeDir(directory);
+	}
+	database->crashes_counted = true;
+}

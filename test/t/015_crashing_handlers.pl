@@ -1,0 +1,75 @@
+# A message whose handler kills its process, and so the server, is parked after max_attempts.
+use strict;
+use warnings;
+
+use BrokerTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = new_node('main', preload => 1, settings => { restart_after_crash => 'on' });
+
+query(
+	$node, q{
+	CREATE TABLE handled (queue text, body text);
+	CREATE PROCEDURE work(queue text, body text) LANGUAGE plpgsql AS $$
+	BEGIN
+		INSERT INTO handled VALUES (queue, body);
+		IF body = 'fatal' THEN
+			EXECUTE format('COPY (SELECT) TO PROGRAM %L', 'kill -9 ' || pg_backend_pid());
+		END IF;
+		WHILE body = 'slow' AND NOT EXISTS (SELECT FROM broker.dead_letters) LOOP
+			PERFORM pg_sleep(0.01);
+		END LOOP;
+	END $$;
+	CREATE PROCEDURE single(m broker.message) LANGUAGE plpgsql AS $$
+	BEGIN
+		CALL work('single', m.message_text);
+	END $$;
+	CREATE PROCEDURE batch(all_of broker.message[]) LANGUAGE plpgsql AS $$
+	DECLARE
+		m broker.message;
+	BEGIN
+		FOREACH m IN ARRAY all_of LOOP
+			CALL work('batch', m.message_text);
+		END LOOP;
+	END $$;
+	CREATE PROCEDURE looping() LANGUAGE plpgsql AS $$
+	DECLARE
+		body text;
+	BEGIN
+		LOOP
+			SELECT message_text INTO body FROM broker_receive('looping');
+			EXIT WHEN NOT FOUND;
+			CALL work('looping', body);
+			COMMIT;
+		END LOOP;
+	END $$;
+	SELECT broker_create_queue(name, activation_procedure => name, on_poison => policy, max_attempts => 2,
+		max_readers => readers)
+	FROM (VALUES ('single', 'dead_letter', 2), ('batch', 'disable', 1), ('looping', 'ignore', 1))
+		v (name, policy, readers)});
+
+# In the first, "slow" is in the hands of another reader at every crash.
+for my $case ([ 'single', 'slow', 2 ], [ 'batch', 'b', 3 ], [ 'looping', 'b', 2 ])
+{
+	my ($queue, $second, $crashes) = @$case;
+	my $log_start = -s $node->logfile;
+
+	# The crash may come before the answer.
+	$node->psql('postgres', "SELECT broker_enqueue_batch('$queue', '{a,$second,fatal,y,z}')");
+	eventually_is(
+		$node, qq{
+		SELECT message_text, attempts, last_error ~ 'crashed', lane FROM broker.dead_letters
+		JOIN broker_internal.message m USING (queuing_order, attempts, last_error) WHERE queue = '$queue'::regclass;
+		SELECT string_agg(body, ' ' ORDER BY body) FROM handled WHERE queue = '$queue'},
+		"fatal|2|t|3\na $second y z", "$queue: the message is parked, and its neighbours are handled once");
+	is(scalar(() = slurp_file($node->logfile, $log_start) =~ /was terminated by signal 9/g),
+		$crashes, "$queue: the server crashed $crashes times");
+}
+
+query($node, 'SELECT broker_discard(queue, queuing_order) FROM broker.dead_letters');
+$node->restart;
+poll_until($node, q{SELECT count(*) FROM pg_ls_dir('pg_broker_readers')}, 0);
+is(query($node, 'SELECT * FROM broker_check()'), q{}, 'nothing is left or damaged');
+
+done_testing();
