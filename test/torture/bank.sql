@@ -11,9 +11,9 @@ CREATE TABLE received (LIKE sent, turn bigint GENERATED ALWAYS AS IDENTITY);
 CREATE TABLE payee (service text);
 CREATE TABLE paid_by (bank text, security "char");
 
--- The dialog that a payer has open, and how many payments it has made in that and in all.
-CREATE TABLE payer (id integer PRIMARY KEY, handle uuid, conversation uuid, number integer, total bigint);
-INSERT INTO payer (id, total) VALUES (0, 0), (1, 0);
+-- The dialog that a payer has open, and how many payments it has made in that and in all, and its chores' key.
+CREATE TABLE payer (id integer PRIMARY KEY, handle uuid, conversation uuid, number integer, total bigint, key uuid);
+INSERT INTO payer (id, total, key) SELECT id, 0, gen_random_uuid() FROM generate_series(0, 1) id;
 
 -- A body is "kind number amount filler".  One in a thousand is too long for a page.
 CREATE FUNCTION body(kind text, number integer, amount integer) RETURNS text LANGUAGE sql
@@ -80,7 +80,7 @@ BEGIN
         number = p.number + count, total = total + count
     WHERE id = who;
     IF target IS NULL AND count > 1 THEN
-        CALL assign('chores', md5((SELECT min(name) FROM broker.services) || who)::uuid, p.total::integer);
+        CALL assign('chores', p.key, p.total::integer);
     END IF;
     PERFORM credit(-sum(a)) FROM unnest(amounts) a;
 END
