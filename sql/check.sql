@@ -78,7 +78,6 @@ SELECT damage($$DELETE FROM message WHERE body = '2' AND lane < 0$$);
 SELECT damage($$UPDATE message SET position = 1 WHERE body = '0' AND lane < 0$$);
 SELECT damage($$UPDATE endpoint SET send_sequence = 2 WHERE handle = i('open')$$);
 SELECT damage($$UPDATE message SET lane = -11 WHERE body = 'keyed'$$);
-SELECT damage($$UPDATE message SET lane = 2 WHERE body = 'keyed'$$);
 SELECT damage($$UPDATE message SET key = 'other' WHERE body = 'keyed'$$);
 SELECT damage($$UPDATE message SET queue_id = (SELECT id FROM queue WHERE name = 'jobs') WHERE body = '0'$$);
 SELECT damage($$UPDATE message SET queuing_order = 1e15 WHERE body = 'later'$$);

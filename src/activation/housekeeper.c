@@ -81,6 +81,21 @@ watch_prepared_transactions(void)
 }
 
 static void
+return_old_followers(void)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions_all(KIND_QUEUE))
+	{
+		if (!settle_old_followers(lfirst(cell), 100 * BATCH))
+		{
+			review_again = true;
+			again_after(BUSY_RETRY);
+		}
+	}
+}
+
+static void
 review(void)
 {
 	Remote any;
@@ -90,6 +105,7 @@ review(void)
 	definitions_begin();
 	crash_notes_read(database);
 	monitors_review(database);
+	return_old_followers();
 	event_hooks.review();
 	directory_outdate(database);
 	if (remote_next(0, &any))

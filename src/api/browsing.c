@@ -19,6 +19,7 @@
 #include "queue/access.h"
 #include "queue/message_row.h"
 #include "queue/settle.h"
+#include "store/blockers.h"
 
 /* Returns false for a message that crossed with the end of its dialog. */
 static bool
@@ -42,6 +43,7 @@ typedef struct Browser
 	RowScan		  scan;
 	Snapshot	  snapshot;
 	ResourceOwner owner;
+	Blockers	  blockers;
 } Browser;
 
 static void
@@ -80,6 +82,8 @@ start_browsing(FunctionCallInfo fcinfo)
 	browser->queue = queue->base.id;
 	browser->owner = CurrentResourceOwner;
 	browser->snapshot = RegisterSnapshot(GetActiveSnapshot());
+	browser->blockers =
+		(Blockers){browser->queue, browser->snapshot, CurrentMemoryContext};
 	queue_scan_begin(&browser->scan, browser->queue, browser->snapshot);
 	RegisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext,
 								stop_browsing, PointerGetDatum(browser));
@@ -114,10 +118,12 @@ broker_queue_messages(PG_FUNCTION_ARGS)
 		if (!found)
 			break;
 		message_decode(&browser->scan, &message);
-		if (show_message(queue, &message, browser->snapshot, &endpoint, &row))
-			SRF_RETURN_NEXT(call,
-							HeapTupleGetDatum(heap_form_tuple(call->tuple_desc,
-															  row.values, row.nulls)));
+		if (!show_message(queue, &message, browser->snapshot, &endpoint, &row))
+			continue;
+		if (message_is_behind(&browser->blockers, &message))
+			message_row_put(&row, COLUMN_STATUS, Int16GetDatum(STATUS_WAITING));
+		SRF_RETURN_NEXT(call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc,
+																row.values, row.nulls)));
 	}
 	UnregisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext,
 								  stop_browsing, PointerGetDatum(browser));

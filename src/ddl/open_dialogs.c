@@ -135,6 +135,8 @@ dialogs_follow_service(const Service *service, const Queue *from, const Queue *t
 	Message	 message;
 	RowScan	 scan;
 
+	watchlist_forget_group(&from->shared->watch_list, NULL);
+	watchlist_forget_group(&to->shared->watch_list, NULL);
 	outcome_wake_all(from->shared);
 	outcome_arrival(to->shared, ALL_GROUPS, 1);
 	queue_scan_begin(&scan, from->base.id, NULL);

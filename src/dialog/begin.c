@@ -11,6 +11,7 @@
 #include "base/errors.h"
 #include "dialog/dialog.h"
 #include "dialog/route.h"
+#include "queue/receive.h"
 #include "shmem/outcome.h"
 #include "store/counters.h"
 
@@ -29,7 +30,7 @@ report_foreign_group(const GroupLock *group, const Service *service, int number)
  * the group does not exist and may not be created.
  */
 static bool
-join_group(const pg_uuid_t *id, const Service *service, bool create)
+join_group(const pg_uuid_t *id, const Service *service, bool create, int *members)
 {
 	GroupLock group;
 
@@ -49,11 +50,12 @@ join_group(const pg_uuid_t *id, const Service *service, bool create)
 			break;
 	}
 	group_add_members(&group, 1);
+	*members = group.members;
 	return true;
 }
 
 static pg_uuid_t
-choose_group(const NewDialog *request, const Service *service, int64 id)
+choose_group(const NewDialog *request, const Service *service, int64 id, int *members)
 {
 	pg_uuid_t group;
 	Dialog	  related;
@@ -64,11 +66,12 @@ choose_group(const NewDialog *request, const Service *service, int64 id)
 		if (related.self.service != service->base.id)
 			report_foreign_group(&related.group, service, 9610);
 		group_add_members(&related.group, 1);
+		*members = related.group.members;
 		return related.group.id;
 	}
 	if (request->related_group != NULL)
 	{
-		(void) join_group(request->related_group, service, true);
+		(void) join_group(request->related_group, service, true, members);
 		return *request->related_group;
 	}
 	group = uuid_for_id(id);
@@ -97,6 +100,7 @@ dialog_begin(const NewDialog *request)
 	const Queue	   *queue;
 	const Contract *contract;
 	Endpoint		endpoint = {0};
+	int				members = 1;
 
 	do
 	{
@@ -114,7 +118,7 @@ dialog_begin(const NewDialog *request)
 
 	endpoint.id = 2 * counter_draw(SEQUENCE_DIALOG, 1);
 	endpoint.conversation_id = uuid_random();
-	endpoint.group = choose_group(request, service, endpoint.id);
+	endpoint.group = choose_group(request, service, endpoint.id, &members);
 	endpoint.start_time = GetCurrentTimestamp();
 	endpoint.lifetime =
 		request->lifetime ? endpoint.start_time + request->lifetime : NEVER;
@@ -126,6 +130,7 @@ dialog_begin(const NewDialog *request)
 	endpoint.far_service = request->to_service;
 	endpoint.far_broker = request->far_broker;
 	insert_endpoint(&endpoint);
+	members_note_join(queue, &endpoint, members);
 	outcome_lock(queue->shared);
 	return endpoint.handle;
 }
@@ -154,17 +159,27 @@ dialog_create_target(Dialog *dialog)
 	dialog->has_peer = true;
 }
 
+/* Counts one member less in a locked side's group. */
+void
+dialog_leave_group(Dialog *dialog)
+{
+	group_add_members(&dialog->group, -1);
+	if (dialog->group.members == 0)
+		watchlist_forget_group(&dialog->queue->shared->watch_list, &dialog->group.id);
+}
+
 /* Messages name their endpoint and not its group, so they need no change. */
 void
 dialog_move(const pg_uuid_t *handle, const pg_uuid_t *to_group)
 {
 	Dialog dialog;
+	int	   members = 1;
 
 	dialog_lock(handle, &dialog);
 	state_check(&dialog.self, dialog_state(&dialog), ACTION_MOVE);
 	if (uuid_equal(to_group, &dialog.group.id))
 		return;
-	if (!join_group(to_group, dialog.service, false))
+	if (!join_group(to_group, dialog.service, false, &members))
 		ereport(ERROR, (errcode(ERRCODE_BROKER_NO_CONVERSATION),
 						errmsg("conversation group \"%s\" does not exist",
 							   uuid_string(to_group)),
@@ -173,7 +188,8 @@ dialog_move(const pg_uuid_t *handle, const pg_uuid_t *to_group)
 								"broker.conversation_groups lists them.")));
 	outcome_arrival(dialog.queue->shared,
 					group_set(to_group) | group_set(&dialog.group.id), 0);
-	group_add_members(&dialog.group, -1);
+	dialog_leave_group(&dialog);
 	dialog.self.group = *to_group;
 	endpoint_update(&dialog.self);
+	members_note_join(dialog.queue, &dialog.self, members);
 }

@@ -71,6 +71,7 @@ extern LockOutcome dialog_lock_id(int64 id, bool wait, Dialog *dialog);
 /* begin.c */
 extern pg_uuid_t dialog_begin(const NewDialog *request);
 extern void		 dialog_create_target(Dialog *dialog);
+extern void		 dialog_leave_group(Dialog *dialog);
 extern void		 dialog_move(const pg_uuid_t *handle, const pg_uuid_t *to_group);
 
 /* hooks.c */

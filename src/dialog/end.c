@@ -74,7 +74,7 @@ dialog_close(Dialog *dialog, Phase phase)
 	/* A timer that is firing now is waited for here, and purged next. */
 	tasks_cancel_all(self->id);
 	purge_messages(dialog->queue, self->id);
-	group_add_members(&dialog->group, -1);
+	dialog_leave_group(dialog);
 
 	/* A hidden row must not be in the way of a group that lives on. */
 	if (dialog->group.members > 0)

@@ -16,6 +16,7 @@
 
 #include "base/compat.h"
 #include "operations/census.h"
+#include "store/blockers.h"
 #include "store/held.h"
 #include "store/messages.h"
 #include "store/notifications.h"
@@ -100,12 +101,14 @@ note_unread(Counting *counting, const Message *message)
 }
 
 static void
-count_message(QueueCensus *counts, const Message *message)
+count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
 {
+	bool behind = message_is_behind(blockers, message);
+
 	counts->delayed += message->lane == LANE_DELAYED;
-	counts->behind += message->lane == LANE_BEHIND;
+	counts->behind += behind;
 	counts->parked += message->lane == LANE_PARKED;
-	if (!lane_is_ready(message->lane))
+	if (behind || lane_blocks_line(message->lane))
 		return;
 
 	counts->ready++;
@@ -129,6 +132,7 @@ count_queues(Counting *counting)
 	foreach(cell, definitions_all(KIND_QUEUE))
 	{
 		const Queue *queue = lfirst(cell);
+		Blockers blockers = {queue->base.id, GetActiveSnapshot(), CurrentMemoryContext};
 		QueueCensus *counts;
 		Message		 message;
 		RowScan		 scan;
@@ -146,7 +150,7 @@ count_queues(Counting *counting)
 		(void) scan_key(&scan, 1, BTLessStrategyNumber, Int16GetDatum(LANE_RECEIVED));
 		while (message_scan_next(&scan, &message))
 		{
-			count_message(counts, &message);
+			count_message(counts, &blockers, &message);
 			if (counting != NULL && line_is_dialog(message.line))
 				note_unread(counting, &message);
 		}

@@ -43,7 +43,7 @@ receiver_may_take(Receiver *receiver, const Message *message, Attempt *attempt)
 {
 	Fate fate;
 
-	if (message->lane == LANE_DELAYED || message->lane == LANE_PARKED)
+	if (lane_blocks_line(message->lane))
 		return false;
 	fate = poison_examine(receiver->queue, message, attempt);
 	if (fate == FATE_DELAY)
@@ -134,6 +134,7 @@ walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors
 	const Endpoint *endpoint = line_is_dialog(line->id) ? &line->endpoint : NULL;
 	LineOutcome		outcome = LINE_EMPTY;
 	bool			deferred = false;
+	bool			awaits_verdict = false;
 	Message			message;
 	Attempt			attempt;
 	Walk			walk;
@@ -160,6 +161,7 @@ walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors
 		{
 			if (outcome == LINE_EMPTY)
 				outcome = LINE_BLOCKED;
+			awaits_verdict = !lane_blocks_line(message.lane);
 			break;
 		}
 		if (outcome == LINE_EMPTY)
@@ -177,6 +179,11 @@ walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors
 	receiver->passed_unseen |= walk.passed_unseen;
 	if (outcome == LINE_EMPTY && walk.passed_busy)
 		outcome = LINE_LOCKED;
+	line->is_settled = (outcome == LINE_EMPTY || outcome == LINE_BLOCKED) &&
+					   !receiver->full && !awaits_verdict && !walk.passed_busy &&
+					   !walk.passed_unseen && !walk.passed_inserts;
+	line->met_own = walk.met_own;
+	line->has_deferred = deferred;
 	*defer_errors = !(deferred && outcome == LINE_EMPTY && !walk.passed_unseen);
 	return outcome;
 }
@@ -238,4 +245,20 @@ report_no_conversation(const pg_uuid_t *handle)
 			 errdetail_number(8426),
 			 errhint("A handle is gone once its side has ended the dialog.  The view "
 					 "broker.conversation_endpoints lists the open ones.")));
+}
+
+/* After line_read() has taken nothing from a watched line: spares later readers the look. */
+void
+line_report_empty(const Queue *queue, const Line *line, Watched *watched)
+{
+	WatchList *list = &queue->shared->watch_list;
+
+	if (!line->is_settled)
+		return;
+	if (!line->met_own)
+		(void) watchlist_report(list, watched,
+								line->has_deferred ? FOUND_IDLE_FOR_HANDLERS : FOUND_IDLE,
+								0);
+	else if (line->group.mine)
+		(void) watchlist_report(list, watched, FOUND_OWN_TURN, NO_TURN);
 }

@@ -56,7 +56,7 @@ status_of(int16 lane)
 {
 	if (lane_is_ready(lane))
 		return 1;
-	return lane == LANE_RECEIVED ? 0 : lane == LANE_SENT ? 3 : 2;
+	return lane == LANE_RECEIVED ? 0 : lane == LANE_SENT ? 3 : STATUS_WAITING;
 }
 
 static void

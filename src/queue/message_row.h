@@ -36,6 +36,9 @@ enum
 
 #define EXTRA_COLUMNS 3 /* of broker.dead_letters */
 
+/* The status of a message that is delayed or parked, or behind such a one. */
+#define STATUS_WAITING 2
+
 /* A value of type broker.message, with room for more columns. */
 typedef struct MessageRow
 {

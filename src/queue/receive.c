@@ -1,10 +1,8 @@
 /*
  * receive.c
- *	  Chooses the group that a receive takes its messages from.
+ *	  Makes one attempt at a receive.
  *
- * Without a filter, that is the group of the oldest message, in the highest
- * lane, that can be had without waiting.  The lanes only choose; line.c decides
- * which messages are handed out.
+ * A filter names the group to read.  Without one, lane.c chooses it.
  */
 #include "postgres.h"
 
@@ -24,169 +22,8 @@
 #include "shmem/workers.h"
 #include "store/table_statistics.h"
 
-/* How many messages with a key a run of those without will step over. */
-#define KEYLESS_LOOKAHEAD 256
-
 /* After this many messages, a look for work to share assumes that there is some. */
 #define SHARING_BUDGET 16
-
-static int
-compare_priorities(const ListCell *a, const ListCell *b)
-{
-	const Endpoint *first = lfirst(a);
-	const Endpoint *second = lfirst(b);
-
-	if (first->priority != second->priority)
-		return second->priority - first->priority;
-	return first->id < second->id ? -1 : 1;
-}
-
-/* Reads the dialogs of the line's group, except one, in falling priority. */
-static LineOutcome
-read_members(Receiver *receiver, Line *line, int64 except)
-{
-	List	   *members = endpoints_of_group(&line->group.id, line->group.members);
-	LineOutcome outcome = LINE_EMPTY;
-	ListCell   *cell;
-
-	list_sort(members, compare_priorities);
-	foreach(cell, members)
-	{
-		line->endpoint = *(Endpoint *) lfirst(cell);
-		line->id = line->endpoint.id;
-		if (line->id == except || line->endpoint.phase != PHASE_OPEN)
-			continue;
-		outcome = line_read(receiver, line, NULL);
-		if (receiver->full || outcome == LINE_CHANGED || outcome == LINE_LOCKED)
-			break;
-	}
-	return outcome;
-}
-
-static LineOutcome
-look(const Receiver *receiver, int64 id, Line *line)
-{
-	LineOutcome outcome = line_look(receiver->queue, id, line);
-
-	return outcome == LINE_FREE && receiver->skip_own_groups && line->group.mine ?
-			   LINE_LOCKED :
-			   outcome;
-}
-
-static bool
-is_locked(int64 id, void *arg)
-{
-	Receiver *receiver = arg;
-	Line	  line;
-
-	if (id == NO_LINE)
-		return receiver->mode == RECEIVE_GROUP;
-	if (look(receiver, id, &line) != LINE_LOCKED)
-		return false;
-	receiver->passed_locked = true;
-	return true;
-}
-
-/* Tries the line of the lane's current message, and returns true if it was read. */
-static bool
-try_line(Receiver *receiver, Walk *walk, const Message *message)
-{
-	int64		id = message->line;
-	LineOutcome outcome;
-	Line		line;
-
-	do
-	{
-		CHECK_FOR_INTERRUPTS();
-		outcome = look(receiver, id, &line);
-		if (outcome == LINE_FREE)
-			outcome = line_read(receiver, &line, message);
-	} while (outcome == LINE_CHANGED);
-
-	if (outcome == LINE_READ)
-	{
-		/* No other message can have a place among consecutive ones. */
-		if (receiver->count > 0 && receiver->run_first == walk->position)
-			walk_deleted(walk, receiver->run_last);
-		if (receiver->mode == RECEIVE_MESSAGES && !receiver->full &&
-			line.group.members > 1)
-			(void) read_members(receiver, &line, id);
-		return true;
-	}
-	receiver->passed_locked |= outcome == LINE_LOCKED;
-	if (outcome == LINE_ORPHANED ||
-		(outcome == LINE_BLOCKED && !receiver->full && walk_is_crowded(walk)))
-		workers_request_tidying(tables_database(), receiver->queue->base.id, id);
-	return false;
-}
-
-/* A message without a line locks nothing but its own row. */
-static bool
-try_keyless(Receiver *receiver, Walk *walk, const Message *message)
-{
-	Attempt attempt;
-
-	if (!receiver_may_take(receiver, message, &attempt))
-	{
-		walk_keep(walk);
-		return false;
-	}
-	if (receiver->mode == RECEIVE_PROBE)
-		receiver->found = true;
-	return receiver->mode == RECEIVE_PROBE ||
-		   receiver_take(receiver, walk, message, NULL, &attempt);
-}
-
-/*
- * Returns true when a group has been read.  Messages without a line count as
- * one group, and *lookahead is positive while a run of them is being gathered.
- */
-static bool
-read_lane(Receiver *receiver, int16 lane, int *lookahead)
-{
-	bool	done = false;
-	Message message;
-	Walk	walk;
-
-	lane_walk_begin(&walk, receiver->queue, lane, receiver->snapshot);
-	walk_pass_lines(&walk, is_locked, receiver);
-	while (!done && !receiver->full && message_walk_next(&walk, &message))
-	{
-		if (receiver->budget > 0 && --receiver->budget == 0)
-			done = receiver->found = true;
-		else if (message.line == NO_LINE && receiver->mode != RECEIVE_GROUP)
-		{
-			if (try_keyless(receiver, &walk, &message))
-			{
-				done = receiver->mode == RECEIVE_PROBE;
-				*lookahead = KEYLESS_LOOKAHEAD;
-			}
-		}
-		else if (*lookahead > 0)
-			done = --*lookahead == 0;
-		else if (message.line == NO_LINE || walk_has_passed_line(&walk, message.line) ||
-				 !(done = try_line(receiver, &walk, &message)))
-			walk_pass_line(&walk, message.line);
-	}
-	walk_end(&walk);
-	receiver->passed_unseen |= walk.passed_unseen;
-	return done;
-}
-
-static bool
-read_next_group(Receiver *receiver)
-{
-	uint32 lanes = lanes_in_use(receiver->queue);
-	int	   lookahead = 0;
-
-	for (int16 lane = ready_lane(PRIORITY_HIGHEST);
-		 lane_is_ready(lane) && !receiver->full; lane++)
-	{
-		if ((lanes & lane_bit(lane)) && read_lane(receiver, lane, &lookahead))
-			return true;
-	}
-	return lookahead > 0;
-}
 
 static void
 check_filter_queue(const Receiver *receiver, const GroupLock *group, const char *noun,
@@ -270,7 +107,7 @@ read_filtered(Receiver *receiver)
 		{
 			if (receiver->may_block)
 				outcome_lock(receiver->queue->shared);
-			outcome = line.id == NO_LINE ? read_members(receiver, &line, NO_LINE) :
+			outcome = line.id == NO_LINE ? members_read(receiver, &line, NO_LINE) :
 										   line_read(receiver, &line, NULL);
 		}
 	} while (outcome == LINE_CHANGED);
@@ -300,7 +137,7 @@ probe(const Queue *queue, bool for_handler, bool skip_own_groups)
 	{
 		start(&receiver);
 		receiver.budget = skip_own_groups ? SHARING_BUDGET : 0;
-		(void) read_next_group(&receiver);
+		(void) lanes_read_next_group(&receiver);
 	} while (!receiver.found && receiver.passed_locked &&
 			 wakeup_expect_release(queue->shared));
 	return receiver.found && queue_is_on(queue);
@@ -335,7 +172,7 @@ receive_now(Receiver *receiver)
 	{
 		for (int i = 0; i < receiver->max_groups && !receiver->full; i++)
 		{
-			if (!read_next_group(receiver))
+			if (!lanes_read_next_group(receiver))
 				break;
 		}
 	}

@@ -70,6 +70,11 @@ typedef struct Line
 	int64	  id;
 	Endpoint  endpoint; /* if it is a dialog's */
 	GroupLock group;
+
+	/* Set by line_read(), for when it has taken nothing. */
+	bool is_settled; /* that will stay so until a message comes, or is retried or discarded */
+	bool met_own;	   /* but perhaps only for this transaction */
+	bool has_deferred; /* and only for handlers */
 } Line;
 
 typedef enum LineOutcome
@@ -92,11 +97,19 @@ extern LineOutcome line_look(const Queue *queue, int64 id, Line *line);
 extern bool		   line_is_mine(const Queue *queue, int64 id);
 extern bool		   line_lock(const Queue *queue, int64 id, bool wait);
 extern void		   report_no_conversation(const pg_uuid_t *handle);
+extern void line_report_empty(const Queue *queue, const Line *line, Watched *watched);
 extern LineOutcome line_read(Receiver *receiver, Line *line, const Message *met);
 extern bool		   receiver_may_take(Receiver *receiver, const Message *message,
 									 Attempt *attempt);
 extern bool		   receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 								 const Endpoint *endpoint, const Attempt *attempt);
+
+/* lane.c */
+extern bool lanes_read_next_group(Receiver *receiver);
+
+/* members.c */
+extern LineOutcome members_read(Receiver *receiver, Line *line, int64 except);
+extern void members_note_join(const Queue *queue, const Endpoint *endpoint, int members);
 
 /* receive.c */
 extern void receive_now(Receiver *receiver);

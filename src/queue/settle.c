@@ -3,8 +3,7 @@
  *	  Moves messages out of the ready lanes when they fail, and back when due.
  *
  * A delayed or parked message stays at the front of its line, and so blocks it.
- * The messages behind it need not move for that, but they are moved to
- * LANE_BEHIND, so that readers of the lane do not have to step over them.
+ * The messages behind it are not touched: readers put the line on the watch list.
  *
  * A line's messages are rewritten only under its group's lock.  Unless told to
  * wait, these functions return false when they would have to.
@@ -48,42 +47,6 @@ lock_queue(int32 id, LOCKMODE mode, bool wait, const Queue **queue)
 	return true;
 }
 
-/* Takes the messages behind a locked line's delayed or parked one out of their lanes. */
-static void
-set_followers_aside(const Queue *queue, int64 line)
-{
-	bool	blocked = false;
-	Message message;
-	RowScan scan;
-
-	Assert(line_is_mine(queue, line));
-	line_scan_begin(&scan, line);
-	while (message_scan_next(&scan, &message))
-	{
-		if (message.queue != queue->base.id)
-			continue;
-		if (blocked && lane_is_ready(message.lane))
-		{
-			message.lane = LANE_BEHIND;
-			(void) message_rewrite(queue, &message, false);
-		}
-		blocked |= message.lane == LANE_DELAYED || message.lane == LANE_PARKED;
-	}
-	scan_end(&scan);
-}
-
-static bool
-has_messages_aside(const Queue *queue)
-{
-	RowScan scan;
-	bool	found;
-
-	lane_scan_begin(&scan, queue->base.id, LANE_BEHIND, NULL);
-	found = scan_next(&scan, BackwardScanDirection);
-	scan_end(&scan);
-	return found;
-}
-
 static GroupSet
 groups_of_line(const Queue *queue, int64 line)
 {
@@ -102,25 +65,11 @@ groups_of_line(const Queue *queue, int64 line)
 bool
 line_release(const Queue *queue, Message *head, bool keep_head)
 {
-	int64	line = head->line;
-	Message message;
-	Walk	walk;
-
-	Assert(queue_is_locked(queue) && line_is_mine(queue, line));
+	Assert(queue_is_locked(queue) && line_is_mine(queue, head->line));
 	if (!(keep_head ? message_make_ready(queue, head, true) :
 					  message_delete(queue, head, true)))
 		return false;
 	outcome_arrival(queue->shared, groups_of_line(queue, head->line), 1);
-	if (line == NO_LINE || !has_messages_aside(queue))
-		return true;
-
-	line_walk_begin(&walk, queue, line, NULL);
-	while (message_walk_next(&walk, &message))
-	{
-		if (message.lane == LANE_BEHIND)
-			(void) message_make_ready(queue, &message, true);
-	}
-	walk_end(&walk);
 	return true;
 }
 
@@ -188,11 +137,7 @@ apply_fate(const Queue *queue, Message *message, const Failure *failure, bool wa
 		message->lane = LANE_DELAYED;
 		message->place = poison_retry_time(queue, failure);
 	}
-	if (!message_rewrite(queue, message, wait))
-		return false;
-	if (fate == FATE_PARK && message->line != NO_LINE)
-		set_followers_aside(queue, message->line);
-	return true;
+	return message_rewrite(queue, message, wait);
 }
 
 /*
@@ -259,7 +204,7 @@ settle_stopped_queue(int32 id)
 	return true;
 }
 
-/* Clears the readers' way of a line that is orphaned or blocked. */
+/* Removes the messages of a line whose side has ended. */
 bool
 settle_line(int32 queue_id, int64 id)
 {
@@ -268,15 +213,39 @@ settle_line(int32 queue_id, int64 id)
 
 	if (!lock_queue(queue_id, RowExclusiveLock, false, &queue))
 		return false;
-	if (queue == NULL)
-		return true;
-	if (line_look(queue, id, &line) == LINE_ORPHANED)
+	if (queue != NULL && line_look(queue, id, &line) == LINE_ORPHANED)
 		line_purge(queue, id, false);
-	else if (line_lock(queue, id, false))
-		set_followers_aside(queue, id);
-	else
-		return false;
 	return true;
+}
+
+/*
+ * Version 1.0 moved the messages behind a delayed or parked one to LANE_BEHIND, where no
+ * reader looks for them, and its dumps still have them there.  This puts up to limit of
+ * them back in their places, and returns false if some are left.
+ */
+bool
+settle_old_followers(const Queue *queue, int limit)
+{
+	bool	done = true;
+	Message message;
+	RowScan scan;
+
+	lane_scan_begin(&scan, queue->base.id, LANE_BEHIND, NULL);
+	while (limit > 0 && message_scan_next(&scan, &message))
+	{
+		if (!queue_lock(queue, RowExclusiveLock, false) ||
+			!line_lock(queue, message.line, false))
+		{
+			done = false;
+			continue;
+		}
+		message.lane = ready_lane(message.priority);
+		done &= message_rewrite(queue, &message, false);
+		outcome_arrival(queue->shared, ALL_GROUPS, 1);
+		limit--;
+	}
+	scan_end(&scan);
+	return done && limit > 0;
 }
 
 /*

@@ -22,6 +22,7 @@ typedef enum Settlement
 extern Settlement settle_failure(const Failure *failure, bool wait);
 extern bool		  settle_stopped_queue(int32 id);
 extern bool		  settle_line(int32 queue_id, int64 id);
+extern bool		  settle_old_followers(const Queue *queue, int limit);
 extern int		  settle_due_messages(const Queue *queue, int limit, TimestampTz *next);
 extern void		  message_park(Message *message, const Failure *failure);
 extern bool		  line_release(const Queue *queue, Message *head, bool keep_head);

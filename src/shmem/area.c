@@ -106,12 +106,18 @@ area_allocate(Size size)
 	return dsa_allocate0(area, size);
 }
 
+/* For the caller to free.  Returns an invalid pointer if there is no room. */
+dsa_pointer
+area_try_allocate(Size size)
+{
+	return dsa_allocate_extended(area, Max(size, 1), DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
+}
+
 /* A copy, for the caller to free.  Returns an invalid pointer if there is no room. */
 dsa_pointer
 area_copy(const void *data, Size size)
 {
-	dsa_pointer pointer =
-		dsa_allocate_extended(area, Max(size, 1), DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
+	dsa_pointer pointer = area_try_allocate(size);
 
 	if (DsaPointerIsValid(pointer) && size > 0)
 		memcpy(area_address(pointer), data, size);

@@ -15,6 +15,7 @@ typedef enum AreaPart
 	AREA_FAILURES,
 	AREA_GATES,
 	AREA_HINTS,
+	AREA_HOLDERS,
 	AREA_LINKS,
 	AREA_POST,
 	AREA_REGISTRY,
@@ -25,6 +26,7 @@ typedef enum AreaPart
 
 extern void		  *area_part(AreaPart part, Size size, void (*initialize)(void *));
 extern dsa_pointer area_allocate(Size size);
+extern dsa_pointer area_try_allocate(Size size);
 extern dsa_pointer area_copy(const void *data, Size size);
 extern void		   area_free(dsa_pointer pointer);
 extern void		  *area_address(dsa_pointer pointer);

@@ -70,3 +70,11 @@ gate_leave(const GatePass *pass)
 	pg_atomic_write_u32(&pass->gate->entries, pass->entries + 1);
 	LWLockRelease(&pass->gate->lock);
 }
+
+/* Has nobody entered the gate since it was watched? */
+bool
+gate_is_unused(const GatePass *pass)
+{
+	pg_read_barrier();
+	return pg_atomic_read_u32(&pass->gate->entries) == pass->entries;
+}

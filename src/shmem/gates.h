@@ -12,6 +12,7 @@ typedef struct GatePass
 } GatePass;
 
 extern void gate_watch(GatePass *pass, uint32 hash);
+extern bool gate_is_unused(const GatePass *pass);
 extern bool gate_enter(const GatePass *pass);
 extern void gate_leave(const GatePass *pass);
 

@@ -3,8 +3,8 @@
  *	  Where the live entries of an index range are.
  *
  * Invariant: each entry of a track that is live, or may yet become so, is at
- * or above the track's mark, or inside a span that describes it, or has not
- * been announced yet.  An inserter announces its entries after it has put them
+ * or above the track's mark, or inside a span that describes it, or on its
+ * queue's watch list (see watchlist.c), or has not been announced yet.  An inserter announces its entries after it has put them
  * in the index and before it commits.
  *
  * Readers copy a hint, walk the index (store/walk.c) and publish a better
@@ -14,8 +14,8 @@
  * position.  Otherwise the announcement is late, and leaves its position in
  * "late" for the publisher to respect.
  *
- * Hints live in two fixed, set-associative caches.  A track without a hint is
- * walked from its start.
+ * A lane's hint is kept for as long as its queue.  Those of lines share a fixed,
+ * set-associative cache.  A track without a hint is walked from its start.
  */
 #include "postgres.h"
 
@@ -27,7 +27,6 @@
 #include "shmem/hints.h"
 
 #define WAYS 4
-#define LANE_SETS 256
 #define LINE_SETS 2048
 #define LINE_SPANS 6
 #define UNDO_COUNTERS 1024
@@ -52,11 +51,16 @@ typedef struct TrackSet
 	Track	tracks[WAYS];
 } TrackSet;
 
+/* A set of one way. */
+typedef struct Home
+{
+	TrackSet set;
+	Span	 spans[HINT_MAX_SPANS];
+} Home;
+
 typedef struct Hints
 {
-	TrackSet		 lanes[LANE_SETS];
 	TrackSet		 lines[LINE_SETS];
-	Span			 lane_spans[LANE_SETS][WAYS][HINT_MAX_SPANS];
 	Span			 line_spans[LINE_SETS][WAYS][LINE_SPANS];
 	pg_atomic_uint32 undo_counts[UNDO_COUNTERS];
 } Hints;
@@ -66,6 +70,7 @@ typedef struct Place
 {
 	TrackSet *set;
 	Span	 *set_spans;
+	int		  ways;
 	int		  capacity;
 	Track	 *track;
 	Span	 *spans;
@@ -78,8 +83,6 @@ initialize(void *address)
 {
 	Hints *all = address;
 
-	for (int i = 0; i < LANE_SETS; i++)
-		SpinLockInit(&all->lanes[i].mutex);
 	for (int i = 0; i < LINE_SETS; i++)
 		SpinLockInit(&all->lines[i].mutex);
 	for (int i = 0; i < UNDO_COUNTERS; i++)
@@ -101,28 +104,46 @@ choose_way(Place *place, int way)
 }
 
 static void
+make_home(pg_atomic_uint64 *slot)
+{
+	static const Home empty;
+	dsa_pointer		  home = area_copy(&empty, sizeof(Home));
+	uint64			  expected = InvalidDsaPointer;
+
+	if (!DsaPointerIsValid(home))
+		return;
+	SpinLockInit(&((Home *) area_address(home))->set.mutex);
+	if (!pg_atomic_compare_exchange_u64(slot, &expected, home))
+		area_free(home);
+}
+
+/* Returns false, with nothing locked, for a track whose home has not been made. */
+static bool
 lock_place(const TrackKey *key, Place *place)
 {
-	uint32 hash = murmurhash32(key->epoch * 0x9E3779B1 + (uint32) key->queue);
-
-	hash = murmurhash32(hash ^ (uint32) key->id ^ (uint32) (key->id >> 32));
 	attach();
 	if (key->is_line)
 	{
-		place->set = &hints->lines[hash % LINE_SETS];
-		place->set_spans = hints->line_spans[hash % LINE_SETS][0];
-		place->capacity = LINE_SPANS;
+		uint32 hash = murmurhash32(key->epoch * 0x9E3779B1 + (uint32) key->queue);
+
+		hash = murmurhash32(hash ^ (uint32) key->id ^ (uint32) (key->id >> 32));
+		*place = (Place){&hints->lines[hash % LINE_SETS],
+						 hints->line_spans[hash % LINE_SETS][0], WAYS, LINE_SPANS};
 	}
 	else
 	{
-		place->set = &hints->lanes[hash % LANE_SETS];
-		place->set_spans = hints->lane_spans[hash % LANE_SETS][0];
-		place->capacity = HINT_MAX_SPANS;
+		Home *home;
+
+		/* Either an inserter sees the home, or the walk that made it sees the entry. */
+		pg_memory_barrier();
+		home = area_address(pg_atomic_read_u64(key->home));
+		if (home == NULL)
+			return false;
+		*place = (Place){&home->set, home->spans, 1, HINT_MAX_SPANS};
 	}
-	place->track = NULL;
 
 	SpinLockAcquire(&place->set->mutex);
-	for (int way = 0; way < WAYS; way++)
+	for (int way = 0; way < place->ways; way++)
 	{
 		const TrackKey *other = &place->set->tracks[way].key;
 
@@ -133,6 +154,7 @@ lock_place(const TrackKey *key, Place *place)
 			break;
 		}
 	}
+	return true;
 }
 
 /*
@@ -146,7 +168,7 @@ evict(const TrackKey *key, Place *place)
 	uint64	  version = 0;
 	int		  victim = 0;
 
-	for (int way = 0; way < WAYS; way++)
+	for (int way = 0; way < place->ways; way++)
 	{
 		version = Max(version, set->tracks[way].version);
 		if (set->clock - set->tracks[way].last_used >
@@ -171,11 +193,19 @@ hint_read(const TrackKey *key, Hint *hint, bool create)
 	Place  place;
 	Track *track;
 
-	lock_place(key, &place);
+	hint->mark = hint->newest = PG_INT64_MIN;
+	hint->announcements = 0;
+	hint->drained = false;
+	hint->nspans = 0;
+	hint->capacity = key->is_line ? LINE_SPANS : HINT_MAX_SPANS;
+	if (create && !key->is_line && !DsaPointerIsValid(pg_atomic_read_u64(key->home)))
+		make_home(key->home);
+	if (!lock_place(key, &place))
+		return false;
+
 	if (place.track == NULL && create)
 		evict(key, &place);
 	track = place.track;
-	hint->capacity = place.capacity;
 	if (track != NULL)
 	{
 		track->last_used = ++place.set->clock;
@@ -187,13 +217,6 @@ hint_read(const TrackKey *key, Hint *hint, bool create)
 		hint->nspans = track->nspans;
 		for (int i = 0; i < track->nspans; i++)
 			hint->spans[i] = place.spans[i];
-	}
-	else
-	{
-		hint->mark = hint->newest = PG_INT64_MIN;
-		hint->announcements = 0;
-		hint->drained = false;
-		hint->nspans = 0;
 	}
 	SpinLockRelease(&place.set->mutex);
 	return track != NULL;
@@ -210,7 +233,8 @@ hint_publish(const TrackKey *key, const Hint *hint)
 	Track *track;
 
 	Assert(hint->nspans <= hint->capacity);
-	lock_place(key, &place);
+	if (!lock_place(key, &place))
+		return;
 	track = place.track;
 	if (track != NULL && track->version == hint->version)
 	{
@@ -271,7 +295,8 @@ hint_announce(const TrackKey *key, int64 first, int64 last)
 	Track *track;
 
 	Assert(first <= last);
-	lock_place(key, &place);
+	if (!lock_place(key, &place))
+		return;
 	track = place.track;
 	if (track != NULL)
 	{
@@ -282,6 +307,31 @@ hint_announce(const TrackKey *key, int64 first, int64 last)
 		track->newest = Max(track->newest, last);
 		track->announcements++;
 		track->drained = false;
+	}
+	SpinLockRelease(&place.set->mutex);
+}
+
+/* Takes back a span that a walk had moved to the watch list. */
+void
+hint_restore(const TrackKey *key, const Span *span)
+{
+	Place  place;
+	Track *track;
+
+	if (!lock_place(key, &place))
+		return;
+	track = place.track;
+	if (track != NULL)
+	{
+		/* That walk may have yet to publish, and now must not. */
+		track->version++;
+		if (span->first < track->mark && track->nspans < place.capacity)
+			place.spans[track->nspans++] = *span;
+		else if (span->first < track->mark)
+		{
+			reopen(&place, span->first, span->last);
+			track->drained = false;
+		}
 	}
 	SpinLockRelease(&place.set->mutex);
 }

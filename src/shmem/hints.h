@@ -5,6 +5,8 @@
 #ifndef BROKER_HINTS_H
 #define BROKER_HINTS_H
 
+#include "port/atomics.h"
+
 #define HINT_MAX_SPANS 32
 
 /* A track is the entries of an index that share a prefix, by position. */
@@ -14,6 +16,9 @@ typedef struct TrackKey
 	int32  queue;
 	int64  id; /* a lane or a line */
 	bool   is_line;
+
+	/* For any track but a line: points to its hint, which is allocated at first use. */
+	pg_atomic_uint64 *home;
 } TrackKey;
 
 /* Why the entries of a span were left behind. */
@@ -22,16 +27,17 @@ typedef enum SpanKind
 	SPAN_OPEN,	   /* for no lasting reason: always look */
 	SPAN_INSERTED, /* transaction "owner" is inserting them */
 	SPAN_DELETED,  /* transaction "owner" is deleting them */
-	SPAN_LINE	   /* they belong to line "owner", which could not be read */
+	SPAN_KEYLESS   /* they have no line, and the reader wanted a group */
 } SpanKind;
 
 typedef struct Span
 {
-	int64	 first;
-	int64	 last;
-	int64	 owner;
-	uint32	 undo_count; /* for SPAN_DELETED, see hint_undo_count() */
-	SpanKind kind;
+	int64  first;
+	int64  last;
+	int64  owner;
+	uint32 undo_count; /* for SPAN_DELETED, see hint_undo_count() */
+	uint8  kind;	   /* a SpanKind */
+	uint8  age;		   /* how many walks have skipped it */
 } Span;
 
 /* A private copy of what is known about a track. */
@@ -50,6 +56,7 @@ typedef struct Hint
 extern bool hint_read(const TrackKey *key, Hint *hint, bool create);
 extern void hint_publish(const TrackKey *key, const Hint *hint);
 extern bool hint_covers(const TrackKey *key, int64 position);
+extern void hint_restore(const TrackKey *key, const Span *span);
 extern void hint_announce(const TrackKey *key, int64 first, int64 last);
 
 extern uint32 hint_undo_count(TransactionId top);

@@ -45,6 +45,9 @@ static TransmitRequests to_transmit;
 /* The newest subtransaction to have removed a row. */
 static SubTransactionId last_remover;
 
+/* And the newest to have done that or locked a group. */
+static SubTransactionId last_holder;
+
 /* Entries that the rollback of a subtransaction would bring back to life. */
 typedef struct Removal
 {
@@ -64,6 +67,7 @@ void
 outcome_set_database(SharedDatabase *database)
 {
 	wakeup_attach();
+	holders_attach();
 	(void) hint_undo_count(InvalidTransactionId);
 	my_database = database;
 }
@@ -105,6 +109,7 @@ void
 outcome_lock(SharedQueue *queue)
 {
 	(void) touch(queue);
+	last_holder = Max(last_holder, GetCurrentSubTransactionId());
 }
 
 static bool
@@ -128,12 +133,9 @@ list_removal(SubTransactionId subid, const TrackKey *track, int64 position)
 	return true;
 }
 
-/*
- * A message of the queue or, given NULL, a task is about to be deleted from a
- * track.  The track is NULL if the caller does not know it.
- */
+/* A message of the queue or, given NULL, a task is about to be deleted. */
 void
-outcome_removal(SharedQueue *queue, const TrackKey *track, int64 position)
+outcome_return(SharedQueue *queue)
 {
 	SubTransactionId subid = GetCurrentSubTransactionId();
 
@@ -141,6 +143,16 @@ outcome_removal(SharedQueue *queue, const TrackKey *track, int64 position)
 		touch(queue)->removed = true;
 	pending = true;
 	last_remover = Max(last_remover, subid);
+	last_holder = Max(last_holder, subid);
+}
+
+/* The same for one that is in a track.  The track is NULL if the caller does not know it. */
+void
+outcome_removal(SharedQueue *queue, const TrackKey *track, int64 position)
+{
+	SubTransactionId subid = GetCurrentSubTransactionId();
+
+	outcome_return(queue);
 	if (subid != TopSubTransactionId &&
 		(track == NULL || !list_removal(subid, track, position)))
 		last_unlisted = Max(last_unlisted, subid);
@@ -249,7 +261,7 @@ forget_transaction(void)
 	ntouches = nremovals = 0;
 	to_transmit.from = to_transmit.count = 0;
 	earliest_due = earliest_restored = NEVER;
-	last_remover = last_unlisted = InvalidSubTransactionId;
+	last_remover = last_holder = last_unlisted = InvalidSubTransactionId;
 }
 
 static void
@@ -320,6 +332,11 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransaction
 	{
 		hint_count_undo(GetTopTransactionIdIfAny());
 		last_unlisted = parent;
+	}
+	if (last_holder >= subid)
+	{
+		holders_count_undo();
+		last_holder = parent;
 	}
 	if (rows_return)
 		last_remover = parent;

@@ -12,6 +12,7 @@ extern void outcome_init(void);
 extern void outcome_set_database(SharedDatabase *database);
 extern void outcome_arrival(SharedQueue *queue, GroupSet group, int count);
 extern void outcome_lock(SharedQueue *queue);
+extern void outcome_return(SharedQueue *queue);
 extern void outcome_removal(SharedQueue *queue, const TrackKey *track, int64 position);
 extern void outcome_wake_all(SharedQueue *queue);
 extern void outcome_due(TimestampTz due);

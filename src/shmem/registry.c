@@ -66,6 +66,7 @@ add_database(Oid oid)
 		database = area_address(pointer);
 		database->self = pointer;
 		pg_atomic_init_u32(&database->epoch, 0);
+		pg_atomic_init_u64(&database->task_hint, InvalidDsaPointer);
 		pg_atomic_init_u32(&database->definitions_version, 1);
 		SpinLockInit(&database->mutex);
 	}
@@ -181,6 +182,9 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 		pg_atomic_init_u64(&queue->alone_through, 0);
 		pg_atomic_init_u32(&queue->stopped, 0);
 		pg_atomic_init_u32(&queue->contended, 0);
+		for (int i = 0; i < lengthof(queue->lane_hints); i++)
+			pg_atomic_init_u64(&queue->lane_hints[i], InvalidDsaPointer);
+		watchlist_init(&queue->watch_list);
 		area_init_lock(&queue->lock);
 		queue->first_waiter = -1;
 	}
@@ -271,6 +275,7 @@ remove_queue(SharedDatabase *database, SharedQueue *queue)
 		link = &((SharedQueue *) area_address(*link))->next;
 	if (DsaPointerIsValid(*link))
 	{
+		watchlist_clear(&queue->watch_list);
 		*link = queue->next;
 		queue->next = registry->free_queues;
 		registry->free_queues = queue->self;

@@ -2,7 +2,7 @@
  * registry.h
  *	  Shared state of each database and each queue in use.
  *
- * Lock order: the workers' lock, the registry's lock, a queue's lock, and last
+ * Lock order: the workers' lock, the registry's lock, a queue's lock or its watch list's, and last
  * a database's mutex.
  */
 #ifndef BROKER_REGISTRY_H
@@ -10,6 +10,7 @@
 
 #include "nodes/pg_list.h"
 #include "port/atomics.h"
+#include "shmem/watchlist.h"
 #include "storage/spin.h"
 #include "utils/uuid.h"
 
@@ -22,7 +23,7 @@
 #define MAX_TRANSMIT_REQUESTS 512
 #define ERROR_TEXT_BYTES 512
 
-/* A line whose messages are in the readers' way. */
+/* A line whose side has ended, and that still has messages. */
 typedef struct TidyRequest
 {
 	int32 queue;
@@ -68,6 +69,7 @@ typedef struct SharedDatabase
 
 	pg_atomic_uint32 epoch; /* part of the key of every hint */
 
+	pg_atomic_uint64 task_hint; /* see TrackKey.home */
 	pg_atomic_uint32 definitions_version;
 	Listing			 listing; /* guarded by the directory's lock */
 
@@ -142,6 +144,11 @@ typedef struct SharedQueue
 	/* One bit for each lane that may have messages; see store/lanes.c. */
 	pg_atomic_uint64 lanes;
 
+	/* For each of those lanes, by the number of its bit; see TrackKey.home. */
+	pg_atomic_uint64 lane_hints[PRIORITY_HIGHEST + 2];
+
+	WatchList watch_list;
+
 	/* The queue's generation, if a poison message has stopped it; else 0. */
 	pg_atomic_uint32 stopped;
 
@@ -180,6 +187,16 @@ typedef struct SharedQueue
 
 	pg_atomic_uint64 totals[TOTAL_COUNT];
 } SharedQueue;
+
+/* The track of one of a queue's ready lanes, or of its delayed one. */
+static inline TrackKey
+registry_lane_track(SharedDatabase *database, SharedQueue *queue, int16 lane)
+{
+	Assert(lane + PRIORITY_HIGHEST >= 0 &&
+		   lane + PRIORITY_HIGHEST < lengthof(queue->lane_hints));
+	return (TrackKey){pg_atomic_read_u32(&database->epoch), queue->id, lane, false,
+					  &queue->lane_hints[lane + PRIORITY_HIGHEST]};
+}
 
 extern void			   registry_init(void);
 extern SharedDatabase *registry_database(Oid oid);

@@ -179,12 +179,6 @@ static const struct
 	 " JOIN service v ON v.id = s.service_id"
 	 " WHERE (m.queue_id, m.priority) <> (v.queue_id, s.priority)"},
 
-	{"message_stranded",
-	 "The message waits behind one that is no longer delayed or parked.",
-	 "SELECT m.label FROM message m WHERE lane = 2 AND NOT EXISTS ("
-	 " SELECT FROM message b WHERE (b.queue_id, b.line) = (m.queue_id, m.line)"
-	 " AND b.lane IN (1, 3))"},
-
 	{"line_duplicate", "Two waiting messages have one sequence number.",
 	 "SELECT label FROM line JOIN side USING (id) WHERE messages > positions"},
 

@@ -11,6 +11,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "storage/procarray.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -258,4 +259,20 @@ void
 endpoints_begin(RowScan *scan)
 {
 	scan_begin(scan, INDEX_ENDPOINT, NULL);
+}
+
+/* Starts a scan of every version of every endpoint that names the group. */
+void
+endpoints_begin_group(RowScan *scan, const pg_uuid_t *group)
+{
+	scan_begin(scan, INDEX_ENDPOINT_GROUP, SnapshotAny);
+	scan_equal(scan, UUIDPGetDatum(group));
+}
+
+/* Reads only the id and the priority, which no version changes. */
+void
+endpoint_peek(RowScan *scan, Endpoint *endpoint)
+{
+	endpoint->id = id_of_handle(DatumGetUUIDP(scan->row.values[ENDPOINT_HANDLE]));
+	endpoint->priority = DatumGetInt16(scan->row.values[ENDPOINT_PRIORITY]);
 }

@@ -58,5 +58,7 @@ extern void				endpoint_delete(Endpoint *endpoint);
 extern List			   *endpoints_of_group(const pg_uuid_t *group, int members);
 extern void				endpoints_begin(RowScan *scan);
 extern void				endpoint_of_scan(RowScan *scan, Endpoint *endpoint);
+extern void				endpoints_begin_group(RowScan *scan, const pg_uuid_t *group);
+extern void				endpoint_peek(RowScan *scan, Endpoint *endpoint);
 
 #endif

@@ -92,6 +92,7 @@ read_lock(HeapTupleHeader header, GroupLock *group)
 {
 	group->mine = !HeapTupleHeaderXminCommitted(header) &&
 				  TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header));
+	group->is_my_work = group->mine;
 	group->holder = row_holder(header, &group->mine);
 	return group->mine || TransactionIdIsValid(group->holder) ||
 		   (header->t_infomask & HEAP_XMAX_INVALID) ||
@@ -377,6 +378,7 @@ group_add_members(GroupLock *group, int count)
 
 	Assert(group->mine);
 	group->members += count;
+	group->is_my_work = true;
 	if (group->members <= 0)
 		(void) row_delete(TABLE_GROUP, &group->tid, true);
 	else

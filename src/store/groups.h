@@ -15,8 +15,9 @@ typedef struct GroupLock
 	int64		  key_line; /* NO_LINE for a group of dialogs */
 	int32		  service;
 	int32		  members;
-	bool		  mine;	  /* this transaction holds the lock */
-	TransactionId holder; /* another that does */
+	bool		  mine;		  /* this transaction holds the lock */
+	bool		  is_my_work; /* it has changed who the members are */
+	TransactionId holder;	  /* another that does */
 
 	GatePass		pass;
 	ItemPointerData tid;

@@ -26,10 +26,15 @@ current_epoch(void)
 }
 
 static TrackKey
-track(const Queue *queue, int64 id, bool is_line)
+line_track(const Queue *queue, int64 line)
 {
-	return (TrackKey){current_epoch(), queue->base.id, id, is_line};
+	return (TrackKey){current_epoch(), queue->base.id, line, true};
 }
+
+/* Only the ready lanes and the delayed one are walked. */
+#define has_track(lane) ((lane) >= ready_lane(PRIORITY_HIGHEST) && (lane) <= LANE_DELAYED)
+#define lane_track(queue, lane) \
+	registry_lane_track(tables_database(), (queue)->shared, lane)
 
 /* Reports a run of messages of one lane and line that are now in the indexes. */
 void
@@ -41,17 +46,19 @@ lanes_announce(const Queue *queue, const Message *first, const Message *last)
 		return;
 	if (first->lane == LANE_DELAYED)
 		outcome_due(first->place);
-	if (first->lane <= LANE_DELAYED)
+	if (has_track(first->lane))
 	{
 		if ((pg_atomic_read_u64(&queue->shared->lanes) & lane_bit(first->lane)) == 0)
 			pg_atomic_fetch_or_u64(&queue->shared->lanes, lane_bit(first->lane));
-		key = track(queue, first->lane, false);
+		key = lane_track(queue, first->lane);
 		hint_announce(&key, first->place, last->place);
 	}
 	if (first->line != NO_LINE)
 	{
-		key = track(queue, first->line, true);
+		key = line_track(queue, first->line);
 		hint_announce(&key, first->position, last->position);
+		if (line_is_dialog(first->line) && queue->shared->watch_list.has_groups)
+			watchlist_line_changed(&queue->shared->watch_list, first->line);
 	}
 	Assert(!lane_hides(queue, first) && !line_hides(queue, first));
 }
@@ -60,12 +67,18 @@ lanes_announce(const Queue *queue, const Message *first, const Message *last)
 void
 lanes_expect_return(const Queue *queue, const Message *message)
 {
-	TrackKey key = track(queue, message->lane, false);
+	TrackKey key;
 
-	outcome_removal(queue->shared, &key, message->place);
+	if (has_track(message->lane))
+	{
+		key = lane_track(queue, message->lane);
+		outcome_removal(queue->shared, &key, message->place);
+	}
+	else
+		outcome_return(queue->shared);
 	if (message->line != NO_LINE)
 	{
-		key = track(queue, message->line, true);
+		key = line_track(queue, message->line);
 		outcome_removal(queue->shared, &key, message->position);
 	}
 	if (message->lane == LANE_DELAYED)
@@ -106,23 +119,37 @@ lanes_in_use(const Queue *queue)
 	return (uint32) word | found;
 }
 
-/* Would a walk of its lane miss the message?  For a live one, that is damage. */
+/* Would readers of its lane miss the message?  For a live one, that is damage. */
 bool
 lane_hides(const Queue *queue, const Message *message)
 {
-	int16	 lane = message->lane;
-	TrackKey key = track(queue, lane, false);
+	WatchList *list = &queue->shared->watch_list;
+	TrackKey   key;
 
-	return lane >= ready_lane(PRIORITY_HIGHEST) && lane <= LANE_DELAYED &&
-		   ((lanes_in_use(queue) & lane_bit(lane)) == 0 ||
-			!hint_covers(&key, message->place));
+	if (!has_track(message->lane))
+		return false;
+	if ((lanes_in_use(queue) & lane_bit(message->lane)) == 0)
+		return true;
+
+	/* Its cover may move from the hint to the list, and back, while we look. */
+	key = lane_track(queue, message->lane);
+	for (;;)
+	{
+		uint32 restored = pg_atomic_read_u32(&list->restored);
+
+		if (hint_covers(&key, message->place) ||
+			watchlist_covers(list, message->lane, message->line, message->place))
+			return false;
+		if (restored == pg_atomic_read_u32(&list->restored))
+			return true;
+	}
 }
 
 /* The same for a walk of its line. */
 bool
 line_hides(const Queue *queue, const Message *message)
 {
-	TrackKey key = track(queue, message->line, true);
+	TrackKey key = line_track(queue, message->line);
 
 	return message->lane < LANE_RECEIVED && message->line != NO_LINE &&
 		   !hint_covers(&key, message->position);
@@ -131,7 +158,7 @@ line_hides(const Queue *queue, const Message *message)
 void
 lane_walk_begin(Walk *walk, const Queue *queue, int16 lane, Snapshot snapshot)
 {
-	TrackKey key = track(queue, lane, false);
+	TrackKey key = lane_track(queue, lane);
 	Datum	 prefix[] = {Int32GetDatum(queue->base.id), Int16GetDatum(lane)};
 
 	walk_begin(walk, INDEX_MESSAGE_LANE, &key, prefix, lengthof(prefix), snapshot);
@@ -140,7 +167,7 @@ lane_walk_begin(Walk *walk, const Queue *queue, int16 lane, Snapshot snapshot)
 void
 line_walk_begin(Walk *walk, const Queue *queue, int64 line, Snapshot snapshot)
 {
-	TrackKey key = track(queue, line, true);
+	TrackKey key = line_track(queue, line);
 	Datum	 prefix = Int64GetDatum(line);
 
 	walk_begin(walk, INDEX_MESSAGE_LINE, &key, &prefix, 1, snapshot);

@@ -203,12 +203,23 @@ message_consume(Walk *walk, const Queue *queue, const Message *message)
 	return true;
 }
 
+/* Call after a message has been taken out of its lane. */
+static void
+report_unblocked(const Queue *queue, const Message *message)
+{
+	if (lane_blocks_line(message->lane) && message->line != NO_LINE)
+		watchlist_line_changed(&queue->shared->watch_list, message->line);
+}
+
 /* Deletes a message for any other reason. */
 bool
 message_delete(const Queue *queue, Message *message, bool wait)
 {
 	lanes_expect_return(queue, message);
-	return row_delete(TABLE_MESSAGE, &message->tid, wait);
+	if (!row_delete(TABLE_MESSAGE, &message->tid, wait))
+		return false;
+	report_unblocked(queue, message);
+	return true;
 }
 
 /* Stores a message whose lane or place has been changed, in that queue. */
@@ -231,6 +242,8 @@ message_rewrite(const Queue *queue, Message *message, bool wait)
 bool
 message_make_ready(const Queue *queue, Message *message, bool wait)
 {
+	Message before = *message;
+
 	lanes_expect_return(queue, message);
 	message->lane = ready_lane(message->priority);
 	message->place = counter_draw(SEQUENCE_ARRIVAL, 1);
@@ -241,5 +254,8 @@ message_make_ready(const Queue *queue, Message *message, bool wait)
 		message->line = line_of_key(&queue->uuid, message->key);
 		message->position = message->place;
 	}
-	return message_rewrite(queue, message, wait);
+	if (!message_rewrite(queue, message, wait))
+		return false;
+	report_unblocked(queue, &before);
+	return true;
 }

@@ -18,10 +18,13 @@
 #define lane_is_ready(lane) ((lane) < 0)
 #define lane_bit(lane) (1U << ((lane) + PRIORITY_HIGHEST))
 #define LANE_DELAYED 1	/* place is the time when it falls due */
-#define LANE_BEHIND 2	/* follows a delayed or parked message of its line */
+#define LANE_BEHIND 2	/* written only by version 1.0; see settle_old_followers() */
 #define LANE_PARKED 3	/* a dead letter; place is the queuing order */
 #define LANE_RECEIVED 4 /* retained */
 #define LANE_SENT 5		/* retained */
+
+/* A message in one of these holds back the later ones of its line. */
+#define lane_blocks_line(lane) ((lane) == LANE_DELAYED || (lane) == LANE_PARKED)
 
 /*
  * Within a line, messages are ordered by "position".  In a dialog that is the

@@ -24,7 +24,8 @@ enum
 static TrackKey
 track(void)
 {
-	return (TrackKey){.epoch = pg_atomic_read_u32(&tables_database()->epoch)};
+	return (TrackKey){.epoch = pg_atomic_read_u32(&tables_database()->epoch),
+					  .home = &tables_database()->task_hint};
 }
 
 static void

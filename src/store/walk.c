@@ -10,9 +10,8 @@
  *	- One that a running transaction is inserting or deleting is left behind in
  *	  a span that names the transaction.  Later walks skip the span while that
  *	  transaction runs.
- *	- A live one is returned.  If the caller passes its line, it is left behind
- *	  in a span that names the line.  If the caller says nothing, the hint stops
- *	  there.
+ *	- A live one is returned.  The caller may say that it is to be left behind, in a
+ *	  span or on the watch list.  If the caller says nothing, the hint stops there.
  *
  * So neither a slow reader nor a slow sender holds the mark back, and neither a
  * late commit nor a rollback is missed.
@@ -45,8 +44,8 @@
 #define LAST_WINDOW 128
 #define WINDOW_GROWTH 16
 
-/* The endpoints of one queue often have ids of one parity. */
-#define passed_slot(line) ((uint64) (line) / 2 % PASSED_LINES)
+/* A span that this many walks have skipped is cheaper to watch on the watch list. */
+#define OLDEST_SPAN 8
 
 /*
  * For each lane, the last run of entries that held nothing for a snapshot.  The
@@ -94,6 +93,13 @@ is_running_elsewhere(int64 owner)
 }
 
 static bool
+is_own(const Span *span)
+{
+	return span->owner ==
+		   (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+}
+
+static bool
 is_still_skipped(Walk *walk, const Span *span)
 {
 	if (span->kind == SPAN_INSERTED)
@@ -101,7 +107,7 @@ is_still_skipped(Walk *walk, const Span *span)
 	if (span->kind != SPAN_DELETED ||
 		span->undo_count != hint_undo_count((TransactionId) span->owner))
 		return false;
-	if (span->owner == (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny()))
+	if (is_own(span))
 		return true;
 
 	/*
@@ -130,8 +136,22 @@ is_dead(const Span *span)
 	return committed && span->undo_count == hint_undo_count(xid);
 }
 
+/* Moves a kept span to the watch list, if it is another transaction's. */
+static bool
+overflow(Walk *walk, int i)
+{
+	const Span *span = &walk->kept[i];
+
+	if (walk->overflow == NULL ||
+		(span->kind != SPAN_INSERTED && span->kind != SPAN_DELETED) || is_own(span) ||
+		!watchlist_add_span(walk->overflow, (int16) walk->key.id, span))
+		return false;
+	walk->kept[i] = walk->kept[--walk->nkept];
+	return true;
+}
+
 /*
- * Frees a span: one that has been visited or else, by folding two kept spans
+ * Frees a span: one that has been visited, or one that the watch list takes, or else, by folding two kept spans
  * into an open one, the pair that will be cheapest to visit.
  */
 static bool
@@ -148,6 +168,11 @@ make_room(Walk *walk)
 			walk->hint.spans[i] = walk->hint.spans[--walk->hint.nspans];
 			return true;
 		}
+	}
+	for (int i = 0; i < walk->nkept; i++)
+	{
+		if (overflow(walk, i))
+			return true;
 	}
 	for (int i = 0; i < walk->nkept; i++)
 	{
@@ -239,6 +264,7 @@ walk_begin(Walk *walk, IndexId index, const TrackKey *key, const Datum *prefix,
 	walk->may_track = !RecoveryInProgress();
 	walk->tracked = hint_read(key, &walk->hint, walk->may_track && !key->is_line);
 
+	walk->must_publish = walk->hint.nspans > 0 && !key->is_line;
 	for (int i = walk->hint.nspans - 1; i >= 0; i--)
 	{
 		Span *span = &walk->hint.spans[i];
@@ -246,8 +272,12 @@ walk_begin(Walk *walk, IndexId index, const TrackKey *key, const Datum *prefix,
 		if (is_dead(span))
 			*span = walk->hint.spans[--walk->hint.nspans];
 		else if (is_still_skipped(walk, span))
+		{
+			walk->passed_inserts |= span->kind == SPAN_INSERTED;
+			walk->met_own |= is_own(span);
 			skip_span(walk, i);
-		else if (span->kind != SPAN_LINE)
+		}
+		else if (span->kind != SPAN_KEYLESS)
 			*span = (Span){.first = span->first, .last = span->last, .kind = SPAN_OPEN};
 	}
 
@@ -272,27 +302,28 @@ walk_expect(Walk *walk, int64 rows)
 	walk->window = Min(Max(rows, FIRST_WINDOW), LAST_WINDOW);
 }
 
-static void
-note_passed(Walk *walk, int64 line)
+/* Before the first row of a ready lane: names the list for the spans of slow transactions. */
+void
+walk_overflow_to(Walk *walk, WatchList *list)
 {
-	if (!walk->has_passed)
-		memset(walk->passed, 0, sizeof(walk->passed));
-	walk->has_passed = true;
-	walk->passed[passed_slot(line)] = line;
+	walk->overflow = walk->tracked ? list : NULL;
+	for (int i = walk->nkept - 1; i >= 0; i--)
+	{
+		if (walk->kept[i].age < OLDEST_SPAN)
+			walk->kept[i].age++;
+		else
+			(void) overflow(walk, i);
+	}
 }
 
-/* Before the first row: skips the spans of lines that still cannot be read. */
+/* Before the first row: skips what walk_keep_keyless() has left behind. */
 void
-walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg)
+walk_skip_keyless(Walk *walk)
 {
 	for (int i = walk->hint.nspans - 1; i >= 0; i--)
 	{
-		if (walk->hint.spans[i].kind == SPAN_LINE &&
-			is_unreadable(walk->hint.spans[i].owner, arg))
-		{
-			note_passed(walk, walk->hint.spans[i].owner);
+		if (walk->hint.spans[i].kind == SPAN_KEYLESS)
 			skip_span(walk, i);
-		}
 	}
 }
 
@@ -314,6 +345,16 @@ next_wanted(const Walk *walk, int64 from, int64 *wanted)
 		}
 	}
 	return any;
+}
+
+/* Before the first row: no row has a lower position than this. */
+int64
+walk_lowest(const Walk *walk)
+{
+	int64 wanted;
+
+	(void) next_wanted(walk, PG_INT64_MIN, &wanted);
+	return wanted;
 }
 
 static void
@@ -504,11 +545,22 @@ take_suggestion(Walk *walk)
 	return true;
 }
 
+/* Did this transaction insert the current row? */
+bool
+walk_row_is_own(const Walk *walk)
+{
+	HeapTupleHeader header = walk->scan.tuple.t_data;
+
+	return !HeapTupleHeaderXminCommitted(header) &&
+		   TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header));
+}
+
 static bool
 return_row(Walk *walk)
 {
 	walk->in_unseen_run = false;
 	walk->undecided = true;
+	walk->met_own |= walk_row_is_own(walk);
 	row_read(&walk->scan.row, walk->scan.heap, &walk->scan.tuple);
 	return true;
 }
@@ -535,9 +587,11 @@ walk_next(Walk *walk)
 				walk->dead++;
 				break;
 			case ENTRY_INSERTING:
+				walk->passed_inserts = true;
 				leave_behind(walk, describe(walk, SPAN_INSERTED, xid));
 				break;
 			case ENTRY_DELETING:
+				walk->met_own |= TransactionIdIsCurrentTransactionId(xid);
 				walk->in_unseen_run = false;
 				walk->dead++;
 				leave_behind(walk, describe(walk, SPAN_DELETED, xid));
@@ -556,24 +610,18 @@ walk_next(Walk *walk)
 	return false;
 }
 
-/* The current row's line cannot be read now. */
+/* The current row is such a one.  It stays, and others need not visit it yet. */
 void
-walk_pass_line(Walk *walk, int64 line)
+walk_keep_own(Walk *walk)
 {
-	note_passed(walk, line);
-	for (int i = walk->hint.nspans - 1; i >= 0; i--)
-	{
-		if (walk->hint.spans[i].kind == SPAN_LINE && walk->hint.spans[i].owner == line)
-			skip_span(walk, i);
-	}
-	leave_behind(walk, (Span){.kind = SPAN_LINE, .owner = line});
+	leave_behind(walk, describe(walk, SPAN_INSERTED, GetCurrentTransactionId()));
 }
 
-/* It may have forgotten. */
-bool
-walk_has_passed_line(const Walk *walk, int64 line)
+/* The current row has no line, and is of no use to a reader that wants a group. */
+void
+walk_keep_keyless(Walk *walk)
 {
-	return walk->has_passed && walk->passed[passed_slot(line)] == line;
+	leave_behind(walk, (Span){.kind = SPAN_KEYLESS});
 }
 
 /*
@@ -601,18 +649,18 @@ walk_keep(Walk *walk)
 	leave_behind(walk, (Span){.kind = SPAN_OPEN});
 }
 
-/* The current row is no part of this track. */
+/* The current row is no part of this track, or the watch list is to take it over. */
 void
 walk_disown(Walk *walk)
 {
 	walk->undecided = false;
 }
 
-/* Is the hint running out of spans? */
-bool
-walk_is_crowded(const Walk *walk)
+/* Nothing that this walk has left behind is to be published. */
+void
+walk_forget(Walk *walk)
 {
-	return walk->nkept + walk->hint.nspans > walk->hint.capacity / 4;
+	walk->tracked = walk->may_track = false;
 }
 
 static void
@@ -644,7 +692,8 @@ publish(Walk *walk)
 void
 walk_end(Walk *walk)
 {
-	if (walk->tracked && (walk->scan.desc != NULL || walk->start != PG_INT64_MIN))
+	if (walk->tracked &&
+		(walk->must_publish || walk->scan.desc != NULL || walk->start != PG_INT64_MIN))
 		publish(walk);
 	else if (walk->may_track && !walk->tracked && walk->dead >= DEAD_WORTH_A_HINT)
 		(void) hint_read(&walk->key, &walk->hint, true);

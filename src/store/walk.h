@@ -6,9 +6,8 @@
 #define BROKER_WALK_H
 
 #include "shmem/hints.h"
+#include "shmem/watchlist.h"
 #include "store/scan.h"
-
-#define PASSED_LINES 128
 
 typedef struct Walk
 {
@@ -16,14 +15,19 @@ typedef struct Walk
 	int64	position;
 
 	/* What the walk has left out. */
-	bool  passed_busy;	 /* rows that another transaction is deleting */
-	bool  passed_unseen; /* committed rows that the snapshot does not see */
-	int64 last_unseen;	 /* the position of the last of those */
+	bool  passed_busy;	  /* rows that another transaction is deleting */
+	bool  passed_unseen;  /* committed rows that the snapshot does not see */
+	int64 last_unseen;	  /* the position of the last of those */
+	bool  passed_inserts; /* rows that another transaction is inserting */
+
+	/* It has met a row that this transaction has inserted or deleted. */
+	bool met_own;
 
 	/* The rest is private. */
 	TrackKey		key;
 	Snapshot		snapshot;
-	int				column; /* of the position, in the index */
+	WatchList	   *overflow; /* takes the spans of slow transactions; or NULL */
+	int				column;	  /* of the position, in the index */
 	int				low_key;
 	int				high_key;
 	ItemPointerData suggested;
@@ -34,36 +38,35 @@ typedef struct Walk
 	bool			may_track;
 	bool			tracked;
 	bool			finished;
-	bool			has_passed; /* "passed" has been cleared */
+	bool			must_publish; /* even if no entry is visited */
 	bool			in_unseen_run;
 	bool			undecided; /* the current row has been neither kept nor passed */
 	bool			stuck;	   /* progress moves no further */
 	int64			progress;  /* below it, each row is dead or in a kept span */
 	int				dead;
 	Hint			hint; /* its spans are those still to be visited */
-	int64			passed[PASSED_LINES];
 	int				nkept;
 	Span			kept[HINT_MAX_SPANS];
 	TransactionId	last_xid;	/* the last one to be described ... */
 	Span			last_cause; /* ... and its description */
 } Walk;
 
-/* Says whether a line that once could not be read still cannot. */
-typedef bool (*LineTest)(int64 line, void *arg);
-
-extern void walk_begin(Walk *walk, IndexId index, const TrackKey *key,
-					   const Datum *prefix, int nprefix, Snapshot snapshot);
-extern void walk_stop_at(Walk *walk, int64 limit);
-extern void walk_expect(Walk *walk, int64 rows);
-extern void walk_suggest(Walk *walk, int64 position, ItemPointerData tid);
-extern void walk_pass_lines(Walk *walk, LineTest is_unreadable, void *arg);
-extern bool walk_next(Walk *walk);
-extern void walk_pass_line(Walk *walk, int64 line);
-extern bool walk_has_passed_line(const Walk *walk, int64 line);
-extern void walk_deleted(Walk *walk, int64 last);
-extern void walk_keep(Walk *walk);
-extern void walk_disown(Walk *walk);
-extern bool walk_is_crowded(const Walk *walk);
-extern void walk_end(Walk *walk);
+extern void	 walk_begin(Walk *walk, IndexId index, const TrackKey *key,
+						const Datum *prefix, int nprefix, Snapshot snapshot);
+extern void	 walk_stop_at(Walk *walk, int64 limit);
+extern void	 walk_expect(Walk *walk, int64 rows);
+extern void	 walk_suggest(Walk *walk, int64 position, ItemPointerData tid);
+extern void	 walk_overflow_to(Walk *walk, WatchList *list);
+extern void	 walk_skip_keyless(Walk *walk);
+extern int64 walk_lowest(const Walk *walk);
+extern bool	 walk_next(Walk *walk);
+extern bool	 walk_row_is_own(const Walk *walk);
+extern void	 walk_keep_own(Walk *walk);
+extern void	 walk_keep_keyless(Walk *walk);
+extern void	 walk_deleted(Walk *walk, int64 last);
+extern void	 walk_keep(Walk *walk);
+extern void	 walk_disown(Walk *walk);
+extern void	 walk_forget(Walk *walk);
+extern void	 walk_end(Walk *walk);
 
 #endif

@@ -1,0 +1,63 @@
+/*
+ * blockers.c
+ *	  Which ready messages wait behind a delayed or parked one of their line.
+ *
+ * Such messages are not rewritten, so their rows do not show it.  This is for the views,
+ * which find the blocked lines once for each scan of a queue.
+ */
+#include "postgres.h"
+
+#include "store/blockers.h"
+
+typedef struct Blocker
+{
+	int64 line;
+	int64 position;
+} Blocker;
+
+static void
+read_lane(Blockers *blockers, int16 lane)
+{
+	HASHCTL control = {.keysize = sizeof(int64),
+					   .entrysize = sizeof(Blocker),
+					   .hcxt = blockers->context};
+	Message message;
+	RowScan scan;
+
+	lane_scan_begin(&scan, blockers->queue, lane, blockers->snapshot);
+	while (message_scan_next(&scan, &message))
+	{
+		Blocker *blocker;
+		bool	 found;
+
+		if (message.line == NO_LINE)
+			continue;
+		if (blockers->lines == NULL)
+			blockers->lines = hash_create("broker blockers", 64, &control,
+										  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		blocker = hash_search(blockers->lines, &message.line, HASH_ENTER, &found);
+		blocker->position =
+			found ? Min(blocker->position, message.position) : message.position;
+	}
+	scan_end(&scan);
+}
+
+bool
+message_is_behind(Blockers *blockers, const Message *message)
+{
+	const Blocker *blocker;
+
+	if (message->line == NO_LINE || message->lane >= LANE_PARKED ||
+		message->lane == LANE_DELAYED)
+		return false;
+	if (!blockers->known)
+	{
+		read_lane(blockers, LANE_DELAYED);
+		read_lane(blockers, LANE_PARKED);
+		blockers->known = true;
+	}
+	blocker = blockers->lines ?
+				  hash_search(blockers->lines, &message->line, HASH_FIND, NULL) :
+				  NULL;
+	return blocker != NULL && blocker->position < message->position;
+}
