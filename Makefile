@@ -1,8 +1,8 @@
 PG_CONFIG ?= pg_config
 
 # These goals fetch what they need. Only test-packages touches the system's PostgreSQL.
-DEVELOPER_GOALS = demo demo-cluster psql test test-integration test-versions test-packages \
-	torture fuzz sanitize valgrind coverage bench bench-quick lint format deb dist
+DEVELOPER_GOALS = demo demo-cluster psql test test-integration test-released test-versions \
+	test-packages torture fuzz sanitize valgrind coverage bench bench-quick lint format deb dist
 
 # They must work before PGXS is installed, so only the other goals read it.
 ifneq ($(filter-out $(DEVELOPER_GOALS),$(or $(MAKECMDGOALS),all)),)
@@ -71,6 +71,9 @@ test:
 
 test-integration:
 	@scripts/test-integration $(TESTS)
+
+test-released:
+	@scripts/test-released
 
 test-versions:
 	@scripts/test-versions

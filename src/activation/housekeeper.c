@@ -38,7 +38,6 @@ static SharedDatabase *database;
 /* The pass in progress. */
 static TimestampTz next_due;
 static bool		   review_again;
-static bool		   installed;
 
 /* The last endpoint whose held messages have been reviewed, or -1 once all have. */
 static int64 held_cursor = -1;
@@ -268,7 +267,7 @@ review_held_messages(void)
 }
 
 static bool
-may_work(void)
+may_work(bool installed)
 {
 	bool awake;
 
@@ -284,20 +283,21 @@ static void
 run_job(void *arg)
 {
 	void (*job)(void) = *(void (**)(void)) arg;
+	ExtensionState state;
 
 	worker_begin_transaction();
-	if (!worker_pin_extension(&installed))
+	if (!worker_pin_extension(&state))
 	{
 		review_again = true;
 		again_after(BUSY_RETRY * 4);
 		worker_commit();
 		return;
 	}
-	if (!may_work())
+	if (!may_work(state == EXTENSION_CURRENT))
 	{
-		if (!installed)
+		if (state != EXTENSION_CURRENT)
 			monitors_forget(database);
-		if (!installed && event_hooks.uninstalled != NULL)
+		if (state == EXTENSION_ABSENT && event_hooks.uninstalled != NULL)
 			event_hooks.uninstalled();
 		worker_commit();
 		worker_leave(DEPARTURE_DONE);

@@ -71,18 +71,38 @@ detach(int code, Datum arg)
 	workers_wake_launcher();
 }
 
+/*
+ * The launcher of another release has started this worker, after new files were
+ * installed.  If the worker left, the launcher would start another at once.
+ */
+static void
+wait_for_restart(void)
+{
+	for (;;)
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
 /* Takes over the entry that the launcher made, and connects. */
 void
 worker_start(Datum arg)
 {
 	static ErrorContextCallback inspector = {.callback = inspect_report};
-	Workers					   *workers = workers_shared();
-	Worker					   *worker = &workers->all[DatumGetInt32(arg)];
+	Workers					   *workers;
+	Worker					   *worker;
 	uint32						generation;
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
+	if (!area_check_release(LOG))
+		wait_for_restart();
+	workers = workers_shared();
+	worker = &workers->all[DatumGetInt32(arg)];
 	work_context =
 		AllocSetContextCreate(TopMemoryContext, "broker work", ALLOCSET_DEFAULT_SIZES);
 
@@ -210,13 +230,29 @@ worker_report_idle(void)
 	MyWorker->activity = WORKER_IDLE;
 }
 
+/* The update wakes the database again, once it has the lock that we now share. */
+static void
+sleep_until_updated(SharedDatabase *database)
+{
+	bool reported;
+
+	SpinLockAcquire(&database->mutex);
+	database->awake = false;
+	reported = database->outdated_reported;
+	database->outdated_reported = true;
+	SpinLockRelease(&database->mutex);
+	if (!reported)
+		extension_report_unusable(LOG, EXTENSION_OUTDATED);
+}
+
 /*
- * DROP EXTENSION locks the extension before any of its tables.  Doing the same
- * keeps us from deadlocking with it, or losing the tables halfway through a job.
- * Returns false while somebody is dropping it, and otherwise sets *installed.
+ * DROP EXTENSION and the update script lock the extension before any of its
+ * tables.  Doing the same keeps us from deadlocking with them, or losing the
+ * tables halfway through a job.  Returns false while one of them runs, and
+ * otherwise sets *state.
  */
 bool
-worker_pin_extension(bool *installed)
+worker_pin_extension(ExtensionState *state)
 {
 	Oid extension;
 
@@ -232,7 +268,9 @@ worker_pin_extension(bool *installed)
 		if (extension == get_extension_oid("broker", true))
 			break;
 	}
-	*installed = OidIsValid(extension) && tables_installed();
+	*state = OidIsValid(extension) ? tables_state() : EXTENSION_ABSENT;
+	if (*state == EXTENSION_OUTDATED)
+		sleep_until_updated(area_address(MyWorker->database));
 	return true;
 }
 

@@ -31,8 +31,13 @@ broker_guard_table(PG_FUNCTION_ARGS)
 							((TriggerData *) fcinfo->context)->tg_relation)),
 				 errhint(
 					 "Use the broker's functions.  Only a superuser can write its tables.")));
-	CacheInvalidateRelcacheByRelid(tables_oid(TABLE_QUEUE));
-	outcome_foreign_write();
+
+	/* Until the extension is current, there is no hint or cache to distrust. */
+	if (tables_installed())
+	{
+		CacheInvalidateRelcacheByRelid(tables_oid(TABLE_QUEUE));
+		outcome_foreign_write();
+	}
 	return PointerGetDatum(NULL);
 }
 
@@ -46,7 +51,9 @@ broker_follow_ddl(PG_FUNCTION_ARGS)
 		elog(ERROR, "not called as an event trigger");
 	if (IsBinaryUpgrade)
 		PG_RETURN_VOID();
-	if (strcmp(data->event, "ddl_command_start") == 0)
+	if (IsA(data->parsetree, GrantStmt))
+		signatures_complete((GrantStmt *) data->parsetree);
+	else if (strcmp(data->event, "ddl_command_start") == 0)
 		queues_before_command(data->parsetree);
 	else if (data->tag == CMDTAG_CREATE_TRIGGER)
 		change_triggers_check_new();

@@ -4,7 +4,8 @@
  *
  * These run as event triggers, in a restore too, so they wake nothing.  A view
  * is recognized before the command, while it still has its registered name:
- * afterwards a queue could not be told from a copy of it.
+ * afterwards a queue could not be told from a copy of it.  They also run while
+ * the extension awaits an update, and so read only the queues' names.
  */
 #include "postgres.h"
 
@@ -15,12 +16,14 @@
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "base/compat.h"
 #include "ddl/ddl.h"
 #include "shmem/outcome.h"
+#include "store/queue_names.h"
 
 /* A command in progress on a queue's view.  Other triggers can nest commands. */
 typedef struct Watch
@@ -39,7 +42,7 @@ forget_watches(void *arg)
 }
 
 static void
-watch(Node *command, const Queue *queue)
+watch(Node *command, Oid relation, const QueueNames *queue)
 {
 	MemoryContext		   caller = MemoryContextSwitchTo(TopTransactionContext);
 	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
@@ -47,7 +50,7 @@ watch(Node *command, const Queue *queue)
 
 	callback->func = forget_watches;
 	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
-	*entry = (Watch){command, queue->relation, queue->base.id};
+	*entry = (Watch){command, relation, queue->id};
 	watches = lcons(entry, watches);
 	MemoryContextSwitchTo(caller);
 }
@@ -79,27 +82,28 @@ target_of(Node *command)
 	return NULL;
 }
 
-static const Queue *
-queue_named(RangeVar *range)
+static void
+watch_named(Node *command, RangeVar *range)
 {
+	const QueueNames *queue;
+
 	/* Whether the user may look in the schema is for the command to say. */
 	Oid relation = range->schemaname ?
 					   get_relname_relid(range->relname,
 										 get_namespace_oid(range->schemaname, true)) :
 					   RelnameGetRelid(range->relname);
 
-	if (get_rel_relkind(relation) != RELKIND_VIEW)
-		return NULL;
-	definitions_begin();
-	if (queue_by_relation(relation) == NULL ||
+	if (get_rel_relkind(relation) != RELKIND_VIEW ||
+		queue_names_by_view(relation) == NULL ||
 		!object_ownercheck(RelationRelationId, relation, GetUserId()))
-		return NULL;
+		return;
 
 	/* The command is about to take the same lock. */
 	relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
 										RangeVarCallbackOwnsRelation, NULL);
-	(void) definitions_refresh();
-	return OidIsValid(relation) ? queue_by_relation(relation) : NULL;
+	queue = queue_names_by_view(relation);
+	if (queue != NULL)
+		watch(command, relation, queue);
 }
 
 /* An extension that moves takes along the queues that its script made. */
@@ -108,24 +112,23 @@ watch_members(Node *command)
 {
 	ListCell *cell;
 
-	definitions_begin();
-	foreach(cell, definitions_all(KIND_QUEUE))
+	foreach(cell, queue_names_all())
 	{
-		const Queue *queue = lfirst(cell);
+		Oid view = queue_names_view(lfirst(cell));
 
-		if (OidIsValid(getExtensionOfObject(RelationRelationId, queue->relation)))
-			watch(command, queue);
+		if (OidIsValid(getExtensionOfObject(RelationRelationId, view)))
+			watch(command, view, lfirst(cell));
 	}
 }
 
 void
 queues_before_command(Node *command)
 {
-	RangeVar	*range = target_of(command);
-	const Queue *queue = range ? queue_named(range) : NULL;
+	RangeVar *range = target_of(command);
 
-	if (queue != NULL)
-		watch(command, queue);
+	AcceptInvalidationMessages();
+	if (range != NULL)
+		watch_named(command, range);
 	if (IsA(command, AlterObjectSchemaStmt) &&
 		((AlterObjectSchemaStmt *) command)->objectType == OBJECT_EXTENSION)
 		watch_members(command);
@@ -137,21 +140,21 @@ queues_before_command(Node *command)
 }
 
 static void
-register_name(const Queue *queue, const char *schema, const char *name)
+register_name(const QueueNames *queue, const char *schema, const char *name)
 {
-	if (queue_by_name(schema, name) != NULL)
+	if (queue_names_by_name(schema, name) != NULL)
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
 						errmsg("queue \"%s\" exists but its view is missing", name),
 						errhint("A superuser can drop it with broker_drop_queue().")));
-	queue_rename(queue->base.id, schema, name);
+	queue_rename(queue->id, schema, name);
 }
 
 static void
 follow_view(const Watch *entry)
 {
-	const Queue *queue = queue_by_id(entry->queue);
-	char		*schema = get_namespace_name(get_rel_namespace(entry->relation));
-	char		*name = get_rel_name(entry->relation);
+	const QueueNames *queue = queue_names_by_id(entry->queue);
+	char			 *schema = get_namespace_name(get_rel_namespace(entry->relation));
+	char			 *name = get_rel_name(entry->relation);
 
 	if (queue == NULL || name == NULL)
 		return;
@@ -159,12 +162,12 @@ follow_view(const Watch *entry)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot redefine the view of queue \"%s\"", name),
 						errhint("Create another view over it instead.")));
-	if (strcmp(schema, queue->schema) != 0 || strcmp(name, queue->base.name) != 0)
+	if (strcmp(schema, queue->schema) != 0 || strcmp(name, queue->name) != 0)
 		register_name(queue, schema, name);
 }
 
 static bool
-has_routine_in(const Queue *queue, const char *schema)
+has_routine_in(const QueueNames *queue, const char *schema)
 {
 	return queue->routine_schema != NULL && strcmp(queue->routine_schema, schema) == 0;
 }
@@ -176,25 +179,29 @@ has_routine_in(const Queue *queue, const char *schema)
 static void
 lock_queues_naming(const char *old_name, Oid schema)
 {
+	List	 *locked = NIL;
+	int		  count;
 	ListCell *cell;
 
 	LockDatabaseObject(NamespaceRelationId, schema, 0, AccessExclusiveLock);
-	definitions_begin();
 	do
 	{
-		foreach(cell, definitions_all(KIND_QUEUE))
+		count = list_length(locked);
+		foreach(cell, queue_names_all())
 		{
-			const Queue *queue = lfirst(cell);
-			Oid			 view = InvalidOid;
+			const QueueNames *queue = lfirst(cell);
+			Oid				  view = InvalidOid;
 
 			if (strcmp(queue->schema, old_name) == 0)
-				view = get_relname_relid(queue->base.name, schema);
+				view = get_relname_relid(queue->name, schema);
 			else if (has_routine_in(queue, old_name))
-				view = queue->relation;
-			if (OidIsValid(view))
-				LockRelationOid(view, ShareUpdateExclusiveLock);
+				view = queue_names_view(queue);
+			if (!OidIsValid(view) || list_member_oid(locked, view))
+				continue;
+			LockRelationOid(view, ShareUpdateExclusiveLock);
+			locked = lappend_oid(locked, view);
 		}
-	} while (definitions_refresh());
+	} while (list_length(locked) > count);
 }
 
 static void
@@ -208,14 +215,14 @@ follow_schema(const char *old_name, const char *new_name)
 						errhint("The broker finds its objects there by name.")));
 
 	lock_queues_naming(old_name, get_namespace_oid(new_name, false));
-	foreach(cell, definitions_all(KIND_QUEUE))
+	foreach(cell, queue_names_all())
 	{
-		const Queue *queue = lfirst(cell);
+		const QueueNames *queue = lfirst(cell);
 
 		if (strcmp(queue->schema, old_name) == 0)
-			register_name(queue, new_name, queue->base.name);
+			register_name(queue, new_name, queue->name);
 		if (has_routine_in(queue, old_name))
-			queue_move_routine(queue->base.id, new_name);
+			queue_move_routine(queue->id, new_name);
 	}
 }
 
@@ -235,10 +242,29 @@ queues_after_command(Node *command)
 		if (entry->command == command)
 		{
 			watches = foreach_delete_current(watches, cell);
-			definitions_begin();
 			follow_view(entry);
 		}
 	}
+}
+
+/*
+ * While the extension awaits an update, the queue's messages cannot be removed.
+ * It then stays without a view, and no copy of the dropped one may take it over.
+ */
+static void
+follow_drop(const QueueNames *queue)
+{
+	if (tables_installed())
+	{
+		const Queue *definition;
+
+		definitions_begin();
+		definition = queue_by_id(queue->id);
+		if (definition != NULL)
+			queue_remove(definition);
+	}
+	else
+		queue_change_uuid(queue->id);
 }
 
 void
@@ -250,22 +276,20 @@ queues_after_drop(void)
 					"WHERE object_type OPERATOR(pg_catalog.=) 'view' AND NOT is_temporary",
 					true, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not list dropped objects");
-	for (uint64 i = 0; i < SPI_processed && tables_installed(); i++)
+	for (uint64 i = 0; i < SPI_processed; i++)
 	{
 		char *schema = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1);
 		char *name = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2);
 		bool  isnull;
 		Oid	  view = DatumGetObjectId(
 			  SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 3, &isnull));
-		const Queue *queue;
-
-		definitions_begin();
-		queue = schema && name ? queue_by_name(schema, name) : NULL;
+		const QueueNames *queue =
+			schema && name ? queue_names_by_name(schema, name) : NULL;
 
 		/* While a queue's view is missing, anybody's view may have its name. */
-		if (queue != NULL && !OidIsValid(queue->relation) &&
+		if (queue != NULL && !OidIsValid(queue_names_view(queue)) &&
 			queue_dropped_view_names(view, &queue->uuid))
-			queue_remove(queue);
+			follow_drop(queue);
 	}
 	SPI_finish();
 }

@@ -9,11 +9,21 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "catalog/pg_publication.h"
 #include "catalog/pg_subscription.h"
 #include "catalog/pg_subscription_rel.h"
 #include "utils/lsyscache.h"
 
 #include "ddl/ddl.h"
+
+/* The catalog says which they are, because the extension may be awaiting an update. */
+static List *
+private_tables(void)
+{
+	return GetSchemaPublicationRelations(get_namespace_oid("broker_internal", false),
+										 PUBLICATION_PART_ALL);
+}
 
 /* Runs as an event trigger, before any worker can know what the command has added. */
 void
@@ -22,6 +32,7 @@ subscriptions_after_command(Node *command)
 	const char *name;
 	Oid			subscription;
 	bool		any = false;
+	ListCell   *cell;
 
 	if (IsA(command, CreateSubscriptionStmt))
 		name = ((CreateSubscriptionStmt *) command)->subname;
@@ -31,14 +42,14 @@ subscriptions_after_command(Node *command)
 		return;
 
 	subscription = get_subscription_oid(name, false);
-	for (int table = 0; table < TABLE_COUNT; table++)
+	foreach(cell, private_tables())
 	{
 		XLogRecPtr position;
 
-		if (GetSubscriptionRelState(subscription, tables_oid(table), &position) ==
+		if (GetSubscriptionRelState(subscription, lfirst_oid(cell), &position) ==
 			SUBREL_STATE_UNKNOWN)
 			continue;
-		RemoveSubscriptionRel(subscription, tables_oid(table));
+		RemoveSubscriptionRel(subscription, lfirst_oid(cell));
 		any = true;
 	}
 	if (any)

@@ -17,7 +17,7 @@
  * A new library can be installed under a running server.  Raise this in any
  * release that changes a shared structure, and keep Anchor's size.
  */
-#define LAYOUT 1
+#define LAYOUT 2
 
 typedef struct Anchor
 {
@@ -32,12 +32,11 @@ typedef struct Anchor
 static Anchor	*anchor;
 static dsa_area *area;
 
-static void
-attach(void)
+/* Reports it and returns false if the memory belongs to the library of another release. */
+bool
+area_check_release(int elevel)
 {
-	MemoryContext caller;
-	dsa_area	 *attached;
-	bool		  found;
+	bool found;
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	anchor = ShmemInitStruct("broker", sizeof(Anchor), &found);
@@ -50,10 +49,20 @@ attach(void)
 	}
 	LWLockRelease(AddinShmemInitLock);
 	if (anchor->layout != LAYOUT)
-		ereport(ERROR,
+		ereport(elevel,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("another release of the broker library is in use on this server"),
 				 errhint("Restart the server to finish the update.")));
+	return anchor->layout == LAYOUT;
+}
+
+static void
+attach(void)
+{
+	MemoryContext caller;
+	dsa_area	 *attached;
+
+	(void) area_check_release(ERROR);
 	LWLockRegisterTranche(anchor->tranche, "Broker");
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);

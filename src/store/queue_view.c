@@ -37,7 +37,7 @@ find_uuid(Node *node, void *uuid)
 		Const	 *argument = linitial(call->args);
 
 		if (IsA(argument, Const) && argument->consttype == UUIDOID &&
-			!argument->constisnull && call->funcresulttype == tables_message_type())
+			!argument->constisnull && call->funcresulttype == tables_find_message_type())
 		{
 			*(pg_uuid_t *) uuid = *DatumGetUUIDP(argument->constvalue);
 			return true;

@@ -4,7 +4,8 @@
  *
  * The rest of the store reads and writes tuples directly, so a table that has
  * been altered, or belongs to another version, must be an error here rather
- * than a crash there.
+ * than a crash there.  Nothing is cached, and shared memory is not touched,
+ * until the extension is known to be current.
  */
 #include "postgres.h"
 
@@ -209,8 +210,7 @@ report_wrong_shape(const char *name)
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			 errmsg("\"broker_internal.%s\" is missing or is not as the broker library expects",
 					name),
-			 errhint(
-				 "Undo any change made to it, or run ALTER EXTENSION broker UPDATE.")));
+			 errhint("Undo any change made to it.")));
 }
 
 static Oid
@@ -223,20 +223,24 @@ find_relation(const char *name)
 	return oid;
 }
 
-/* Is the extension in this database? */
-bool
-tables_installed(void)
+ExtensionState
+tables_state(void)
 {
-	if (likely(resolved))
-		return true;
+	ExtensionState state;
 
+	if (likely(resolved))
+		return EXTENSION_CURRENT;
+	state = extension_state();
+	if (state != EXTENSION_CURRENT)
+		return state;
+
+	/* The update may have committed since this backend last looked at the catalogs. */
+	AcceptInvalidationMessages();
 	installation = get_extension_oid("broker", true);
 	if (!OidIsValid(installation))
-		return false;
+		return EXTENSION_ABSENT;
 	internal_schema = get_namespace_oid("broker_internal", false);
-	message_type =
-		GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("message"),
-						ObjectIdGetDatum(get_namespace_oid("broker", false)));
+	message_type = tables_find_message_type();
 	for (int i = 0; i < TABLE_COUNT; i++)
 		table_oids[i] = find_relation(table_shapes[i].name);
 	for (int i = 0; i < SEQUENCE_COUNT; i++)
@@ -248,22 +252,30 @@ tables_installed(void)
 	outcome_set_database(database);
 	registry_set_installation(database, installation);
 	resolved = true;
-	return true;
+	return EXTENSION_CURRENT;
 }
 
-static inline void
-resolve(void)
+/* Is the extension in this database, and current? */
+bool
+tables_installed(void)
 {
-	if (unlikely(!resolved) && !tables_installed())
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("extension \"broker\" is not installed in this database"),
-						errhint("Run CREATE EXTENSION broker.")));
+	return tables_state() == EXTENSION_CURRENT;
+}
+
+/* Raises an error unless it is. */
+void
+tables_require(void)
+{
+	ExtensionState state = likely(resolved) ? EXTENSION_CURRENT : tables_state();
+
+	if (unlikely(state != EXTENSION_CURRENT))
+		extension_report_unusable(ERROR, state);
 }
 
 SharedDatabase *
 tables_database(void)
 {
-	resolve();
+	tables_require();
 	return database;
 }
 
@@ -271,22 +283,30 @@ tables_database(void)
 Oid
 tables_installation(void)
 {
-	resolve();
+	tables_require();
 	return installation;
 }
 
 Oid
 tables_oid(TableId table)
 {
-	resolve();
+	tables_require();
 	return table_oids[table];
 }
 
-/* The OID of the type broker.message. */
+/* The OID of the type broker.message, whatever the extension's version. */
+Oid
+tables_find_message_type(void)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("message"),
+						   ObjectIdGetDatum(get_namespace_oid("broker", false)));
+}
+
+/* The same, from the cache. */
 Oid
 tables_message_type(void)
 {
-	resolve();
+	tables_require();
 	return message_type;
 }
 
@@ -372,6 +392,35 @@ tables_open_index(IndexId index, Relation *heap)
 Oid
 tables_sequence(SequenceId sequence)
 {
-	resolve();
+	tables_require();
 	return sequence_oids[sequence];
+}
+
+/*
+ * Opens a table whatever the extension's version.  All that is known of its
+ * shape is that a Row can hold it, so find its columns by name.
+ */
+Relation
+tables_open_any_version(TableId table, LOCKMODE mode)
+{
+	const char *name = table_shapes[table].name;
+	Oid		 oid = get_relname_relid(name, get_namespace_oid("broker_internal", false));
+	Relation heap = OidIsValid(oid) ? try_relation_open(oid, mode) : NULL;
+
+	if (heap == NULL || heap->rd_rel->relam != HEAP_TABLE_AM_OID ||
+		RelationGetDescr(heap)->natts > MAX_COLUMNS)
+		report_wrong_shape(name);
+	return heap;
+}
+
+/* The place of a column in a Row. */
+int
+tables_find_column(Relation heap, const char *name, Oid type)
+{
+	AttrNumber number = get_attnum(RelationGetRelid(heap), name);
+
+	if (number <= 0 ||
+		TupleDescAttr(RelationGetDescr(heap), number - 1)->atttypid != type)
+		report_wrong_shape(RelationGetRelationName(heap));
+	return number - 1;
 }

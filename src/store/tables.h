@@ -1,6 +1,6 @@
 /*
  * tables.h
- *	  The private tables, as broker--1.0.sql declares them.
+ *	  The private tables, as the extension's scripts declare them.
  */
 #ifndef BROKER_TABLES_H
 #define BROKER_TABLES_H
@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "shmem/registry.h"
+#include "store/version.h"
 
 typedef enum TableId
 {
@@ -92,12 +93,14 @@ typedef enum SequenceId
 } SequenceId;
 
 /* No table has more columns. */
-#define MAX_COLUMNS 24
+#define MAX_COLUMNS 32
 
 extern void			   tables_init(void);
 extern void			   tables_forget_locks(void);
 extern void			   tables_intend_to_write(void);
+extern ExtensionState  tables_state(void);
 extern bool			   tables_installed(void);
+extern void			   tables_require(void);
 extern SharedDatabase *tables_database(void);
 extern Oid			   tables_installation(void);
 extern Oid			   tables_oid(TableId table);
@@ -105,5 +108,8 @@ extern Oid			   tables_message_type(void);
 extern Relation		   tables_open(TableId table, LOCKMODE mode);
 extern Relation		   tables_open_index(IndexId index, Relation *heap);
 extern Oid			   tables_sequence(SequenceId sequence);
+extern Relation		   tables_open_any_version(TableId table, LOCKMODE mode);
+extern Oid			   tables_find_message_type(void);
+extern int			   tables_find_column(Relation heap, const char *name, Oid type);
 
 #endif

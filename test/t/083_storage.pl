@@ -1,5 +1,5 @@
 # A database with every kind of object and message state, filled by one version, is opened by
-# another: from its data directory, and from a dump.  scripts/test-storage picks the versions.
+# another: from its data directory, and from a dump.  scripts/test-released picks the versions.
 #
 # With BROKER_STORAGE_SAVE this only fills it and writes that archive, and with
 # BROKER_STORAGE_OPEN it only opens one.  So the second half must go on working with what the
@@ -9,6 +9,7 @@ use warnings;
 
 use BrokerFixtures;
 use BrokerTest;
+use BrokerUpdate;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -285,28 +286,6 @@ sub fill
 	return;
 }
 
-# The definitions and privileges of the extension's members, without their OIDs.
-sub members
-{
-	my ($node, %options) = @_;
-
-	return [
-		split /\n/, query(
-			$node, q{
-			SELECT pg_describe_object(classid, objid, 0), md5(concat(
-				(SELECT pg_get_functiondef(oid) || coalesce(proacl::text, '') FROM pg_proc
-				 WHERE (tableoid, oid) = (classid, objid)),
-				(SELECT concat(pg_get_viewdef(oid), relacl, reloptions, oid = ANY (extconfig),
-					extcondition[array_position(extconfig, oid)],
-					ARRAY(SELECT (attname, atttypid::regtype, attnotnull, attstorage) FROM pg_attribute
-						  WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
-					ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid ORDER BY 1))
-				 FROM pg_class c WHERE (tableoid, oid) = (classid, objid))))
-			FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
-			WHERE extname = 'broker' AND deptype = 'e' ORDER BY 1}, %options)
-	];
-}
-
 # A later version may add columns, and rows for built-in objects.
 sub views_are_unchanged
 {
@@ -383,7 +362,7 @@ sub traffic_carries_on
 sub reopen
 {
 	my $node = PostgreSQL::Test::Cluster->new('newer');
-	my @restored = (dbname => 'restored');
+	my @restored = qw(plain parallel);
 
 	mkdir $node->backup_dir or die "could not create directory: $!";
 	command_ok([ 'tar', '-C', $node->backup_dir, '-xf', $archive ], 'unpack');
@@ -393,18 +372,17 @@ sub reopen
 		$node, q{
 		COMMIT PREPARED 'old';
 		ALTER EXTENSION broker UPDATE;
-		CREATE DATABASE restored;
 		CREATE DATABASE fresh});
 	query($node, 'ALTER EXTENSION broker UPDATE', dbname => 'branch');
 	query($node, q{CREATE EXTENSION broker; SELECT broker_grant_connect('clerk')}, dbname => 'fresh');
 	is_deeply(members($node), members($node, dbname => 'fresh'), 'the updated extension is as a new one');
-	command_ok([ 'pg_restore', '-d', $node->connstr('restored'), $node->backup_dir . '/dump' ], 'restore');
+	restore_both_ways($node, $node->backup_dir . '/dump');
 
 	views_are_unchanged($node, 'updated', q{});
 
 	# OIDs change, and a dump lacks the failure count of a message that is still ready.
-	views_are_unchanged($node, 'restored',
-		'(object|schema|service_queue|parent)_id|has_moved|attempt', @restored);
+	views_are_unchanged($node, "restored, $_", '(object|schema|service_queue|parent)_id|has_moved|attempt', dbname => $_)
+	  for @restored;
 	is(query($node, q{SELECT count(*) FROM keyed WHERE message_text = 'prepared'}),
 		1, 'a prepared transaction delivers');
 
@@ -413,7 +391,7 @@ sub reopen
 	$node->restart;
 	work_carries_on($node, 'updated');
 	traffic_carries_on($node);
-	work_carries_on($node, 'restored', @restored);
+	work_carries_on($node, "restored, $_", dbname => $_) for @restored;
 	return;
 }
 

@@ -1,0 +1,48 @@
+/*
+ * update.c
+ *	  The library's part in an update of the extension.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+
+#include "api/args.h"
+#include "shmem/workers.h"
+#include "store/tables.h"
+
+/* The update script calls this first.  CREATE EXTENSION runs that script too. */
+API_FUNCTION(broker_begin_update);
+Datum
+broker_begin_update(PG_FUNCTION_ARGS)
+{
+	SharedDatabase *database;
+	Relation		queues;
+
+	if (!creating_extension)
+		elog(ERROR, "not called by the extension's script");
+
+	/* This fails if the shared memory belongs to the library of another release. */
+	database = registry_database(MyDatabaseId);
+
+	/* Workers do nothing until they can share this lock, and never queue for it. */
+	LockDatabaseObject(ExtensionRelationId, CurrentExtensionObject, 0,
+					   AccessExclusiveLock);
+
+	/* A rollback repeats this, and so undoes whatever was cached after the update. */
+	queues = tables_open_any_version(TABLE_QUEUE, AccessShareLock);
+	CacheInvalidateRelcache(queues);
+
+	/*
+	 * The housekeeper waits for the lock, and so sees how the update ended.  A new
+	 * installation has no work, and may be the start of a restore.
+	 */
+	if (queues->rd_createSubid == InvalidSubTransactionId)
+		workers_wake_database(database);
+	table_close(queues, AccessShareLock);
+	PG_RETURN_VOID();
+}
