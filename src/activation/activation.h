@@ -65,7 +65,7 @@ extern bool worker_try(void (*work)(void *), void *arg, ErrorData **error);
 extern void worker_begin_transaction(void);
 extern void worker_commit(void);
 extern void worker_report_idle(void);
-extern bool worker_pin_extension(bool *installed);
+extern bool worker_pin_extension(ExtensionState *state);
 extern void worker_fix_settings(void);
 
 /* routine.c */

@@ -45,6 +45,7 @@ broker_activated_tasks(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	ListCell	  *cell;
 
+	tables_require();
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, running_readers())
 	{

@@ -50,6 +50,25 @@ api_schema(FunctionCallInfo fcinfo)
 	return get_func_namespace(fcinfo->flinfo->fn_oid);
 }
 
+static inline void
+require_argument(FunctionCallInfo fcinfo, int n)
+{
+	tables_require();
+	if (unlikely(n >= PG_NARGS()))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg(
+					 "extension \"broker\" was updated after this statement was planned"),
+				 errhint("Try the transaction again.")));
+}
+
+bool
+arg_is_null(FunctionCallInfo fcinfo, int n)
+{
+	require_argument(fcinfo, n);
+	return fcinfo->args[n].isnull;
+}
+
 /* The name that the SQL declaration gives an input argument. */
 static const char *
 arg_name(FunctionCallInfo fcinfo, int n)
@@ -102,16 +121,24 @@ errdetail_argument(const char *name, bool is_null)
 	return 0;
 }
 
+/* For an argument that every version has, of a function that needs no table. */
 Datum
-arg(FunctionCallInfo fcinfo, int n)
+arg_any_version(FunctionCallInfo fcinfo, int n)
 {
-	if (unlikely(PG_ARGISNULL(n)))
+	if (unlikely(fcinfo->args[n].isnull))
 		ereport(ERROR,
 				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				 errmsg("%s must not be null", arg_name(fcinfo, n)),
 				 errdetail_argument(arg_name(fcinfo, n), true),
 				 errhint("Pass a value, or leave out an argument that has a default.")));
 	return PG_GETARG_DATUM(n);
+}
+
+Datum
+arg(FunctionCallInfo fcinfo, int n)
+{
+	require_argument(fcinfo, n);
+	return arg_any_version(fcinfo, n);
 }
 
 char *

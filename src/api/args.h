@@ -23,6 +23,8 @@ extern void api_enter(void);
 extern bool api_may_commit(FunctionCallInfo fcinfo);
 extern Oid	api_schema(FunctionCallInfo fcinfo);
 
+extern bool				arg_is_null(FunctionCallInfo fcinfo, int n);
+extern Datum			arg_any_version(FunctionCallInfo fcinfo, int n);
 extern Datum			arg(FunctionCallInfo fcinfo, int n);
 extern char			   *arg_string(FunctionCallInfo fcinfo, int n);
 extern char			   *arg_optional_string(FunctionCallInfo fcinfo, int n);
@@ -45,6 +47,14 @@ extern bytea *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
 extern int	  arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies);
 extern bytea *body_of(Datum value, Oid type);
 extern text	 *check_key(text *key);
+
+/*
+ * No argument is read before this test, so it also checks that there is one.  A
+ * call lacks the newer arguments until the extension is updated, and afterwards
+ * too if it was planned before.
+ */
+#undef PG_ARGISNULL
+#define PG_ARGISNULL(n) arg_is_null(fcinfo, n)
 
 #define arg_bool(fcinfo, n) DatumGetBool(arg(fcinfo, n))
 #define arg_int32(fcinfo, n) DatumGetInt32(arg(fcinfo, n))

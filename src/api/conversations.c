@@ -180,7 +180,7 @@ broker_error_details(PG_FUNCTION_ARGS)
 	TupleDesc desc;
 	int32	  code;
 
-	body_parse_error(DatumGetByteaPP(arg(fcinfo, 0)), &code, &description);
+	body_parse_error(DatumGetByteaPP(arg_any_version(fcinfo, 0)), &code, &description);
 	(void) get_call_result_type(fcinfo, NULL, &desc);
 	PG_RETURN_DATUM(HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(desc),

@@ -14,7 +14,8 @@ API_FUNCTION(broker_check_options);
 Datum
 broker_check_options(PG_FUNCTION_ARGS)
 {
-	server_check_options(untransformRelOptions(arg(fcinfo, 0)), arg_oid(fcinfo, 1));
+	server_check_options(untransformRelOptions(arg_any_version(fcinfo, 0)),
+						 DatumGetObjectId(arg_any_version(fcinfo, 1)));
 	PG_RETURN_VOID();
 }
 

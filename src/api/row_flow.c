@@ -382,8 +382,8 @@ visit(PlanState *node, Visit *above)
 	if (find_stage(flow, node) != NULL)
 		return false;
 	(void) planstate_tree_walker(node, visit,
-								 &(Visit){flow, node,
-										  is_helper ? above->consumer : node});
+								 (&(Visit){flow, node,
+										   is_helper ? above->consumer : node}));
 
 	if (has_source(flow, node->plan))
 		watch(flow, node)->carries = true;

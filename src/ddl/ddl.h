@@ -177,4 +177,7 @@ extern void queues_before_command(Node *command);
 extern void queues_after_command(Node *command);
 extern void queues_after_drop(void);
 
+/* signatures.c */
+extern void signatures_complete(GrantStmt *command);
+
 #endif

@@ -15,6 +15,7 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
@@ -304,7 +305,7 @@ follow_utility(PlannedStmt *plan, const char *source, bool read_only,
 static bool
 has_user_trigger(EventTriggerEvent event)
 {
-	Oid		  ours = get_rel_namespace(tables_oid(TABLE_NOTIFICATION));
+	Oid		  ours = get_namespace_oid("broker_internal", false);
 	List	 *functions = NIL;
 	ListCell *cell;
 
@@ -326,10 +327,11 @@ find_watchers(void *arg)
 {
 	Command *command = arg;
 
-	if (!tables_installed())
-		return;
-	definitions_begin();
-	command->to_database = events_are_watched(SCOPE_DATABASE, 0);
+	if (tables_installed())
+	{
+		definitions_begin();
+		command->to_database = events_are_watched(SCOPE_DATABASE, 0);
+	}
 	command->collecting |= command->to_database || has_user_trigger(EVT_DDLCommandEnd) ||
 						   has_user_trigger(EVT_SQLDrop);
 }
@@ -382,6 +384,9 @@ follow_object(ObjectAccessType access, Oid class, Oid id, int sub_id, void *arg)
 
 	if (next_access_hook != NULL)
 		next_access_hook(access, class, id, sub_id, arg);
+	if (access == OAT_DROP && class == ExtensionRelationId &&
+		id == get_extension_oid("broker", true))
+		server_before_uninstall();
 	if (command == NULL || !command->collecting || command->finished ||
 		is_left_over(command) || sub_id != 0 || !object_is_known(class))
 		return;

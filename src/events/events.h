@@ -88,6 +88,7 @@ extern TimestampTz queues_call_for_workers(void);
 /* server.c */
 extern void		   server_watch(const Notification *notification);
 extern TimestampTz server_housekeep(void);
+extern void		   server_before_uninstall(void);
 extern void		   server_forget(void);
 
 /* notifications.c */

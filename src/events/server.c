@@ -16,6 +16,7 @@
 #include "base/compat.h"
 #include "events/server.h"
 #include "queue/receive.h"
+#include "shmem/workers.h"
 #include "store/error_log.h"
 
 #define TRACES_AT_ONCE 500
@@ -94,6 +95,19 @@ review_subscription(void)
 	defined = defined_interest();
 	subscriber_set_interest(MyDatabaseId, &defined);
 	return true;
+}
+
+/*
+ * Only the housekeeper gives up the subscription, and none comes to a database
+ * that awaits an update.  It waits for the extension's lock, which the caller has.
+ */
+void
+server_before_uninstall(void)
+{
+	Interest subscribed = subscribers_possible() ? subscriber_interest() : (Interest){0};
+
+	if (!interest_is_empty(&subscribed))
+		workers_wake_database(registry_database(MyDatabaseId));
 }
 
 /* For a database that no longer has the extension. */

@@ -24,6 +24,7 @@ typedef enum AreaPart
 	AREA_PARTS
 } AreaPart;
 
+extern bool		   area_check_release(int elevel);
 extern void		  *area_part(AreaPart part, Size size, void (*initialize)(void *));
 extern dsa_pointer area_allocate(Size size);
 extern dsa_pointer area_try_allocate(Size size);

@@ -75,6 +75,7 @@ add_database(Oid oid)
 	database->catalog_version = InvalidTransactionId;
 	database->awake = database->wake_on_sight = database->review = false;
 	database->restoring = database->crashes_counted = false;
+	database->outdated_reported = false;
 	database->due = NEVER;
 	database->nprepared = database->ntidy = 0;
 	database->not_before = 0;

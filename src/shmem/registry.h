@@ -78,8 +78,9 @@ typedef struct SharedDatabase
 	bool		  awake;	 /* workers may run; false during a restore */
 	bool		  restoring; /* it sleeps because of one, not since the server started */
 	bool		  wake_on_sight; /* the server has started: wake if the broker is there */
-	bool		  review;		 /* definitions or unknown rows have changed */
-	TimestampTz	  due;			 /* when the housekeeper is next needed */
+	bool		  outdated_reported; /* the log says that it awaits an update */
+	bool		  review;			 /* definitions or unknown rows have changed */
+	TimestampTz	  due;				 /* when the housekeeper is next needed */
 	NumberBlock	  blocks[4];
 	int			  nprepared;
 	TransactionId prepared[MAX_WATCHED_PREPARED];

@@ -404,32 +404,3 @@ definition_delete(const Definition *definition)
 	if (definition_hook != NULL)
 		definition_hook(definition, CHANGE_DROP);
 }
-
-/* Changes text columns of a queue's row, whoever else is changing the others. */
-static void
-change_names(int32 id, int column, const char *const *names, int count)
-{
-	Row row;
-
-	do
-	{
-		fetch_existing(KIND_QUEUE, id, &row);
-		for (int i = 0; i < count; i++)
-			row_set_string(&row, column + i, names[i]);
-	} while (!row_try_update(TABLE_QUEUE, &row, true));
-	definitions_changed();
-}
-
-/* Changes the schema and the name under which a queue is registered. */
-void
-queue_rename(int32 id, const char *schema, const char *name)
-{
-	change_names(id, QUEUE_SCHEMA, (const char *[]){schema, name}, 2);
-}
-
-/* Follows a rename of the schema that the queue's routine is in. */
-void
-queue_move_routine(int32 id, const char *schema)
-{
-	change_names(id, QUEUE_ROUTINE_SCHEMA, &schema, 1);
-}

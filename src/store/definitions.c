@@ -110,6 +110,7 @@ definitions_refresh(void)
 	if (likely(!stale))
 		return false;
 
+	signal_relation = tables_oid(TABLE_QUEUE);
 	if (retired == NULL)
 		retired = AllocSetContextCreate(TopMemoryContext, "broker old definitions",
 										ALLOCSET_SMALL_SIZES);
@@ -122,7 +123,6 @@ definitions_refresh(void)
 	memset(is_complete, 0, sizeof(is_complete));
 	identity = NULL;
 	view_missing = false;
-	signal_relation = tables_oid(TABLE_QUEUE);
 	version++;
 	stale = false;
 	return true;

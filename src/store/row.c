@@ -214,9 +214,8 @@ row_try_lock(Relation heap, ItemPointer tid)
  * so.  heap_update() asserts that it may wait, hence the lock beforehand.
  */
 bool
-row_try_update(TableId table, Row *row, bool wait)
+row_try_update_in(Relation heap, Row *row, bool wait, bool check_uniqueness)
 {
-	Relation  heap = tables_open(table, RowExclusiveLock);
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(heap), row->values, row->nulls);
 	TM_FailureData	 failure;
 	LockTupleMode	 mode;
@@ -228,10 +227,20 @@ row_try_update(TableId table, Row *row, bool wait)
 	if (done)
 	{
 		if (!HeapTupleIsHeapOnly(tuple))
-			index_tuples(heap, &tuple, 1, table < TABLE_GROUP, true);
+			index_tuples(heap, &tuple, 1, check_uniqueness, true);
 		row->tid = tuple->t_self;
 	}
 	heap_freetuple(tuple);
+	return done;
+}
+
+/* The same, and advances the command counter. */
+bool
+row_try_update(TableId table, Row *row, bool wait)
+{
+	Relation heap = tables_open(table, RowExclusiveLock);
+	bool	 done = row_try_update_in(heap, row, wait, table < TABLE_GROUP);
+
 	table_close(heap, NoLock);
 	CommandCounterIncrement();
 	return done;

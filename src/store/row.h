@@ -56,6 +56,7 @@ extern TransactionId row_holder(HeapTupleHeader header, bool *mine);
 extern bool			 row_try_lock(Relation heap, ItemPointer tid);
 extern bool			 row_try_update(TableId table, Row *row, bool wait);
 extern bool			 row_delete(TableId table, ItemPointer tid, bool wait);
+extern bool row_try_update_in(Relation heap, Row *row, bool wait, bool check_uniqueness);
 extern bool row_delete_in(Relation heap, ItemPointer tid, bool wait, bool is_receive);
 extern TransactionId row_undone_receive(HeapTuple tuple);
 

@@ -33,14 +33,16 @@ typedef struct Mail
 	StringInfoData reply;
 } Mail;
 
-/* Waits out whoever is dropping the extension.  Returns whether it is there. */
+/* Waits out whoever is dropping or updating the extension.  Returns whether it can be used. */
 static bool
 begin_work(void)
 {
+	ExtensionState state;
+
 	MyWorker->activity = WORKER_BUSY;
 	pgstat_report_activity(STATE_RUNNING, "broker transmission");
 	worker_begin_transaction();
-	while (!worker_pin_extension(&installed))
+	while (!worker_pin_extension(&state))
 	{
 		worker_commit();
 		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, LOCKED_PAUSE_MS,
@@ -50,6 +52,7 @@ begin_work(void)
 			worker_leave(DEPARTURE_EARLY);
 		worker_begin_transaction();
 	}
+	installed = state == EXTENSION_CURRENT;
 	if (installed)
 		definitions_begin();
 	return installed;
