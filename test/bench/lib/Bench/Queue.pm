@@ -53,7 +53,7 @@ sub variables { return (body => $BODY) }
 sub line_sql
 {
 	my ($self, $number) = @_;
-	return "'$self->{name}_' || $number";
+	return "'" . ($self->{name_of_lines} // $self->{name}) . "_' || $number";
 }
 
 sub line

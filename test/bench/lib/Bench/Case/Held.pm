@@ -187,7 +187,7 @@ sub _row
 			$subject->{kind}{name}, $obstacles{ $subject->{obstacle} },
 			duration($settings->{hold})),
 		$with, $without,
-		target => $subject->{kind}{is_peer} ? undef : [ 'at least', 0.9 ],
+		target => $subject->{kind}{is_peer} ? undef : [ 'at least', $subject->{obstacle} eq 'snapshot' ? 0.95 : 0.9 ],
 		note =>
 		  sprintf('%s before; aged by %s', figure($subject->{before}), figure($subject->{aged_by}))
 	);

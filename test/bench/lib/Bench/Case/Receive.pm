@@ -41,7 +41,7 @@ sub _compare
 
 	return map {
 		rate_ratio("$receive / " . $peers[$_]->label,
-			$ours, $theirs[$_], target => $_ == 0 && !$durable ? [ 'at least', 2 ] : undef)
+			$ours, $theirs[$_], target => $_ == 0 && !$durable ? [ 'at least', $clients > 1 ? 2 : $batch == 1 ? 3.5 : 4 ] : undef)
 	} 0 .. $#peers;
 }
 

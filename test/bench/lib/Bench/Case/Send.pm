@@ -43,7 +43,7 @@ sub _compare
 	my $target = sub { return (target => $durable ? undef : [@_]) };
 
 	my @rows = rate_ratio("$send / bare table",
-		$dialog, $bare, $target->('at least', $batch == 1 ? 0.7 : 0.8));
+		$dialog, $bare, $target->('at least', 0.9));
 	for my $label (map { $_->label } @queues[ 3 .. $#queues ])
 	{
 		push @rows,
@@ -53,7 +53,7 @@ sub _compare
 			shift @others,
 			$label eq 'PgQ' && $batch == 1 ? $target->('above', 1) : ());
 	}
-	return @rows, rate_ratio("$enqueue / bare table", $one_way, $bare, $target->('at least', 0.8));
+	return @rows, rate_ratio("$enqueue / bare table", $one_way, $bare, $target->('at least', 0.9));
 }
 
 1;

@@ -3,6 +3,7 @@
 # Options:
 #   arguments  further arguments of broker_create_queue
 #   filter     receive only the first line's messages, by this column
+#   reads      receive from this queue instead
 package Bench::Queue::Broker;
 
 use strict;
@@ -51,7 +52,7 @@ sub tables
 sub receive_sql
 {
 	my ($self, $count, @more) = @_;
-	my $arguments = join ', ', "'$self->{name}'",
+	my $arguments = join ', ', q{'} . ($self->{reads} // $self->{name}) . q{'},
 	  ($count == 1 ? () : "top => $count"),
 	  ($self->{filter} ? "$self->{filter} => :filter" : ()), @more;
 
