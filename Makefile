@@ -14,11 +14,12 @@ EXTENSION = broker
 DATA := $(call sources,broker--*.sql)
 MODULE_big = broker
 OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c))
+VALIDATOR_OBJS = src/body/validator/main.o
 PG_CPPFLAGS = -I$(srcdir)/src
 # Export only the entry points, as PGXS does by itself from PostgreSQL 16 on.
 PG_CFLAGS = -fvisibility=hidden
 PG_CPPFLAGS += $(if $(filter 15,$(MAJORVERSION)),'-DPGDLLEXPORT=__attribute__((visibility("default")))')
-EXTRA_CLEAN = .deps build
+EXTRA_CLEAN = .deps build broker_validator $(VALIDATOR_OBJS)
 
 TEST_OPTS = --load-extension=broker --encoding=UTF8 --no-locale
 REGRESS := $(basename $(notdir $(call sources,sql/*.sql)))
@@ -47,11 +48,24 @@ override CPPFLAGS += $(shell $(XML2_CONFIG) --cflags) -I$(libpq_srcdir)
 PG_PROVE_FLAGS += -I test/perl
 
 # PGXS's own dependency tracking confuses files of one name in different folders.
-$(OBJS): %.o: %.c
+$(OBJS) $(VALIDATOR_OBJS): %.o: %.c
 	@mkdir -p $(@D) .deps/$(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -MF .deps/$*.d -c -o $@ $<
 
--include $(wildcard $(OBJS:%.o=.deps/%.d))
+-include $(wildcard $(patsubst %.o,.deps/%.d,$(OBJS) $(VALIDATOR_OBJS)))
+
+# The library runs this program, and looks for it in its own directory.
+all: broker_validator
+broker_validator: $(VALIDATOR_OBJS)
+	$(CC) $(CFLAGS) $^ $(LDFLAGS) $(LDFLAGS_EX) $(shell $(XML2_CONFIG) --libs) -o $@
+
+.PHONY: install-validator uninstall-validator
+install: install-validator
+install-validator: broker_validator installdirs
+	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/'
+uninstall: uninstall-validator
+uninstall-validator:
+	rm -f '$(DESTDIR)$(pkglibdir)/broker_validator'
 
 endif
 

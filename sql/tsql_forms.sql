@@ -10,7 +10,7 @@ GO
 SET ANSI_NULLS, QUOTED_IDENTIFIER ON SET TRANSACTION ISOLATION LEVEL READ COMMITTED
 PRINT N'It''s ' + CAST(@@SPID AS varchar(9)) + '; CREATE QUEUE no' RAISERROR ('hello', 0, 1) WITH NOWAIT
 BEGIN TRY BEGIN TRAN t create queue a;; COMMIT TRAN t END TRY BEGIN CATCH ROLLBACK CREATE QUEUE no END CATCH
-GO 3
+GO 1
 CREATE QUEUE [b
 GO
 ]$$);
@@ -47,7 +47,7 @@ FROM unnest(ARRAY[
     $$EXISTS (SELECT TOP 0 * FROM sys.services)$$, $$(SELECT COUNT(*) FROM sys.services) = 2$$,
     $$EXISTS (SELECT * FROM sys.services, sys.routes)$$, $$EXISTS (SELECT * FROM sys.routes WHERE address <> 'LOCAL')$$,
     $$EXISTS (SELECT * FROM sys.services WHERE service_id = 1)$$, $$OBJECT_ID('dialogs', 'TR') IS NULL$$,
-    $$OBJECT_ID('two words') IS NULL$$, $$'a' < 'b'$$,
+    $$OBJECT_ID('two words') IS NULL$$, $$'a' < 'b'$$, $$'a' LIKE 'A'$$, $$'a' NOT LIKE N'a'$$, $$'a' LIKE '%'$$,
     '1 = 1', '(1 <> 1)', '1 = 1.5', '1 = 1 + 1',
     $$@@ERROR = 0$$]) guard;
 
@@ -84,20 +84,12 @@ DROP TABLE IF EXISTS Cows IF EXISTS (SELECT * FROM sys.services WHERE name = 'x'
 WHILE 1 = 1 BEGIN CREATE QUEUE no END
 BEGIN DIALOG @h FROM SERVICE a TO SERVICE 'b'; SEND ON CONVERSATION @h ('x'); END CONVERSATION @h
 CREATE ENDPOINT Mirror AS TCP (LISTENER_PORT = 5022) FOR DATABASE_MIRRORING (ROLE = ALL)
-ALTER EVENT SESSION s ON SERVER DROP EVENT sqlserver.login SET NOEXEC ON; sp_configure 'x', 1 done: DROP QUEUE d$$, true);
+ALTER EVENT SESSION s ON SERVER DROP EVENT sqlserver.login SET NOEXEC ON SET NOEXEC OFF; sp_configure 'x', 1 done: DROP QUEUE d$$, true);
 
 SELECT run($$MERGE Cows USING Calves ON 1 = 0 WHEN MATCHED THEN UPDATE SET a = 1 WHEN NOT MATCHED THEN INSERT VALUES (1);
 DECLARE @t TABLE (i int) DECLARE @n int = LEN('a') SET @n += 1 ALTER DATABASE d MODIFY NAME = e
 CREATE XML SCHEMA COLLECTION x AS @unknown REVOKE GRANT OPTION FOR RECEIVE ON client FROM public GRANT SELECT (name) ON Cows TO public
 CREATE SCHEMA dbo ALTER DATABASE CURRENT SET RECOVERY SIMPLE WITH ROLLBACK AFTER 5 SECONDS$$, true);
-
--- Passing over what might have stopped the script draws a warning, if it was reached and anything is applied.
-SELECT applied(format('%s CREATE QUEUE h', halt), true), halt FROM unnest(ARRAY[
-    'IF @@ERROR <> 0 RETURN', 'GOTO done; done:', 'IF @n = 1 BEGIN CREATE QUEUE i ROLLBACK END', 'WHILE 1 = 1 RETURN',
-    $$THROW 50000, 'no', 1;$$, $$RAISERROR ('no', 20, 1) WITH LOG$$, 'SET NOEXEC ON', E':exit\n',
-    'IF 1 = 0 RETURN', 'IF 1 = 0 BEGIN DROP QUEUE client GOTO done END', 'WHILE 1 = 1 BREAK',
-    'BEGIN TRY PRINT 1 END TRY BEGIN CATCH THROW END CATCH']) halt;
-SELECT applied('GOTO done', true);
 
 -- Variables and dynamic SQL, as far as their values are certain.
 SELECT run($$DECLARE @d sysname, @q nvarchar(9) = N'e', @n int = 1 SET @d = DB_NAME()
@@ -139,7 +131,7 @@ SELECT applied(format('USE North %s CREATE QUEUE n', branch), database => 'North
     'BEGIN TRY PRINT 1 END TRY BEGIN CATCH USE South END CATCH', $$IF OBJECT_ID('x') IS NULL USE South$$,
     $$IF OBJECT_ID('x') IS NULL BEGIN USE South USE North END$$, $$IF OBJECT_ID('x') IS NULL USE South USE North$$]) branch;
 SELECT run($$USE North IF @@ERROR = 0 USE South DROP QUEUE client
-SET SHOWPLAN_XML ON WHILE 1 = 1
+WHILE 1 = 1
     DROP QUEUE client
 USE North ALTER QUEUE client WITH ACTIVATION (PROCEDURE_NAME = South.dbo.Missing)$$, true);
 

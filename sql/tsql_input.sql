@@ -30,7 +30,8 @@ SELECT * FROM broker_exec('-- line ends lost CREATE QUEUE a');
 SELECT try('broker_exec(NULL)'), try($$broker_exec('', NULL)$$), try('broker_translate(NULL::bytea)');
 
 -- However a file is saved, it means the same.
-SET client_min_messages = warning;
+CREATE FUNCTION utf32(string text) RETURNS bytea LANGUAGE sql
+AS $$ SELECT string_agg(int4send(ascii(c)), '' ORDER BY n) FROM string_to_table(chr(65279) || string, NULL) WITH ORDINALITY u (c, n) $$;
 SELECT $$-- “Café” costs 2 €
 CREATE XML SCHEMA COLLECTION x AS '<schema xmlns="http://www.w3.org/2001/XMLSchema">
  <element name="é"/></schema>'
@@ -43,20 +44,24 @@ SELECT form, broker_translate(file) = broker_translate(:'clean') FROM (VALUES
     ('UTF-8 with a mark', utf8(chr(65279) || :'clean')),
     ('UTF-16 LE', utf16(:'clean')),
     ('UTF-16 BE', utf16(:'clean', true)),
-    ('UTF-16 LE without a mark', substr(utf16(:'clean'), 3)),
-    ('UTF-16 BE without a mark', substr(utf16(:'clean', true), 3)),
-    ('Windows-1252', convert_to(:'clean', 'WIN1252')),
+    ('UTF-32 BE', utf32(:'clean')),
+    ('UTF-16, long', utf16('/*' || repeat('é', 40000) || '*/' || :'clean')),
     ('CRLF', utf8(replace(:'clean', E'\n', E'\r\n'))),
     ('CR', utf8(replace(:'clean', E'\n', E'\r'))),
     ('no-break spaces', utf8(replace(:'clean', ' ', chr(160)))),
-    ('joined', utf8(replace(:'clean', E'GO\n', 'GO' || chr(65279)) || chr(26))),
-    ('joined, of two encodings', convert_to(E'-- é\n', 'WIN1252') || utf8(:'clean'))) v (form, file);
-RESET client_min_messages;
-SELECT broker_translate('CREATE QUEUE caf\351'::bytea);
+    ('joined', utf8(replace(:'clean', E'GO\n', 'GO' || chr(65279)) || chr(26)))) v (form, file);
+SELECT broker_translate('\xfffe000055000000530000004500000020000000a3f30100'::bytea);
+
+-- No encoding is guessed.  The error shows the call that names one, and that call works.
+\set russian 'convert_to(E''PRINT 1\\nCREATE QUEUE Очередь'', ''WIN1251'')'
+SELECT * FROM broker_exec(:russian);
+SELECT broker_translate(convert_from(:russian, 'WIN1251'));
+SELECT broker_translate(substr(utf16('CREATE QUEUE q'), 3));
 
 -- Where it might not, the message names the cause.
 SELECT try(format('broker_translate(%L::bytea)', file)) FROM unnest(ARRAY[
-    utf8('CREATE QUEUE [a' || chr(160) || 'b]'), utf8('PRINT ‘a’'), '\xfffe000050000000', '\xfffe500000d85000', '\xfffe500050',
+    utf8('CREATE QUEUE [a' || chr(160) || 'b]'), utf8('PRINT ‘a’'), convert_to('-- é', 'WIN1252'), substr(utf16('PRINT 1', true), 3),
+    '\xfffe500000d85000', '\xfffe500050',
     utf8(E'PRINT 1\n') || utf16('PRINT 2'), utf8('-- do not' || chr(65279) || ' DROP QUEUE q')]) file;
 
 -- Limits.

@@ -41,6 +41,9 @@ SELECT run(script) FROM unnest(ARRAY[
     'CREATE QUEUE shown GRANT SELECT ON shown TO regress_hand',
     'ALTER QUEUE client WITH ACTIVATION (PROCEDURE_NAME = missing)',
     $$ALTER QUEUE own WITH ACTIVATION (PROCEDURE_NAME = missing, EXECUTE AS 'regress_hand')$$]) script;
+SELECT try(broker_translate(script)) FROM unnest(ARRAY[
+    'REVOKE CONNECT FROM public', 'IF 1 = 0 CREATE QUEUE server IF 1 = 1 REVOKE SELECT ON server FROM public',
+    'CREATE QUEUE listed GRANT SELECT ON listed TO regress_hand']) script;
 SELECT activation_procedure, execute_as FROM broker.service_queues WHERE name = 'own';
 
 -- Its script leaves out what it cannot see.

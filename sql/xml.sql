@@ -24,6 +24,58 @@ SELECT verdict('xml', utf16('<a>é</a>')), verdict('xml', utf16('<?xml version="
 SELECT verdict('xml', body), body
 FROM unnest('{\\xfffe3dd8, \\xfffe41, \\xfffe0000, \\x3c0061002f003e00, \\xc3, \\xeda080, \\xc080}'::bytea[]) body;
 
+-- Without a mark, bytes are in the encoding that they declare, and so is their message_text.
+CREATE FUNCTION declared(encoding text, content text) RETURNS text LANGUAGE sql
+AS $$ SELECT format('<?xml version="1.0" encoding="%s"?>%s', encoding, content) $$;
+SELECT broker_create_queue('files');
+CREATE FUNCTION through(body anyelement, type text DEFAULT 'xml') RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    detail text;
+BEGIN
+    PERFORM broker_enqueue('files', body, type);
+    RETURN (SELECT regexp_replace(message_text, '^<\?.*\?>', '') FROM broker_receive('files'));
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+    RETURN detail;
+END
+$$;
+SELECT name, verdict('xml', body), through(body) FROM (VALUES
+    ('ISO-8859-1', 'LATIN1', '<é>café</é>'), ('iso-8859-15', 'LATIN9', '<a>€</a>'), ('windows-1251', 'WIN1251', '<я>Привет</я>'),
+    ('Windows-1252', 'WIN1252', '<a>“Œ”</a>'), ('Shift_JIS', 'SJIS', '<表>ソ</表>'), ('utf-8', 'UTF8', '<é/>')) v (name, encoding, content),
+    convert_to(declared(name, content), encoding) body;
+SELECT through(convert_to(E'<?xml version = ''1.0''\r\n encoding = ''latin1'' standalone=''yes''?><é/>', 'LATIN1')),
+       through(substr(utf16(declared('UTF-16LE', '<é/>')), 3)), through(substr(utf16(declared('UTF-16BE', '<é/>'), true), 3)),
+       through(utf8(chr(65279) || declared('ISO-8859-1', '<é/>')));
+SELECT through(body) FROM unnest(ARRAY[
+    convert_to(E'\n<é/>', 'LATIN1'), convert_to(declared('US-ASCII', E'\r\n\n<é/>'), 'LATIN1'), utf8(declared('no-such', '<a/>')),
+    utf8(declared('Shift_JIS', '<a/>')) || '\x95', convert_to(declared('ISO-8859-1', '<!DOCTYPE é><é/>'), 'LATIN1')]) body;
+
+-- A character may straddle the slices in which a body is converted.
+SELECT through(convert_to(declared('Shift_JIS', content), 'SJIS')) = content
+FROM generate_series(0, 1) pad, concat(repeat('x', pad), repeat('表', 70000)) content;
+SELECT through('\xfffe'::bytea || decode(repeat('3dd800de', 40000), 'hex')) = repeat(chr(128512), 40000);
+
+-- Text is UTF-8 whatever it declares.  The same bytes as a file are two characters of Latin-1.
+SELECT broker_create_xml_schema_collection('letters', '<schema xmlns="http://www.w3.org/2001/XMLSchema">
+    <element name="one"><simpleType><restriction base="string"><length value="1"/></restriction></simpleType></element>
+    <element name="two"><simpleType><restriction base="string"><length value="2"/></restriction></simpleType></element></schema>');
+CALL accept('letters', 'valid_xml', 'letters');
+SELECT content, through(body, 'letters') = content AS text, through(body::xml, 'letters') = content AS xml,
+       verdict('letters', utf8(body)) AS bytes,
+       try(format($$broker_enqueue_batch('files', ARRAY[%L::bytea], 'letters'), broker_purge('files')$$, utf8(body))) = 'ok' AS batch
+FROM unnest('{<one>é</one>, <two>é</two>}'::text[]) content, declared('ISO-8859-1', content) body;
+SELECT through(declared('no-such', '<é/>'));
+
+-- Both are accepted after being held, when it is no longer known which they were.
+SELECT broker_disable();
+CALL dialog('held', broker_begin_dialog('client', 'server', 'letters'));
+SELECT broker_send(i('held'), declared('ISO-8859-1', '<one>é</one>'), 'letters'),
+       broker_send(i('held'), convert_to(declared('ISO-8859-1', '<one>é</one>'), 'LATIN1'), 'letters');
+SELECT broker_enable();
+CALL await('count(*) = 2 FROM server');
+SELECT message_text FROM broker_receive('server', NULL);
+CALL forget();
+
 -- Elements nest 256 deep.
 SELECT depth, verdict('xml', utf8(repeat('<a>', depth) || repeat('</a>', depth)))
 FROM unnest('{256, 257, 100000}'::int[]) depth;
@@ -56,6 +108,7 @@ FROM unnest(ARRAY['', 'x', '<Error><Code>1</Code><Description/></Error>']) body;
 
 CREATE FUNCTION error_body(content text) RETURNS bytea LANGUAGE sql
 AS $$ SELECT utf8(format('<Error xmlns="http://schemas.microsoft.com/SQL/ServiceBroker/Error">%s</Error>', content)) $$;
+SELECT * FROM broker_error_details(convert(utf8(declared('ISO-8859-1', '')) || error_body('<Code>1</Code><Description>Ã©</Description>'), 'UTF8', 'LATIN1'));
 SELECT * FROM broker_error_details(error_body('<Code>2147483648</Code><Description/>'));
 
 -- A long parse can be cancelled, and the next one works.

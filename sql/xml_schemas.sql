@@ -50,6 +50,24 @@ SELECT label, left(try(format('broker_create_xml_schema_collection(%L, %L)', lab
     ('outside import', xsd('<xs:import namespace="urn:z" schemaLocation="missing.xsd"/><xs:element name="e" type="z:t"/>', 'xmlns:z="urn:z"'))
 ) v (label, source);
 
+-- Attributes and prefixes reach the validator, and so does all of a long body.
+SELECT broker_create_xml_schema_collection('tags', xsd('
+    <xs:complexType name="base"><xs:attribute name="n" type="xs:int"/></xs:complexType>
+    <xs:complexType name="more"><xs:complexContent><xs:extension base="t:base">
+        <xs:attribute name="s" fixed="a&amp;b" form="qualified"/></xs:extension></xs:complexContent></xs:complexType>
+    <xs:element name="list"><xs:complexType><xs:sequence><xs:element name="e" type="t:base" maxOccurs="unbounded"/></xs:sequence></xs:complexType>
+        <xs:unique name="u"><xs:selector xpath="e"/><xs:field xpath="@n"/></xs:unique></xs:element>', 'targetNamespace="urn:t" xmlns:t="urn:t"'));
+CALL accept('tags', 'valid_xml', 'tags');
+SELECT verdict('tags', utf8(format('<list xmlns="urn:t" xmlns:p="urn:t" xmlns:i="http://www.w3.org/2001/XMLSchema-instance">%s</list>', content))), content
+FROM unnest(ARRAY['<e xmlns="" n="1"/><e xmlns="" n="2" i:type="p:more" p:s="a&amp;b"/>', '<e xmlns="" n="1"/><e xmlns="" n="01"/>',
+                  '<e xmlns="" n=""/>', '<e xmlns="" p:s="a&amp;b"/>', '<e n="1"/>']) content;
+SELECT verdict('tags', utf8('<p:list xmlns:p="urn:t">' || repeat('<e/>', 50000) || last || '</p:list>')) FROM unnest('{<e/>, <f/>}'::text[]) last;
+
+-- A collection that takes too much memory to compile is refused.
+SELECT try(format('broker_create_xml_schema_collection(%L, %L)', 'wide',
+    xsd('<xs:complexType name="t"><xs:sequence>' || string_agg(format('<xs:element name="e%s"/>', n), '') || '</xs:sequence></xs:complexType>')))
+FROM generate_series(1, 17000) n;
+
 SELECT try($$broker_create_xml_schema_collection('shop', xsd(''))$$);
 SELECT broker_create_xml_schema_collection('shop', xsd(''), if_not_exists => true);
 SELECT try($$broker_create_message_type('t', 'well_formed_xml', 'shop')$$);

@@ -14,6 +14,8 @@
 #include "utils/array.h"
 #include "utils/uuid.h"
 
+#include "body/xml.h"
+
 /* A broker_instance. */
 #define CURRENT_DATABASE "current database"
 
@@ -43,10 +45,11 @@ extern int arg_array_elements(FunctionCallInfo fcinfo, int n, ArrayType *array,
 							  Datum **elements);
 
 /* bodies.c */
-extern bytea *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
-extern int	  arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies);
-extern bytea *body_of(Datum value, Oid type);
-extern text	 *check_key(text *key);
+extern bytea   *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
+extern int		arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies);
+extern BodyForm arg_body_form(FunctionCallInfo fcinfo, int n);
+extern bytea   *body_of(Datum value, Oid type);
+extern text	   *check_key(text *key);
 
 /*
  * No argument is read before this test, so it also checks that there is one.  A

@@ -52,6 +52,17 @@ arg_body(FunctionCallInfo fcinfo, int n, Oid type)
 	return body_of(arg(fcinfo, n), type);
 }
 
+/* Of a body, or an array of them.  A fast-path call does not tell its types. */
+BodyForm
+arg_body_form(FunctionCallInfo fcinfo, int n)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, n);
+
+	if (!OidIsValid(type))
+		return BODY_FORM_UNKNOWN;
+	return type == BYTEAOID || type == BYTEAARRAYOID ? BODY_FORM_FILE : BODY_FORM_TEXT;
+}
+
 /* From an array of any kind of body or, if literal, from the text of an array. */
 int
 arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies)

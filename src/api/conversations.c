@@ -57,7 +57,8 @@ send_one(FunctionCallInfo fcinfo, Oid type)
 	api_enter();
 	(void) arg(fcinfo, 0);
 	body = arg_body(fcinfo, 1, type);
-	PG_RETURN_INT64(dialog_send(arg_uuid(fcinfo, 0), arg_string(fcinfo, 2), &body, 1));
+	PG_RETURN_INT64(dialog_send(arg_uuid(fcinfo, 0), arg_string(fcinfo, 2), &body, 1,
+								arg_body_form(fcinfo, 1)));
 }
 
 API_BODY_VARIANTS(broker_send, send_one);
@@ -72,7 +73,8 @@ send_batch(FunctionCallInfo fcinfo, bool literal)
 	api_enter();
 	(void) arg(fcinfo, 0);
 	count = arg_bodies(fcinfo, 1, literal, &bodies);
-	first = dialog_send(arg_uuid(fcinfo, 0), arg_string(fcinfo, 2), bodies, count);
+	first = dialog_send(arg_uuid(fcinfo, 0), arg_string(fcinfo, 2), bodies, count,
+						arg_body_form(fcinfo, 1));
 	if (count == 0)
 		PG_RETURN_NULL();
 	PG_RETURN_INT64(first);
@@ -114,7 +116,8 @@ multicast(FunctionCallInfo fcinfo, Oid type)
 								   uuid_string(DatumGetUUIDP(handles[i]))),
 							errhint("List each dialog once.")));
 		MemoryContextSwitchTo(scratch);
-		(void) dialog_send(DatumGetUUIDP(handles[i]), type_name, &body, 1);
+		(void) dialog_send(DatumGetUUIDP(handles[i]), type_name, &body, 1,
+						   arg_body_form(fcinfo, 1));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}

@@ -19,6 +19,7 @@ enqueue(FunctionCallInfo fcinfo, bytea **bodies, int count)
 	options.key = PG_ARGISNULL(3) ? NULL : check_key(PG_GETARG_TEXT_PP(3));
 	options.delay = arg_duration(fcinfo, 4, true);
 	options.priority = priority_check_level(arg_int32(fcinfo, 5));
+	options.form = arg_body_form(fcinfo, 1);
 	first = job_enqueue(arg_oid(fcinfo, 0), GetUserId(), &options, bodies, count);
 	if (count == 0)
 		PG_RETURN_NULL();

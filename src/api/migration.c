@@ -6,6 +6,7 @@
 
 #include "commands/dbcommands.h"
 #include "funcapi.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 
@@ -60,10 +61,24 @@ arg_variables(FunctionCallInfo fcinfo, int n)
 			report_bad_variables();
 
 		/* In a SQL_ASCII database nothing has checked it, and the lexer needs UTF-8. */
-		value = tsql_decode(value, strlen(value));
+		value = tsql_decode("value of a variable", value, strlen(value));
 		name_map_put(variables, name, (int) strlen(name), value);
 	}
 	return variables;
+}
+
+/* In a SQL_ASCII database the name may be any bytes, which must not fail every script. */
+static char *
+database_name_in_utf8(void)
+{
+	char *name = get_database_name(MyDatabaseId);
+	char *utf8 = to_utf8(name, (int) strlen(name));
+	int	  len = (int) strlen(utf8);
+	int	  valid;
+
+	while ((valid = pg_encoding_verifymbstr(PG_UTF8, utf8, len)) < len)
+		utf8[valid] = '?';
+	return utf8;
 }
 
 /* The script is the first argument.  The database is at n, and the variables follow. */
@@ -71,12 +86,9 @@ static Script *
 arg_script(FunctionCallInfo fcinfo, Oid type, int n)
 {
 	bytea		 *source = DatumGetByteaPP(arg(fcinfo, 0));
-	char		 *name = get_database_name(MyDatabaseId);
-	char		 *utf8_name = to_utf8(name, (int) strlen(name));
 	ScriptOptions options = {.database = arg_optional_string(fcinfo, n),
 							 .variables = arg_variables(fcinfo, n + 1),
-							 .current_database =
-								 tsql_decode(utf8_name, strlen(utf8_name)),
+							 .current_database = database_name_in_utf8(),
 							 .database_owner = GetUserNameFromId(database_owner(), false),
 							 .has_dbo_role = OidIsValid(get_role_oid("dbo", true))};
 	Script		 *script;

@@ -1,10 +1,9 @@
 /*
  * encoding.c
- *	  Reading the characters of a body.
+ *	  Reading and writing UTF-8.
  *
- * A body is UTF-16 if it starts with that encoding's byte order mark, and
- * otherwise UTF-8.  Its bytes come from another party, so nothing here raises
- * an error because of what they are.
+ * A body's bytes come from another party, so nothing here raises an error
+ * because of what they are.
  */
 #include "postgres.h"
 
@@ -12,80 +11,6 @@
 #include "miscadmin.h"
 
 #include "body/encoding.h"
-
-/* Position a decoder on the first character after any byte order mark. */
-void
-body_decoder_init(BodyDecoder *decoder, const char *data, size_t len)
-{
-	decoder->next = (const unsigned char *) data;
-	decoder->end = decoder->next + len;
-	decoder->encoding = BODY_UTF8;
-
-	if (len >= 2 && memcmp(data, "\xFF\xFE", 2) == 0)
-		decoder->encoding = BODY_UTF16_LE;
-	else if (len >= 2 && memcmp(data, "\xFE\xFF", 2) == 0)
-		decoder->encoding = BODY_UTF16_BE;
-
-	if (decoder->encoding != BODY_UTF8)
-		decoder->next += 2;
-	else if (len >= UTF8_BOM_LEN && memcmp(data, UTF8_BOM, UTF8_BOM_LEN) == 0)
-		decoder->next += UTF8_BOM_LEN;
-}
-
-static pg_wchar
-decode_utf8(BodyDecoder *decoder)
-{
-	const unsigned char *start = decoder->next;
-	int					 len = pg_utf_mblen(start);
-
-	if (len > decoder->end - start || !pg_utf8_islegal(start, len))
-	{
-		decoder->next++;
-		return INVALID_CHAR;
-	}
-	decoder->next += len;
-	return utf8_to_unicode(start);
-}
-
-static pg_wchar
-decode_utf16_unit(BodyDecoder *decoder)
-{
-	const unsigned char *unit = decoder->next;
-
-	if (decoder->end - unit < 2)
-	{
-		decoder->next = decoder->end;
-		return INVALID_CHAR;
-	}
-	decoder->next += 2;
-	if (decoder->encoding == BODY_UTF16_LE)
-		return unit[1] << 8 | unit[0];
-	return unit[0] << 8 | unit[1];
-}
-
-static pg_wchar
-decode_utf16(BodyDecoder *decoder)
-{
-	pg_wchar first = decode_utf16_unit(decoder);
-	pg_wchar second;
-
-	if (!is_utf16_surrogate_first(first))
-		return is_utf16_surrogate_second(first) ? INVALID_CHAR : first;
-
-	second = decode_utf16_unit(decoder);
-	if (!is_utf16_surrogate_second(second))
-		return INVALID_CHAR;
-	return surrogate_pair_to_codepoint(first, second);
-}
-
-/* The out-of-line part of body_decode() */
-pg_wchar
-body_decode_multibyte(BodyDecoder *decoder)
-{
-	if (decoder->encoding == BODY_UTF8)
-		return decode_utf8(decoder);
-	return decode_utf16(decoder);
-}
 
 /*
  * Append the longest prefix of valid UTF-8 that converts in one step, and
@@ -154,16 +79,11 @@ body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy)
 void
 body_append_escaped(StringInfo buf, const char *utf8)
 {
-	BodyDecoder decoder;
+	const char *end = utf8 + strlen(utf8);
 
-	/* This is not a whole body, so a byte order mark means nothing in it. */
-	decoder.next = (const unsigned char *) utf8;
-	decoder.end = decoder.next + strlen(utf8);
-	decoder.encoding = BODY_UTF8;
-
-	while (!body_decoder_done(&decoder))
+	while (utf8 < end)
 	{
-		pg_wchar c = body_decode(&decoder);
+		pg_wchar c = body_decode(&utf8, end);
 		char	 bytes[UTF8_MAX_CHAR_LEN];
 
 		if (c == '&')

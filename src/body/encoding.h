@@ -1,6 +1,6 @@
 /*
  * encoding.h
- *	  Reading the characters of a body.
+ *	  Reading and writing UTF-8.
  */
 #ifndef BROKER_BODY_ENCODING_H
 #define BROKER_BODY_ENCODING_H
@@ -15,38 +15,23 @@
 /* What body_decode() returns for bytes that encode no character */
 #define INVALID_CHAR ((pg_wchar) 0xFFFFFFFF)
 
-typedef enum BodyEncoding
-{
-	BODY_UTF8,
-	BODY_UTF16_LE,
-	BODY_UTF16_BE
-} BodyEncoding;
+extern bool body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy);
+extern void body_append_escaped(StringInfo buf, const char *utf8);
 
-typedef struct BodyDecoder
-{
-	const unsigned char *next;
-	const unsigned char *end;
-	BodyEncoding		 encoding;
-} BodyDecoder;
-
-extern void		body_decoder_init(BodyDecoder *decoder, const char *data, size_t len);
-extern pg_wchar body_decode_multibyte(BodyDecoder *decoder);
-extern bool		body_append_utf8(StringInfo buf, const char *utf8, int len, bool lossy);
-extern void		body_append_escaped(StringInfo buf, const char *utf8);
-
-static inline bool
-body_decoder_done(const BodyDecoder *decoder)
-{
-	return decoder->next == decoder->end;
-}
-
-/* Consume one character.  The decoder must not be done. */
+/* Consume one character, or one byte that starts none.  There must be a byte left. */
 static inline pg_wchar
-body_decode(BodyDecoder *decoder)
+body_decode(const char **next, const char *end)
 {
-	if (decoder->encoding == BODY_UTF8 && !IS_HIGHBIT_SET(*decoder->next))
-		return *decoder->next++;
-	return body_decode_multibyte(decoder);
+	const unsigned char *start = (const unsigned char *) (*next)++;
+	int					 len;
+
+	if (!IS_HIGHBIT_SET(*start))
+		return *start;
+	len = pg_utf_mblen(start);
+	if (len - 1 > end - *next || !pg_utf8_islegal(start, len))
+		return INVALID_CHAR;
+	*next += len - 1;
+	return utf8_to_unicode(start);
 }
 
 /* Write a character as UTF-8, and return its length. */

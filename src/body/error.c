@@ -122,7 +122,8 @@ body_parse_error(bytea *body, int32 *code, text **description)
 	const char				*detail = NULL;
 
 	reason =
-		body_sax_parse(VARDATA_ANY(body), VARSIZE_ANY_EXHDR(body), &consumer, &reader);
+		body_sax_parse(body_by_declaration(VARDATA_ANY(body), VARSIZE_ANY_EXHDR(body)),
+					   &consumer, &reader);
 	if (reason != NULL)
 		detail = psprintf("At %s.", reason);
 	else if (reader.code == NULL || reader.description == NULL)

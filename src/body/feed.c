@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "body/charset.h"
 #include "body/feed.h"
 
 /* In a tag, counting xmlns.  Like the limits in sax.c, it prevents quadratic time. */
@@ -134,16 +135,16 @@ append_to_chunk(BodyFeed *feed, const char *str)
 static inline void
 read_character(BodyFeed *feed)
 {
-	pg_wchar c = body_decode(&feed->decoder);
+	pg_wchar c = body_decode(&feed->next, feed->end);
 	bool	 after_cr = feed->after_cr;
 	bool	 in_declaration = (feed->markup == IN_DECLARATION);
 
 	if (unlikely(!body_is_xml_char(c)))
 	{
 		if (c == INVALID_CHAR)
-			refuse_input(feed, "invalid byte sequence for %s",
-						 feed->decoder.encoding == BODY_UTF8 ? "UTF-8" : "UTF-16");
-		else if (c == 0 && feed->decoder.encoding == BODY_UTF8)
+			refuse_input(feed,
+						 "invalid byte sequence for UTF-8 (another encoding must be declared)");
+		else if (c == 0)
 			refuse_input(feed,
 						 "a zero byte is not allowed (UTF-16 needs a byte order mark)");
 		else
@@ -171,11 +172,11 @@ read_character(BodyFeed *feed)
 static void
 fill_chunk(BodyFeed *feed)
 {
-	while (feed->chunk_len < CHUNK_SIZE && !body_decoder_done(&feed->decoder) &&
+	while (feed->chunk_len < CHUNK_SIZE && feed->next < feed->end &&
 		   !feed->problem->found)
 		read_character(feed);
 
-	if (body_decoder_done(&feed->decoder))
+	if (feed->next == feed->end)
 	{
 		/* Unfinished markup is better reported without our tag inside it. */
 		if (feed->markup == IN_TEXT)
@@ -184,26 +185,19 @@ fill_chunk(BodyFeed *feed)
 	}
 }
 
-/* Make the first chunk.  The wrapper has to follow an XML declaration. */
+/* Make the first chunk of some UTF-8.  The wrapper has to follow an XML declaration. */
 void
 body_feed_begin(BodyFeed *feed, const char *data, size_t len, XmlProblem *problem)
 {
-	BodyDecoder ahead;
-	const char *expected = "<?xml";
-
 	memset(feed, 0, offsetof(BodyFeed, chunk));
 	feed->problem = problem;
-	body_decoder_init(&feed->decoder, data, len);
+	feed->next = data;
+	feed->end = data + len;
 	feed->line = 1;
 
-	ahead = feed->decoder;
-	while (*expected != '\0' && !body_decoder_done(&ahead) &&
-		   body_decode(&ahead) == *expected)
-		expected++;
-
-	if (*expected == '\0' && !body_decoder_done(&ahead) && body_decode(&ahead) <= ' ')
+	if (body_starts_declaration(data, len))
 	{
-		(void) body_decode(&feed->decoder);
+		feed->next++;
 		append_to_chunk(feed, "<");
 		feed->markup = IN_DECLARATION;
 	}

@@ -33,7 +33,8 @@ typedef enum Markup
 typedef struct BodyFeed
 {
 	XmlProblem *problem;
-	BodyDecoder decoder;
+	const char *next;
+	const char *end;
 	int			line;
 	bool		after_cr;
 	Markup		markup;

@@ -24,20 +24,18 @@ body_problem_record(XmlProblem *problem, int line, const char *fmt, va_list args
 	vsnprintf(problem->message, sizeof(problem->message), fmt, args);
 }
 
-/* Record an error of libxml2's if it matters and is the first; say if so. */
-bool
+/* Record an error of libxml2's if it matters and is the first. */
+void
 body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line)
 {
-	/* A namespace name need not be a URI, though libxml2 calls that an error. */
-	if (problem->found || error->level < XML_ERR_ERROR || error->code == XML_WAR_NS_URI)
-		return false;
+	if (problem->found || !libxml_error_matters(error))
+		return;
 
 	problem->found = true;
 	problem->out_of_memory = (error->code == XML_ERR_NO_MEMORY || error->message == NULL);
 	problem->line = line;
 	if (error->message != NULL)
 		snprintf(problem->message, sizeof(problem->message), "%s", error->message);
-	return true;
 }
 
 /*

@@ -5,14 +5,7 @@
 #ifndef BROKER_BODY_PROBLEM_H
 #define BROKER_BODY_PROBLEM_H
 
-#include <libxml/parser.h>
-
-/* libxml2 2.12 made the argument of error handlers const. */
-#if LIBXML_VERSION >= 21200
-typedef const xmlError *LibxmlError;
-#else
-typedef xmlError *LibxmlError;
-#endif
+#include "body/libxml.h"
 
 /* The first thing found wrong.  Recording it allocates nothing. */
 typedef struct XmlProblem
@@ -25,7 +18,7 @@ typedef struct XmlProblem
 
 extern void	 body_problem_record(XmlProblem *problem, int line, const char *fmt,
 								 va_list args) pg_attribute_printf(3, 0);
-extern bool	 body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line);
+extern void	 body_problem_from_libxml(XmlProblem *problem, LibxmlError error, int line);
 extern char *body_problem_message(const XmlProblem *problem);
 extern void	 body_xml_out_of_memory(void);
 

@@ -224,7 +224,7 @@ on_text(void *arg, const xmlChar *data, int len)
 		run_guarded(parser, collect_text, &piece);
 }
 
-/* Hears of every error in libxml2, including any that a consumer runs into. */
+/* Hears of every error in libxml2. */
 static void
 on_error(void *arg, LibxmlError error)
 {
@@ -244,13 +244,8 @@ on_error(void *arg, LibxmlError error)
 	body_problem_from_libxml(&parser->problem, error, body_sax_line(parser));
 }
 
-/*
- * Parse a body, passing its content to the consumer if there is one.  Returns
- * NULL if it is well-formed and the consumer refused nothing, and otherwise
- * the reason.
- */
-char *
-body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer, void *arg)
+static char *
+parse_utf8(const char *data, size_t len, const SaxConsumer *consumer, void *arg)
 {
 	SaxParser			   parser;
 	xmlSAXHandler		   callbacks = {.initialized = XML_SAX2_MAGIC,
@@ -304,5 +299,38 @@ body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer, void *
 	message = body_problem_message(&parser.problem);
 	reason = psprintf("line %d: %s", parser.problem.line, message);
 	pfree(message);
+	return reason;
+}
+
+/* The line on which some UTF-8 ends */
+static int
+last_line(const char *data, size_t len)
+{
+	int line = 1;
+
+	for (size_t i = 0; i < len; i++)
+		line += data[i] == '\r' || (data[i] == '\n' && (i == 0 || data[i - 1] != '\r'));
+	return line;
+}
+
+/*
+ * Parse a body, passing its content to the consumer if there is one.  Returns
+ * NULL if it is well-formed and the consumer refused nothing, and otherwise
+ * the reason.
+ */
+char *
+body_sax_parse(Encoded body, const SaxConsumer *consumer, void *arg)
+{
+	Conversion conversion = body_to_utf8(&body);
+	char	  *reason;
+
+	if (conversion == CONVERSION_UNKNOWN_CHARSET)
+		reason = psprintf("line 1: encoding \"%s\" is not supported", body.charset);
+	else if (conversion == CONVERSION_BAD_BYTES)
+		reason = psprintf("line %d: invalid byte sequence for %s",
+						  last_line(body.data, body.len), body.charset);
+	else
+		reason = parse_utf8(body.data, body.len, consumer, arg);
+	body_free_utf8(&body);
 	return reason;
 }

@@ -5,6 +5,7 @@
 #ifndef BROKER_BODY_SAX_H
 #define BROKER_BODY_SAX_H
 
+#include "body/charset.h"
 #include "body/problem.h"
 
 #define XML_WHITESPACE " \t\r\n"
@@ -24,17 +25,6 @@ typedef struct SaxTag
 	const xmlChar **attributes; /* SAX_ATTR_FIELDS for each */
 } SaxTag;
 
-/* An attribute's value is not terminated, and has "&#38;" for each "&". */
-enum
-{
-	SAX_ATTR_NAME,
-	SAX_ATTR_PREFIX,
-	SAX_ATTR_URI,
-	SAX_ATTR_VALUE,
-	SAX_ATTR_VALUE_END,
-	SAX_ATTR_FIELDS
-};
-
 typedef struct SaxParser SaxParser;
 
 /*
@@ -49,8 +39,7 @@ typedef struct SaxConsumer
 	void (*text)(SaxParser *parser, const char *text, int len, int depth, void *arg);
 } SaxConsumer;
 
-extern char *body_sax_parse(const char *data, size_t len, const SaxConsumer *consumer,
-							void *arg);
+extern char *body_sax_parse(Encoded body, const SaxConsumer *consumer, void *arg);
 extern void	 body_sax_refuse(SaxParser *parser, const char *fmt, ...)
 	pg_attribute_printf(2, 3);
 extern int	body_sax_line(SaxParser *parser);

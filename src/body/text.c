@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 
 #include "base/compat.h"
+#include "body/charset.h"
 #include "body/encoding.h"
 #include "body/text.h"
 
@@ -70,52 +71,37 @@ text_from_utf8(const char *utf8, int len)
 }
 
 static text *
-text_from_utf16(BodyDecoder *decoder)
+text_from_file(Encoded file)
 {
-	/* Two bytes of UTF-16 make at most three of UTF-8. */
-	char *utf8 = palloc((decoder->end - decoder->next) / 2 * 3);
-	int	  len = 0;
-	text *result;
+	text *result = NULL;
 
-	while (!body_decoder_done(decoder))
-	{
-		pg_wchar c = body_decode(decoder);
-
-		if (c == 0 || c == INVALID_CHAR)
-		{
-			pfree(utf8);
-			return NULL;
-		}
-		len += body_encode(c, utf8 + len);
-
-		CHECK_FOR_INTERRUPTS();
-	}
-
-	result = text_from_utf8(utf8, len);
-	pfree(utf8);
+	if (body_is_utf8(&file))
+		return NULL;
+	if (body_to_utf8(&file) == CONVERSION_DONE &&
+		pg_verify_mbstr(PG_UTF8, file.data, (int) file.len, true))
+		result = text_from_utf8(file.data, (int) file.len);
+	body_free_utf8(&file);
 	return result;
 }
 
 /*
  * Read a body as text, without its byte order mark.  Returns NULL if it is
- * not Unicode text, or holds a character that text cannot hold here.
+ * not text, or holds a character that text cannot hold here.
+ *
+ * UTF-8 comes before an XML declaration, since a body that was sent as text is
+ * UTF-8 whatever it declares.
  */
 text *
 body_to_text(bytea *body)
 {
-	BodyDecoder decoder;
-	const char *utf8;
-	int			len;
+	const char *data = VARDATA_ANY(body);
+	size_t		len = VARSIZE_ANY_EXHDR(body);
+	Encoded		bytes = body_by_mark(data, len);
 
-	body_decoder_init(&decoder, VARDATA_ANY(body), VARSIZE_ANY_EXHDR(body));
-	if (decoder.encoding != BODY_UTF8)
-		return text_from_utf16(&decoder);
-
-	utf8 = (const char *) decoder.next;
-	len = decoder.end - decoder.next;
-	if (!pg_verify_mbstr(PG_UTF8, utf8, len, true))
-		return NULL;
-	if (utf8 == VARDATA_ANY(body) && needs_no_conversion(utf8, len))
+	if (!body_is_utf8(&bytes) ||
+		!pg_verify_mbstr(PG_UTF8, bytes.data, (int) bytes.len, true))
+		return text_from_file(body_by_declaration(data, len));
+	if (bytes.data == data && needs_no_conversion(data, (int) len))
 		return (text *) body;
-	return text_from_utf8(utf8, len);
+	return text_from_utf8(bytes.data, (int) bytes.len);
 }

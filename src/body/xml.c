@@ -2,120 +2,143 @@
  * xml.c
  *	  Validation of XML message bodies.
  *
- * Neither check builds a tree.  To validate, we ask libxml2 for the SAX
- * callbacks of its schema validator and call them ourselves, treating each
- * top-level element as a document of its own.  The validator gets each run of
- * text in one piece, since it takes quadratic time to join pieces itself.  It
- * is always given a schema, and so ignores xsi:schemaLocation.
+ * No tree is built.  A body is parsed here, and to check it against a schema
+ * its tags and text are passed on to the validator.  That gets each run of
+ * text in one piece, since libxml2 takes quadratic time to join pieces itself.
  */
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+
 #include "body/sax.h"
+#include "body/validator.h"
 #include "body/xml.h"
 #include "body/xsd.h"
 
-typedef struct Validator
+typedef struct Validation
 {
-	xmlSchemaValidCtxtPtr context;
+	const XmlSchemas *schemas;
+	Encoded			  body;
+	char			 *reason; /* what the parser found wrong */
+} Validation;
 
-	/* These are set while a top-level element is open. */
-	xmlSchemaSAXPlugPtr plug;
-	xmlSAXHandlerPtr	sax;
-	void			   *sax_arg;
-} Validator;
-
-/* Is the body a well-formed XML fragment? */
-char *
-body_check_xml(const char *data, size_t len)
+static void
+append_string(StringInfo strings, const xmlChar *string)
 {
-	return body_sax_parse(data, len, NULL, NULL);
+	appendStringInfoString(strings, string != NULL ? (const char *) string : "");
+	appendStringInfoChar(strings, '\0');
+}
+
+static void
+send_tag(SaxParser *parser, RequestKind kind, const SaxTag *tag, StringInfo strings)
+{
+	resetStringInfo(strings);
+	append_string(strings, tag->name);
+	append_string(strings, tag->prefix);
+	append_string(strings, tag->uri);
+	for (int i = 0; i < 2 * tag->nnamespaces; i++)
+		append_string(strings, tag->namespaces[i]);
+	for (int i = 0; i < tag->nattributes; i++)
+	{
+		const xmlChar **attribute = tag->attributes + i * SAX_ATTR_FIELDS;
+
+		append_string(strings, attribute[SAX_ATTR_NAME]);
+		append_string(strings, attribute[SAX_ATTR_PREFIX]);
+		append_string(strings, attribute[SAX_ATTR_URI]);
+		appendBinaryStringInfo(strings, (const char *) attribute[SAX_ATTR_VALUE],
+							   (int) (attribute[SAX_ATTR_VALUE_END] -
+									  attribute[SAX_ATTR_VALUE]));
+		appendStringInfoChar(strings, '\0');
+	}
+	validator_send((ValidatorRequest){kind, .len = strings->len,
+									  .line = body_sax_line(parser),
+									  .nnamespaces = tag->nnamespaces,
+									  .nattributes = tag->nattributes},
+				   strings->data);
 }
 
 static void
 validate_start(SaxParser *parser, const SaxTag *tag, void *arg)
 {
-	Validator *validator = arg;
-
-	if (tag->depth == 1)
-	{
-		validator->sax = NULL;
-		validator->plug =
-			xmlSchemaSAXPlug(validator->context, &validator->sax, &validator->sax_arg);
-		if (validator->plug == NULL)
-			body_xml_out_of_memory();
-	}
-	validator->sax->startElementNs(validator->sax_arg, tag->name, tag->prefix, tag->uri,
-								   tag->nnamespaces, tag->namespaces, tag->nattributes, 0,
-								   tag->attributes);
+	send_tag(parser, REQUEST_START_TAG, tag, arg);
 }
 
 static void
 validate_end(SaxParser *parser, const SaxTag *tag, void *arg)
 {
-	Validator *validator = arg;
-
-	validator->sax->endElementNs(validator->sax_arg, tag->name, tag->prefix, tag->uri);
-	if (tag->depth == 1)
-	{
-		if (xmlSchemaIsValid(validator->context) != 1)
-			body_sax_refuse(parser, "element \"%s\" is not valid", tag->name);
-		xmlSchemaSAXUnplug(validator->plug);
-		validator->plug = NULL;
-	}
+	send_tag(parser, REQUEST_END_TAG, tag, arg);
 }
 
 static void
 validate_text(SaxParser *parser, const char *text, int len, int depth, void *arg)
 {
-	Validator *validator = arg;
-
 	if (depth > 0)
-		validator->sax->characters(validator->sax_arg, (const xmlChar *) text, len);
+		validator_send((ValidatorRequest){REQUEST_TEXT, .len = len,
+										  .line = body_sax_line(parser)},
+					   text);
 	else if (strspn(text, XML_WHITESPACE) < len)
 		body_sax_refuse(parser, "text is not allowed outside an element");
 }
 
 static void
-free_validator(Validator *validator)
-{
-	if (validator->plug != NULL)
-	{
-		xmlSchemaSAXUnplug(validator->plug);
-
-		/*
-		 * Stopped within an element, libxml2 2.9 moves its identity constraint
-		 * state to a cache that only the end of another run frees.
-		 */
-		validator->sax = NULL;
-		xmlSchemaSAXUnplug(
-			xmlSchemaSAXPlug(validator->context, &validator->sax, &validator->sax_arg));
-	}
-	xmlSchemaFreeValidCtxt(validator->context);
-	pfree(validator);
-}
-
-/* Is the body a well-formed sequence of elements that the schemas accept? */
-char *
-body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t len)
+send_body(void *arg)
 {
 	static const SaxConsumer consumer = {validate_start, validate_end, validate_text};
-	Validator				*validator = palloc0(sizeof(Validator));
-	char *volatile reason = NULL;
+	Validation				*validation = arg;
+	StringInfoData			 strings;
 
-	validator->context = xmlSchemaNewValidCtxt(schemas->schema);
-	if (validator->context == NULL)
-		body_xml_out_of_memory();
+	initStringInfo(&strings);
+	validator_send((ValidatorRequest){REQUEST_BEGIN_BODY,
+									  .schema = validation->schemas->id},
+				   NULL);
+	validation->reason = body_sax_parse(validation->body, &consumer, &strings);
+	validator_send((ValidatorRequest){REQUEST_END_BODY}, NULL);
+	pfree(strings.data);
+}
 
-	/* Having no error handler of its own, the validator reports to the parser's. */
-	PG_TRY();
-	{
-		reason = body_sax_parse(data, len, &consumer, validator);
-	}
-	PG_FINALLY();
-	{
-		free_validator(validator);
-	}
-	PG_END_TRY();
+static char *
+check(XmlSchemas *schemas, Encoded body)
+{
+	Validation	   validation = {schemas, body};
+	ValidatorReply reply;
+	XmlProblem	   problem;
 
+	if (schemas == NULL)
+		return body_sax_parse(body, NULL, NULL);
+
+	body_load_schemas(schemas);
+	reply = validator_ask(send_body, &validation);
+	if (reply.verdict == VALIDATOR_GOOD)
+		return validation.reason;
+	if (reply.verdict == VALIDATOR_TOO_LARGE)
+		return psprintf("line %d: checking it against the schema takes too much memory",
+						reply.line);
+
+	/* The validator has seen only what comes before any problem of the parser's. */
+	problem = validator_problem(&reply);
+	return psprintf("line %d: %s", problem.line, body_problem_message(&problem));
+}
+
+/*
+ * Is the body a well-formed XML fragment and, if there are schemas, a sequence
+ * of elements that they accept?
+ */
+char *
+body_check_xml(XmlSchemas *schemas, const char *data, size_t len, BodyForm form)
+{
+	Encoded as_text = body_by_mark(data, len);
+	Encoded as_file;
+	char   *reason;
+
+	if (form == BODY_FORM_TEXT)
+		return check(schemas, as_text);
+	as_file = body_by_declaration(data, len);
+	reason = check(schemas, as_file);
+
+	/* A body that was held, or comes from another database, may have been sent as text. */
+	if (reason != NULL && form == BODY_FORM_UNKNOWN && !body_is_utf8(&as_file) &&
+		pg_verify_mbstr(PG_UTF8, data, (int) len, true))
+		reason = check(schemas, as_text);
 	return reason;
 }

@@ -2,22 +2,32 @@
  * xml.h
  *	  Validation of XML message bodies.
  *
- * The checks return NULL for a good body, and otherwise a palloc'd reason of
- * one line.  They raise an error only if interrupted or out of memory.
+ * The check returns NULL for a good body, and otherwise a palloc'd reason of
+ * one line.  It raises an error only if interrupted, out of memory, or
+ * unable to run the validator.
  */
 #ifndef BROKER_BODY_XML_H
 #define BROKER_BODY_XML_H
 
 #include "nodes/pg_list.h"
 
-/* A compiled schema collection */
+/* A schema collection in use */
 typedef struct XmlSchemas XmlSchemas;
 
+/* How a body was given to the broker.  This is neither stored nor transmitted. */
+typedef enum BodyForm
+{
+	BODY_FORM_UNKNOWN,
+	BODY_FORM_TEXT, /* so it is UTF-8, whatever it declares */
+	BODY_FORM_FILE, /* as bytea, so it is in the encoding that it declares */
+} BodyForm;
+
 /* xml.c */
-extern char *body_check_xml(const char *data, size_t len);
-extern char *body_check_valid_xml(XmlSchemas *schemas, const char *data, size_t len);
+extern char *body_check_xml(XmlSchemas *schemas, const char *data, size_t len,
+							BodyForm form);
 
 /* xsd.c */
-extern XmlSchemas *body_compile_schemas(List *sources, MemoryContext owner);
+extern void		   body_check_schemas(List *sources);
+extern XmlSchemas *body_open_schemas(List *sources, MemoryContext owner);
 
 #endif /* BROKER_BODY_XML_H */

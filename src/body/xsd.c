@@ -10,12 +10,12 @@
  *
  * The user's documents are parsed under the same rules as bodies and written
  * out again without anything that names a location.  Tags stay on their lines,
- * so that errors can point into the source.  While libxml2 compiles, its
- * loader is replaced by one that knows only the documents made here.
+ * so that errors can point into the source.  The validator, which compiles
+ * them, can load no documents but those made here.
  */
 #include "postgres.h"
 
-#include <libxml/parserInternals.h>
+#include <libxml/tree.h>
 
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -23,14 +23,12 @@
 #include "body/encoding.h"
 #include "body/sax.h"
 #include "body/text.h"
+#include "body/validator.h"
 #include "body/xsd.h"
 
 #define XSD_NAMESPACE "http://www.w3.org/2001/XMLSchema"
 #define is_xsd_element(tag, name) body_sax_tag_is(tag, XSD_NAMESPACE, name)
 #define SCHEMA_START "<schema xmlns=\"" XSD_NAMESPACE "\""
-
-/* A document's location is this followed by its index in the collection. */
-#define LOCATION_PREFIX "broker:document-"
 
 /*
  * libxml2 follows references between definitions by recursion, with no check
@@ -60,21 +58,15 @@ typedef struct Document
 
 typedef struct Collection
 {
-	List *documents; /* the user's come first */
-	int	  nelements;
+	List			*documents; /* the user's come first */
+	int				 nelements;
+	ValidatorRequest request; /* what to do with them */
 
 	/* While a source is read */
 	Document *current;
 	int		  line;		  /* of the source, that "current" has reached */
 	int		  skip_depth; /* of the element being left out, or 0 */
-
-	/* While libxml2 compiles */
-	XmlProblem problem;
-	int		   problem_document; /* its index, or -1 */
 } Collection;
-
-/* What load_document() serves; libxml2 gives a loader no argument. */
-static Collection *compiling = NULL;
 
 static Document *
 add_document(Collection *collection, char *target)
@@ -281,7 +273,7 @@ add_source(Collection *collection, text *source)
 	char *reason;
 
 	blank_declarations(xml);
-	reason = body_sax_parse(xml, strlen(xml), &consumer, collection);
+	reason = body_sax_parse((Encoded){xml, strlen(xml)}, &consumer, collection);
 	if (reason != NULL || list_length(collection->documents) == ndocuments)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid XML schema"),
@@ -317,8 +309,8 @@ find_namespace(List *documents, const char *target)
 	return NULL;
 }
 
-/* Add the document of each namespace, and return the root. */
-static char *
+/* Add the document of each namespace, and then the root. */
+static void
 link_documents(Collection *collection)
 {
 	int			   ndocuments = list_length(collection->documents);
@@ -357,98 +349,31 @@ link_documents(Collection *collection)
 							   xml_namespace_schema);
 
 	appendStringInfoString(&root, "</schema>");
-	return root.data;
-}
-
-/* The index of the document at a location, or -1 */
-static int
-locate_document(const Collection *collection, const char *location)
-{
-	long index;
-
-	if (location == NULL ||
-		strncmp(location, LOCATION_PREFIX, strlen(LOCATION_PREFIX)) != 0)
-		return -1;
-	index = strtol(location + strlen(LOCATION_PREFIX), NULL, 10);
-	return (index >= 0 && index < list_length(collection->documents)) ? index : -1;
-}
-
-static xmlParserInputPtr
-load_document(const char *location, const char *public_id, xmlParserCtxtPtr context)
-{
-	int				  index = locate_document(compiling, location);
-	Document		 *document;
-	xmlParserInputPtr input;
-
-	if (index < 0)
-		return NULL;
-
-	document = list_nth(compiling->documents, index);
-	input = xmlNewStringInputStream(context, BAD_CAST document->xml.data);
-	if (input != NULL)
-		input->filename = (char *) xmlStrdup(BAD_CAST location);
-	return input;
+	add_document(collection, NULL)->xml = root;
 }
 
 static void
-on_compile_error(void *arg, LibxmlError error)
+report_compile_error(const ValidatorReply *reply, List *documents)
 {
-	Collection *collection = arg;
+	XmlProblem problem = validator_problem(reply);
+	int		   index = reply->document;
+	Document  *document =
+		 index >= 0 && index < list_length(documents) ? list_nth(documents, index) : NULL;
+	char *detail;
 
-	if (body_problem_from_libxml(&collection->problem, error, error->line))
-		collection->problem_document = locate_document(collection, error->file);
-}
+	if (reply->verdict == VALIDATOR_TOO_LARGE)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("XML schema collection is too complex"),
+				 errdetail("Compiling it takes more than 1 GB of memory."),
+				 errhint(
+					 "Split its longest lists of elements into types of their own, and "
+					 "refer to groups less often.")));
 
-/* Returns NULL on failure.  Nothing here may raise an error. */
-static xmlSchemaPtr
-compile_documents(Collection *collection, const char *root)
-{
-	xmlExternalEntityLoader saved_loader = xmlGetExternalEntityLoader();
-	xmlStructuredErrorFunc	saved_handler = xmlStructuredError;
-	void				   *saved_handler_arg = xmlStructuredErrorContext;
-	xmlSchemaParserCtxtPtr	context;
-	xmlSchemaPtr			schema = NULL;
-
-	compiling = collection;
-	xmlSetExternalEntityLoader(load_document);
-	xmlSetStructuredErrorFunc(collection, on_compile_error);
-
-	context = xmlSchemaNewMemParserCtxt(root, strlen(root));
-	if (context != NULL)
-	{
-		schema = xmlSchemaParse(context);
-		xmlSchemaFreeParserCtxt(context);
-	}
-	if (schema != NULL && collection->problem.found)
-	{
-		xmlSchemaFree(schema);
-		schema = NULL;
-	}
-
-	xmlSetStructuredErrorFunc(saved_handler_arg, saved_handler);
-	xmlSetExternalEntityLoader(saved_loader);
-	compiling = NULL;
-
-	return schema;
-}
-
-static void
-report_compile_error(const Collection *collection)
-{
-	const XmlProblem *problem = &collection->problem;
-	int				  index = collection->problem_document;
-	Document *document = index >= 0 ? list_nth(collection->documents, index) : NULL;
-	char	 *detail;
-
-	if (!problem->found)
-		detail = "The schema could not be compiled";
-	else if (document != NULL && document->first_line > 0)
+	detail = body_problem_message(&problem);
+	if (document != NULL && document->first_line > 0)
 		detail = psprintf("In schema document %d, at line %d: %s", index + 1,
-						  document->first_line + Max(problem->line, 1) - 1,
-						  body_problem_message(problem));
-	else
-		detail = body_problem_message(problem);
-
+						  document->first_line + Max(problem.line, 1) - 1, detail);
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid XML schema"),
 			 errdetail("%s.", detail),
@@ -457,46 +382,84 @@ report_compile_error(const Collection *collection)
 }
 
 static void
-release_schemas(void *arg)
+send_documents(void *arg)
 {
-	XmlSchemas *schemas = arg;
+	const Collection *collection = arg;
+	ListCell		 *lc;
 
-	xmlSchemaFree(schemas->schema);
+	foreach(lc, collection->documents)
+	{
+		const StringInfoData *xml = &((Document *) lfirst(lc))->xml;
+
+		validator_send((ValidatorRequest){REQUEST_DOCUMENT, .len = xml->len}, xml->data);
+	}
+	validator_send(collection->request, NULL);
 }
 
-/*
- * Compile a list of texts, each of one or more XSD documents.  The result
- * lasts until "owner" is reset; nothing is left there on failure.
- */
-XmlSchemas *
-body_compile_schemas(List *sources, MemoryContext owner)
+static void
+compile(List *sources, ValidatorRequest request)
 {
 	MemoryContext work =
 		AllocSetContextCreate(CurrentMemoryContext, "broker schema compilation",
 							  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(work);
-	Collection	  collection = {.problem_document = -1};
-	XmlSchemas	 *schemas;
-	ListCell	 *lc;
-	char		 *root;
+	MemoryContext  caller = MemoryContextSwitchTo(work);
+	Collection	   collection = {.request = request};
+	ValidatorReply reply;
+	ListCell	  *lc;
 
 	foreach(lc, sources)
 		add_source(&collection, lfirst(lc));
-	root = link_documents(&collection);
+	link_documents(&collection);
 
-	/* Allocate first, so that nothing can fail while the schema has no owner. */
-	schemas = MemoryContextAlloc(owner, sizeof(XmlSchemas));
-	schemas->schema = compile_documents(&collection, root);
-	if (schemas->schema == NULL)
-	{
-		pfree(schemas);
-		report_compile_error(&collection);
-	}
-	schemas->release.func = release_schemas;
-	schemas->release.arg = schemas;
-	MemoryContextRegisterResetCallback(owner, &schemas->release);
+	reply = validator_ask(send_documents, &collection);
+	if (reply.verdict != VALIDATOR_GOOD)
+		report_compile_error(&reply, collection.documents);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(work);
+}
+
+/*
+ * Raise an error unless a list of texts, each of one or more XSD documents, is
+ * fit to be stored as a collection.
+ */
+void
+body_check_schemas(List *sources)
+{
+	(void) validator_start();
+	compile(sources, (ValidatorRequest){REQUEST_TRY});
+}
+
+static void
+release_schemas(void *arg)
+{
+	XmlSchemas *schemas = arg;
+
+	validator_forget(schemas->validator, schemas->id);
+}
+
+/* Prepare to use a stored collection.  Its sources must last as long as "owner". */
+XmlSchemas *
+body_open_schemas(List *sources, MemoryContext owner)
+{
+	static uint64 last_id;
+	XmlSchemas	 *schemas = MemoryContextAlloc(owner, sizeof(XmlSchemas));
+
+	*schemas = (XmlSchemas){.sources = sources,
+							.id = ++last_id,
+							.release = {release_schemas, schemas}};
+	MemoryContextRegisterResetCallback(owner, &schemas->release);
 	return schemas;
+}
+
+/* Have the running validator know the collection.  A new one knows none. */
+void
+body_load_schemas(XmlSchemas *schemas)
+{
+	uint64 validator = validator_start();
+
+	if (schemas->validator == validator)
+		return;
+	compile(schemas->sources, (ValidatorRequest){REQUEST_COMPILE, .schema = schemas->id});
+	schemas->validator = validator;
 }

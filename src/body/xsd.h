@@ -1,18 +1,20 @@
 /*
  * xsd.h
- *	  A compiled schema collection, as this directory sees it.
+ *	  A schema collection in use, as this directory sees it.
  */
 #ifndef BROKER_BODY_XSD_H
 #define BROKER_BODY_XSD_H
-
-#include <libxml/xmlschemas.h>
 
 #include "body/xml.h"
 
 struct XmlSchemas
 {
-	xmlSchemaPtr		  schema;
-	MemoryContextCallback release; /* frees the above */
+	List				 *sources;
+	uint64				  id;		 /* by which a validator knows it */
+	uint64				  validator; /* the one that has compiled it, or 0 */
+	MemoryContextCallback release;	 /* tells that one to forget it */
 };
+
+extern void body_load_schemas(XmlSchemas *schemas);
 
 #endif /* BROKER_BODY_XSD_H */

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "body/xml.h"
 #include "ddl/ddl.h"
 #include "store/messages.h"
@@ -13,12 +11,8 @@
 static void
 save_collection(SchemaCollection collection, text *xsd)
 {
-	MemoryContext trial = AllocSetContextCreate(CurrentMemoryContext, "broker schemas",
-												ALLOCSET_SMALL_SIZES);
-
 	collection.sources = lappend(list_copy(collection.sources), xsd);
-	(void) body_compile_schemas(collection.sources, trial);
-	MemoryContextDelete(trial);
+	body_check_schemas(collection.sources);
 	definition_save(&collection.base);
 }
 

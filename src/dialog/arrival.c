@@ -102,7 +102,7 @@ dialog_check_opening(const Dialog *dialog, Refusal *refusal)
 
 /* How many of the bodies, from the first on, are valid. */
 static int
-count_valid(const Dialog *dialog, int32 type_id, bytea **bodies, int count,
+count_valid(const Dialog *dialog, int32 type_id, bytea **bodies, int count, BodyForm form,
 			Refusal *refusal)
 {
 	const MessageType *type = is_system_type(type_id) && !OidIsValid(dialog->guest) ?
@@ -113,7 +113,7 @@ count_valid(const Dialog *dialog, int32 type_id, bytea **bodies, int count,
 		return count;
 	for (int i = 0; i < count; i++)
 	{
-		const char *reason = validate_body(type, bodies[i]);
+		const char *reason = validate_body(type, bodies[i], form);
 		bool		xml = type->validation == VALIDATION_XML;
 
 		if (reason == NULL)
@@ -135,7 +135,7 @@ count_valid(const Dialog *dialog, int32 type_id, bytea **bodies, int count,
  */
 int
 dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies, int count,
-			  Refusal *refusal)
+			  BodyForm form, Refusal *refusal)
 {
 	*refusal = (Refusal){0};
 	if (!dialog->has_peer)
@@ -147,7 +147,7 @@ dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies, int co
 	if (refusal->code != 0)
 		return 0;
 
-	count = count_valid(dialog, type, bodies, count, refusal);
+	count = count_valid(dialog, type, bodies, count, form, refusal);
 	if (count == 0)
 		return 0;
 	if (!dialog->has_peer)

@@ -5,6 +5,7 @@
 #ifndef BROKER_DIALOG_H
 #define BROKER_DIALOG_H
 
+#include "body/xml.h"
 #include "dialog/state.h"
 #include "queue/access.h"
 #include "store/groups.h"
@@ -83,7 +84,7 @@ extern int16 priority_match(List *rules, int32 contract, int32 local, const char
 /* arrival.c */
 extern void dialog_check_opening(const Dialog *dialog, Refusal *refusal);
 extern int	dialog_arrive(Dialog *dialog, int64 sequence, int32 type, bytea **bodies,
-						  int count, Refusal *refusal);
+						  int count, BodyForm form, Refusal *refusal);
 extern void endpoint_post(const Queue *queue, const Endpoint *endpoint, int32 type,
 						  int64 sequence, bytea **bodies, int count);
 extern void endpoint_post_error(const Queue *queue, const Endpoint *endpoint, int32 code,
@@ -91,7 +92,8 @@ extern void endpoint_post_error(const Queue *queue, const Endpoint *endpoint, in
 extern void dialog_fail(Dialog *dialog, const Refusal *refusal);
 
 /* transmit.c */
-extern void		   dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count);
+extern void		   dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count,
+								   BodyForm form);
 extern bool		   dialog_deliver_held(int64 id);
 extern bool		   dialog_is_away(const Dialog *dialog);
 extern void		   dialog_call_housekeeper(const Endpoint *self);
@@ -120,7 +122,7 @@ extern bool		   remote_forget(Task *task);
 
 /* send.c */
 extern int64 dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies,
-						 int count);
+						 int count, BodyForm form);
 extern bool	 dialog_awaits_own_request(const Queue *queue, const pg_uuid_t *handle);
 
 /* end.c */

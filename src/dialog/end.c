@@ -114,7 +114,8 @@ dialog_end(Dialog *dialog, int32 error, const char *description)
 			remote_store(dialog);
 		}
 		else
-			dialog_transmit(dialog, error != 0 ? TYPE_ERROR : TYPE_END_DIALOG, &body, 1);
+			dialog_transmit(dialog, error != 0 ? TYPE_ERROR : TYPE_END_DIALOG, &body, 1,
+							BODY_FORM_TEXT);
 		if (dialog->is_remote || (self->first_held != NOT_HOLDING && !self->failed))
 		{
 			task_cancel(self->id, TASK_TIMER);

@@ -71,7 +71,8 @@ retain_sent(const Dialog *dialog, int64 sequence, int32 type, bytea **bodies, in
 
 /* Returns the sequence number of the first message. */
 int64
-dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int count)
+dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int count,
+			BodyForm form)
 {
 	Dialog			   dialog;
 	const MessageType *type;
@@ -90,7 +91,7 @@ dialog_send(const pg_uuid_t *handle, const char *type_name, bytea **bodies, int 
 	if (dialog.queue->retention)
 		retain_sent(&dialog, sequence, type->base.id, bodies, count);
 	first_held = dialog.self.first_held;
-	dialog_transmit(&dialog, type->base.id, bodies, count);
+	dialog_transmit(&dialog, type->base.id, bodies, count, form);
 	if (dialog.self.first_held != first_held || dialog.self.failed)
 		endpoint_update(&dialog.self);
 

@@ -217,7 +217,7 @@ flush(Dialog *dialog, int limit, bool warn)
 		if (i == limit)
 			next = message.sequence;
 		else if (dialog_arrive(dialog, message.sequence, message.type, &message.body, 1,
-							   &refusal))
+							   BODY_FORM_UNKNOWN, &refusal))
 		{
 			held_delete_current(&scan);
 			last_type = message.type;
@@ -241,7 +241,7 @@ flush(Dialog *dialog, int limit, bool warn)
  * endpoint's row.
  */
 void
-dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count)
+dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count, BodyForm form)
 {
 	Endpoint *self = &dialog->self;
 	int64	  sequence = self->send_sequence;
@@ -258,7 +258,8 @@ dialog_transmit(Dialog *dialog, int32 type, bytea **bodies, int count)
 			(void) flush(dialog, Min(count, INT_MAX - FLUSH_LIMIT) + FLUSH_LIMIT, true);
 		if (self->first_held == NOT_HOLDING)
 		{
-			delivered = dialog_arrive(dialog, sequence, type, bodies, count, &refusal);
+			delivered =
+				dialog_arrive(dialog, sequence, type, bodies, count, form, &refusal);
 			if (delivered == count)
 				return;
 			refuse(dialog, &refusal, true);

@@ -115,7 +115,7 @@ transmit(Dialog *dialog, bytea **bodies, int count)
 {
 	if (count == 0)
 		return;
-	dialog_transmit(dialog, TYPE_EVENT_NOTIFICATION, bodies, count);
+	dialog_transmit(dialog, TYPE_EVENT_NOTIFICATION, bodies, count, BODY_FORM_TEXT);
 	endpoint_update(&dialog->self);
 }
 

@@ -15,7 +15,7 @@
 #include "store/lookup.h"
 
 static void
-check_bodies(const MessageType *type, bytea **bodies, int count)
+check_bodies(const MessageType *type, bytea **bodies, int count, BodyForm form)
 {
 	if (is_system_type(type->base.id))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -24,7 +24,7 @@ check_bodies(const MessageType *type, bytea **bodies, int count)
 						errhint("Only the broker sends messages of this type.")));
 	for (int i = 0; type->validation != VALIDATION_NONE && i < count; i++)
 	{
-		const char *reason = validate_body(type, bodies[i]);
+		const char *reason = validate_body(type, bodies[i], form);
 
 		if (reason != NULL)
 			ereport(ERROR,
@@ -56,7 +56,7 @@ job_enqueue(Oid relation, Oid role, const JobOptions *options, bytea **bodies, i
 						queue->base.name),
 				 errdetail("A one-way message would bypass the service's contracts."),
 				 errhint("Send on a dialog, or use a queue without services.")));
-	check_bodies(type, bodies, count);
+	check_bodies(type, bodies, count, options->form);
 	statistics_add(COUNTER_SENDS, 1);
 
 	placement.type = type->base.id;

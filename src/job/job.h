@@ -5,12 +5,15 @@
 #ifndef BROKER_JOB_H
 #define BROKER_JOB_H
 
+#include "body/xml.h"
+
 typedef struct JobOptions
 {
 	const char *type;
 	text	   *key;   /* or NULL */
 	int64		delay; /* microseconds */
 	int16		priority;
+	BodyForm	form;
 } JobOptions;
 
 /* enqueue.c */

@@ -5,6 +5,7 @@
 #ifndef BROKER_QUEUE_SEND_H
 #define BROKER_QUEUE_SEND_H
 
+#include "body/xml.h"
 #include "store/definitions.h"
 #include "store/endpoints.h"
 
@@ -30,6 +31,6 @@ extern int64 queue_send(const Queue *queue, const Placement *placement, bytea **
 						int count);
 
 /* validate.c */
-extern char *validate_body(const MessageType *type, bytea *body);
+extern char *validate_body(const MessageType *type, bytea *body, BodyForm form);
 
 #endif

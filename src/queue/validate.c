@@ -10,7 +10,7 @@
 
 /* Returns NULL, or the reason why the body is not acceptable. */
 char *
-validate_body(const MessageType *type, bytea *body)
+validate_body(const MessageType *type, bytea *body, BodyForm form)
 {
 	size_t			  length = body ? VARSIZE_ANY_EXHDR(body) : 0;
 	SchemaCollection *collection;
@@ -20,13 +20,13 @@ validate_body(const MessageType *type, bytea *body)
 	if (type->validation == VALIDATION_EMPTY)
 		return pstrdup("the type allows no body");
 	if (type->collection == 0)
-		return body_check_xml(VARDATA_ANY(body), length);
+		return body_check_xml(NULL, VARDATA_ANY(body), length, form);
 
 	collection = definition_by_id(KIND_SCHEMA_COLLECTION, type->collection);
 	if (collection == NULL)
 		return pstrdup("its XML schema collection has been dropped");
 	if (collection->compiled == NULL)
 		collection->compiled =
-			body_compile_schemas(collection->sources, definitions_context());
-	return body_check_valid_xml(collection->compiled, VARDATA_ANY(body), length);
+			body_open_schemas(collection->sources, definitions_context());
+	return body_check_xml(collection->compiled, VARDATA_ANY(body), length, form);
 }

@@ -64,7 +64,7 @@ notice_send(int32 type, const char *service)
 					 id_of_handle(&handle));
 	if (dialog_lock_id(id_of_handle(&handle), true, &dialog) == LOCK_TAKEN)
 	{
-		dialog_transmit(&dialog, type, &body, 1);
+		dialog_transmit(&dialog, type, &body, 1, BODY_FORM_TEXT);
 		endpoint_update(&dialog.self);
 	}
 	return GetCurrentTimestamp() + REQUEST_INTERVAL;

@@ -114,7 +114,7 @@ arriving_store(const Arriving *arriving, Dialog *guest, int first, int end,
 				 type != TYPE_END_DIALOG);
 
 		stored = dialog_arrive(guest, arriving->frame->start.count + first, type, bodies,
-							   count, refusal);
+							   count, BODY_FORM_UNKNOWN, refusal);
 		statistics_add(COUNTER_ENQUEUED_TRANSPORT,
 					   guest->has_peer && guest->peer.phase == PHASE_OPEN ? stored : 0);
 		if (type == TYPE_END_DIALOG && stored > 0)

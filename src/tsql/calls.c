@@ -40,6 +40,7 @@ start_statement(Parser *p, StatementKind kind)
 	count(p, &p->script->statement_count);
 	p->statement = palloc(sizeof(Statement));
 	*p->statement = (Statement){.kind = kind,
+								.number = p->script->statement_count,
 								.position = current(p)->position,
 								.database = p->database};
 	p->start = current(p)->start;

@@ -32,16 +32,35 @@ negation_of(Condition *condition)
 	return condition ? make_condition(COND_NOT, list_make1(condition)) : NULL;
 }
 
-/* As in IF '$(Stage)' = 'test'.  The usual collations ignore letter case. */
+bool
+reads_catalog(const Condition *condition)
+{
+	ListCell *cell;
+
+	foreach(cell, condition->operands)
+	{
+		if (reads_catalog(lfirst(cell)))
+			return true;
+	}
+	return condition->kind == COND_FOUND || condition->kind == COND_HAS_ROW;
+}
+
+/*
+ * As in IF '$(Stage)' = 'test'.  The usual collations ignore letter case.
+ * Generated scripts compare with LIKE, which without a wildcard is the same.
+ */
 static Condition *
 take_comparison(Parser *p, const char *left)
 {
 	Condition  *truth = make_condition(COND_TRUE, NIL);
 	Position	position = current(p)->position;
-	bool		equal = take(p, "=");
-	const char *right = equal || take(p, "<>") || take(p, "!=") ? take_value(p) : NULL;
+	bool		like = looking_at(p, "LIKE") || looking_at(p, "NOT LIKE");
+	bool		equal = take(p, "=") || take(p, "LIKE");
+	const char *right = equal || take(p, "<>") || take(p, "!=") || take(p, "NOT LIKE") ?
+							take_value(p) :
+							NULL;
 
-	if (right == NULL)
+	if (right == NULL || (like && strpbrk(right, "%_[") != NULL))
 		return NULL;
 	tsql_check_filled(left, (int) strlen(left), position);
 	tsql_check_filled(right, (int) strlen(right), position);

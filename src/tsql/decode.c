@@ -2,6 +2,8 @@
  * decode.c
  *	  Turns a script, as an editor saved it, into UTF-8.
  *
+ * A script is UTF-8 unless its byte order mark says otherwise.
+ *
  * Every line of the result ends in a line feed.  A byte order mark in the
  * middle is where two files were joined.  It becomes a carriage return, which
  * ends a line for the lexer without being counted as one.
@@ -10,6 +12,7 @@
 
 #include "miscadmin.h"
 
+#include "body/charset.h"
 #include "body/encoding.h"
 #include "tsql/tsql.h"
 
@@ -17,18 +20,43 @@
 
 typedef struct Output
 {
+	const char	  *what; /* is being read */
 	StringInfoData text;
 	Position	   position;
 	pg_wchar	   last;
 } Output;
 
-/* 0x80 to 0x9F, where it differs from Latin-1.  Like Windows, we keep unassigned bytes. */
-static const uint16 windows_1252[] = {0x20AC, 0x0081, 0x201A, 0x0192, 0x201E, 0x2026,
-									  0x2020, 0x2021, 0x02C6, 0x2030, 0x0160, 0x2039,
-									  0x0152, 0x008D, 0x017D, 0x008F, 0x0090, 0x2018,
-									  0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-									  0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0x009D,
-									  0x017E, 0x0178};
+static void
+report_zero_byte(const Output *out)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			 errmsg("%s has a zero byte at line %d, column %d", out->what,
+					out->position.line, out->position.column),
+			 errdetail(
+				 "It may be UTF-16 without a byte order mark, or joined from files of "
+				 "different encodings."),
+			 errhint(
+				 "Save it as UTF-8, or give UTF-16 its mark, as in '\\xfffe'::bytea || file.  "
+				 "For a code page, pass convert_from(file, 'WIN1252').")));
+}
+
+static void
+report_bad_bytes(const Output *out, const Encoded *file)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			 errmsg("%s is not valid %s at line %d, column %d", out->what,
+					body_is_utf8(file) ? "UTF-8" : file->charset, out->position.line,
+					out->position.column),
+			 body_is_utf8(file) ?
+				 errhint(
+					 "Save it as UTF-8, or name the encoding that it was saved in, as in "
+					 "convert_from(file, 'WIN1252').") :
+				 errhint(
+					 "It may be cut short, or joined from files of different encodings.  "
+					 "Save it as UTF-8.")));
+}
 
 static void
 put(Output *out, pg_wchar c)
@@ -36,16 +64,6 @@ put(Output *out, pg_wchar c)
 	char bytes[UTF8_MAX_CHAR_LEN];
 	bool ends_crlf = c == '\n' && out->last == '\r';
 
-	if (c == 0 || c == INVALID_CHAR)
-		ereport(ERROR,
-				(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
-				 errmsg("script has %s at line %d, column %d",
-						c == 0 ? "a zero byte" : "invalid UTF-16", out->position.line,
-						out->position.column),
-				 errdetail(
-					 "It may be UTF-32, cut short, or joined from files of different "
-					 "encodings."),
-				 errhint("Save it as UTF-8.")));
 	out->last = c;
 	if (ends_crlf)
 		return;
@@ -61,76 +79,36 @@ put(Output *out, pg_wchar c)
 	out->position.column++;
 }
 
-static void
-put_all(Output *out, BodyDecoder decoder)
-{
-	while (!body_decoder_done(&decoder))
-		put(out, body_decode(&decoder));
-}
-
-static bool
-is_valid(BodyDecoder decoder)
-{
-	while (!body_decoder_done(&decoder))
-	{
-		if (body_decode(&decoder) == INVALID_CHAR)
-			return false;
-	}
-	return true;
-}
-
-/* Each line is judged by itself, since joined files need not agree. */
-static void
-put_lines(Output *out, const unsigned char *next, const unsigned char *end)
-{
-	int first_guess = 0;
-
-	while (next < end)
-	{
-		const unsigned char *line_feed = memchr(next, '\n', end - next);
-		BodyDecoder			 line = {next, line_feed ? line_feed + 1 : end, BODY_UTF8};
-
-		if (is_valid(line))
-			put_all(out, line);
-		else
-		{
-			if (first_guess == 0)
-				first_guess = out->position.line;
-			for (; next < line.end; next++)
-				put(out,
-					*next >= 0x80 && *next < 0xA0 ? windows_1252[*next - 0x80] : *next);
-		}
-		next = line.end;
-	}
-	if (first_guess != 0)
-		ereport(NOTICE,
-				(errmsg("line %d of the script is not UTF-8, and is read as Windows-1252",
-						first_guess),
-				 errhint(
-					 "For another code page, pass the script through convert_from().")));
-}
-
+/* Errors call the data "what". */
 char *
-tsql_decode(const char *data, size_t len)
+tsql_decode(const char *what, const char *data, size_t len)
 {
-	Output		out = {.position = {1, 1}};
-	BodyDecoder decoder;
+	Output		out = {.what = what, .position = {1, 1}};
+	Encoded		file = body_by_mark(data, len);
+	Conversion	conversion;
+	const char *end;
 
 	if (len > TSQL_MAX_SCRIPT_BYTES)
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("script of %zu bytes is too large", len),
+						errmsg("%s of %zu bytes is too large", what, len),
 						errhint("A script holds up to 16 MB.  Run it in parts.")));
 
-	/* A script starts with ASCII, so UTF-16 without a mark shows in a zero byte. */
-	body_decoder_init(&decoder, data, len);
-	if (len >= 2 && (data[0] == '\0' || data[1] == '\0'))
-		decoder.encoding = data[0] == '\0' ? BODY_UTF16_BE : BODY_UTF16_LE;
-
+	conversion = body_to_utf8(&file);
+	end = file.data + file.len;
 	initStringInfo(&out.text);
-	if (decoder.encoding == BODY_UTF8)
-		put_lines(&out, decoder.next, decoder.end);
-	else
-		put_all(&out, decoder);
+	for (const char *next = file.data; next < end;)
+	{
+		pg_wchar c = body_decode(&next, end);
+
+		if (c == 0)
+			report_zero_byte(&out);
+		if (c == INVALID_CHAR)
+			report_bad_bytes(&out, &file);
+		put(&out, c);
+	}
+	if (conversion != CONVERSION_DONE)
+		report_bad_bytes(&out, &file);
+	body_free_utf8(&file);
 	return out.text.data;
 }
 

@@ -24,12 +24,23 @@ typedef struct SqlStyle
 	const Script *script;
 } SqlStyle;
 
+/* An error that a script ends in, whether it is run or translated */
+typedef struct ScriptError
+{
+	int			code;
+	const char *message;
+	const char *detail;
+	const char *hint;
+} ScriptError;
+
 /* render.c */
-extern SqlStyle tsql_style(const Script *script, Oid extension_schema, bool exact);
-extern void		tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *call,
-								const char *verb);
-extern void		tsql_write_condition(StringInfo sql, const SqlStyle *style,
-									 const Condition *condition);
+extern ScriptError tsql_barrier_error(const Statement *barrier);
+extern ScriptError tsql_grant_error(void);
+extern SqlStyle	   tsql_style(const Script *script, Oid extension_schema, bool exact);
+extern void tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *call,
+							const char *verb);
+extern void tsql_write_condition(StringInfo sql, const SqlStyle *style,
+								 const Condition *condition);
 extern bool tsql_write_may_grant(StringInfo sql, const SqlStyle *style, const Call *call);
 extern void tsql_write_do(StringInfo sql, const char *body);
 

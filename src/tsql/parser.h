@@ -16,7 +16,20 @@
 typedef struct Branch
 {
 	bool closed;
+	int	 first; /* the number of its first statement; 0 for the whole script */
 } Branch;
+
+typedef struct Batch Batch;
+
+/* How likely a statement is to raise an error, and what SQL Server then does outside a TRY */
+typedef enum ErrorForce
+{
+	ERROR_INCIDENTAL, /* a query or a write, whose failure a CATCH block may test for */
+	ERROR_POSSIBLE,	  /* code that we cannot see, which may be a check */
+	ERROR_GOES_ON,
+	ERROR_ENDS_BATCH,
+	ERROR_ENDS_SCRIPT,
+} ErrorForce;
 
 typedef struct Parser
 {
@@ -33,9 +46,17 @@ typedef struct Parser
 	NameMap				*queues;			/* those that the script creates */
 	NameMap				*variables;			/* T-SQL's own, of this batch; may be NULL */
 	Branch				*branch;
-	size_t				 computed; /* bytes of all the strings worked out so far */
-	bool				 returns;  /* this batch has a RETURN */
+	Batch				*batch;
+	Statement			*loop;		  /* the outermost WHILE around, if any */
+	bool				 unreachable; /* this branch never runs */
+	size_t				 computed;	  /* bytes of all the strings worked out so far */
+	bool				 returns;	  /* this batch has a RETURN */
+	const char			*database_at_return; /* at its first that may be reached */
 } Parser;
+
+/* The note of a guard that is not followed */
+#define GUARD_NOTE \
+	"It is passed over only if nothing that it might stop or undo is applied."
 
 #define current(p) (&(p)->lexer.token)
 #define advance(p) lexer_advance(&(p)->lexer)
@@ -94,7 +115,31 @@ extern void mark_unsupported(Parser *p, const char *advice);
 extern void skip_unsupported(Parser *p, const char *advice);
 extern bool take_other_statement(Parser *p);
 
+/* guards.c */
+extern Guards *guards_create(void);
+extern void	   guards_begin_batch(Parser *p);
+extern void	   guards_end_batch(Parser *p);
+extern void	   guards_parse_try(Parser *p, void (*parse_try)(Parser *),
+								void (*parse_catch)(Parser *));
+extern void	   guards_exit_on_error(Parser *p, bool exits);
+extern void	   guards_note_label(Parser *p, const Token *label);
+extern void	   guards_note_begin(Parser *p);
+extern void	   guards_note_commit(Parser *p);
+extern int	   guards_seen(const Parser *p);
+extern void	   guard_return(Parser *p);
+extern void	   guard_goto(Parser *p, const Token *label);
+extern void	   guard_error(Parser *p, ErrorForce force);
+extern void	   guard_option(Parser *p, const Token *option, bool on);
+extern void	   guard_command(Parser *p, bool discards_batch, bool ends_script);
+extern void	   guard_rollback(Parser *p);
+
+/* session.c */
+extern bool note_directive(Parser *p);
+extern void parse_directive(Parser *p);
+extern bool take_session_statement(Parser *p);
+
 /* values.c */
+extern void	 count_computed(Parser *p, size_t bytes);
 extern char *take_value(Parser *p);
 extern bool	 take_assignment(Parser *p);
 extern void	 forget_variable(Parser *p, const Token *variable);
@@ -102,6 +147,7 @@ extern void	 forget_variable(Parser *p, const Token *variable);
 /* conditions.c */
 extern Condition *make_condition(ConditionKind kind, List *operands);
 extern Condition *negation_of(Condition *condition);
+extern bool		  reads_catalog(const Condition *condition);
 extern Condition *parse_condition(Parser *p);
 
 /* catalog_views.c */

@@ -390,3 +390,24 @@ tsql_write_do(StringInfo sql, const char *body)
 	appendStringInfo(sql, "DO $%s$\nBEGIN\n%sEND $%s$", tag, body, tag);
 	pfree(tag);
 }
+
+ScriptError
+tsql_barrier_error(const Statement *barrier)
+{
+	return (ScriptError){
+		ERRCODE_FEATURE_NOT_SUPPORTED,
+		psprintf("script cannot pass the guard at line %d: %s", barrier->position.line,
+				 barrier->label),
+		psprintf("It might stop or undo the statement at line %d: %s",
+				 barrier->at_stake->position.line, barrier->at_stake->label),
+		"Nothing has been applied.  Decide whether the guard holds, and remove either it or the statements that it stops."};
+}
+
+/* GRANT and REVOKE would only warn, and the script would go on without them. */
+ScriptError
+tsql_grant_error(void)
+{
+	return (ScriptError){ERRCODE_INSUFFICIENT_PRIVILEGE,
+						 "permission denied to grant or revoke that right", NULL,
+						 "The owner can, and those with the grant option."};
+}

@@ -22,9 +22,15 @@ typedef struct Run
 	MemoryContext	 scratch; /* current throughout, and reset for each statement */
 	const Statement *statement;
 	bool			 returned;
-	bool			 applied;
-	const Statement *halt; /* the first unsupported one that might have stopped others */
 } Run;
+
+static void
+fail(ScriptError error)
+{
+	ereport(ERROR, (errcode(error.code), errmsg_internal("%s", error.message),
+					error.detail ? errdetail_internal("%s", error.detail) : 0,
+					errhint("%s", error.hint)));
+}
 
 static void
 refuse_unsupported(List *statements)
@@ -95,7 +101,6 @@ select_boolean(const Run *run, const char *sql)
 	return result;
 }
 
-/* GRANT and REVOKE would only warn, and the script would go on without them. */
 static void
 check_may_grant(const Run *run, const Call *call)
 {
@@ -104,9 +109,7 @@ check_may_grant(const Run *run, const Call *call)
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "SELECT ");
 	if (tsql_write_may_grant(&sql, &run->style, call) && !select_boolean(run, sql.data))
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("permission denied to grant or revoke that right"),
-						errhint("The owner can, and those with the grant option.")));
+		fail(tsql_grant_error());
 }
 
 static void
@@ -176,7 +179,6 @@ run_statements(Run *run, List *statements, const char *excuse)
 				{
 					apply(run, statement->calls);
 					run->returned = statement->kind == STMT_RETURN;
-					run->applied |= statement->kind == STMT_APPLY;
 				}
 				report(run, statement, excuse ? "skipped" : "applied",
 					   excuse ? excuse : statement->note);
@@ -185,10 +187,9 @@ run_statements(Run *run, List *statements, const char *excuse)
 				report(run, statement, "ignored", statement->note);
 				break;
 			case STMT_UNSUPPORTED:
-				if (statement->halts && excuse == NULL && run->halt == NULL)
-					run->halt = statement;
-				/* FALLTHROUGH */
 			case STMT_ELSEWHERE:
+				if (excuse == NULL && tsql_is_barrier(statement))
+					fail(tsql_barrier_error(statement));
 				report(run, statement, "skipped", statement->note);
 				run_statements(run, statement->body, "Its IF is skipped.");
 				run_statements(run, statement->otherwise, "Its IF is skipped.");
@@ -214,6 +215,8 @@ tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,
 
 	if (!skip_unsupported)
 		refuse_unsupported(script->statements);
+	if (script->barrier != NULL)
+		fail(tsql_barrier_error(script->barrier));
 
 	SPI_connect();
 	run.scratch = AllocSetContextCreate(CurrentMemoryContext, "broker T-SQL",
@@ -223,14 +226,4 @@ tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,
 	run_statements(&run, script->statements, NULL);
 	error_context_stack = place.previous;
 	SPI_finish();
-
-	if (run.halt != NULL && run.applied)
-		ereport(WARNING,
-				(errcode(ERRCODE_WARNING),
-				 errmsg(
-					 "script was applied without a statement that might have stopped or undone it"),
-				 errdetail("The first such is at line %d: %s", run.halt->position.line,
-						   run.halt->label),
-				 errhint(
-					 "Check the rows whose outcome is \"applied\" before you commit.")));
 }

@@ -30,8 +30,8 @@ typedef struct Choice
 	const Statement *last_left_out;
 } Choice;
 
-static bool
-is_system_database(const char *name)
+bool
+tsql_is_system_database(const char *name)
 {
 	return pg_strcasecmp(name, "master") == 0 || pg_strcasecmp(name, "msdb") == 0;
 }
@@ -40,8 +40,10 @@ static Evidence
 evidence_of(const Statement *statement)
 {
 	if (statement->subject == SUBJECT_SWITCH)
-		return is_system_database(statement->database) ? EVIDENCE_NONE : EVIDENCE_SWITCH;
-	if (statement->subject == SUBJECT_ROUTE && is_system_database(statement->database))
+		return tsql_is_system_database(statement->database) ? EVIDENCE_NONE :
+															  EVIDENCE_SWITCH;
+	if (statement->subject == SUBJECT_ROUTE &&
+		tsql_is_system_database(statement->database))
 		return EVIDENCE_INBOUND_ROUTE;
 	return EVIDENCE_DEFINITION;
 }
@@ -86,7 +88,7 @@ is_elsewhere(const Choice *choice, const Statement *statement)
 		return true;
 
 	/* What we cannot run is let off only if the caller has left its database out. */
-	return choice->given && !is_system_database(database);
+	return choice->given && !tsql_is_system_database(database);
 }
 
 /* The statements after a USE share one note, as they do its name. */
@@ -102,12 +104,50 @@ leave_out(Choice *choice, Statement *statement)
 	choice->last_left_out = statement;
 }
 
+/* Marks what is for another database, and removes the conditions that are about one. */
+static void
+set_apart(Choice *choice, List *statements)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		Statement *statement = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		set_apart(choice, statement->body);
+		set_apart(choice, statement->otherwise);
+		if (statement->kind == STMT_IF)
+		{
+			if (statement->database != NULL && choice->database != NULL &&
+				pg_strcasecmp(statement->database, choice->database) != 0)
+				statement->condition = NULL;
+		}
+		else if (statement->kind != STMT_BATCH && is_elsewhere(choice, statement))
+			leave_out(choice, statement);
+	}
+}
+
+/* What the first guard among the statements that matters has at stake, or NULL */
+static const Statement *
+first_at_stake(List *statements)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		if (((Statement *) lfirst(cell))->at_stake != NULL)
+			return ((Statement *) lfirst(cell))->at_stake;
+	}
+	return NULL;
+}
+
 /*
  * Frees the list, and returns the statements that remain.  Notes whether any of
  * them does something.
  */
 static List *
-narrow(Choice *choice, List *statements, bool *acts)
+narrow(List *statements, bool *acts)
 {
 	List	 *kept = NIL;
 	ListCell *cell;
@@ -120,15 +160,14 @@ narrow(Choice *choice, List *statements, bool *acts)
 		CHECK_FOR_INTERRUPTS();
 		if (statement->kind != STMT_IF && statement->kind != STMT_BATCH)
 		{
-			if (is_elsewhere(choice, statement))
-				leave_out(choice, statement);
-			*acts |= statement->kind == STMT_APPLY || statement->kind == STMT_RETURN;
+			*acts |= statement->kind == STMT_APPLY || statement->kind == STMT_RETURN ||
+					 tsql_is_barrier(statement);
 			kept = lappend(kept, statement);
 			continue;
 		}
 
-		statement->body = narrow(choice, statement->body, &inner_acts);
-		statement->otherwise = narrow(choice, statement->otherwise, &inner_acts);
+		statement->body = narrow(statement->body, &inner_acts);
+		statement->otherwise = narrow(statement->otherwise, &inner_acts);
 		if (!inner_acts)
 		{
 			kept = list_concat(list_concat(kept, statement->body), statement->otherwise);
@@ -136,14 +175,15 @@ narrow(Choice *choice, List *statements, bool *acts)
 			list_free(statement->otherwise);
 			continue;
 		}
-		if (statement->kind == STMT_IF &&
-			(statement->condition == NULL ||
-			 (statement->database != NULL && choice->database != NULL &&
-			  pg_strcasecmp(statement->database, choice->database) != 0)))
+		statement->at_stake = first_at_stake(statement->body);
+		if (statement->at_stake == NULL)
+			statement->at_stake = first_at_stake(statement->otherwise);
+		if (statement->kind == STMT_IF && statement->condition == NULL)
 		{
 			statement->kind = STMT_UNSUPPORTED;
 			statement->note =
 				"Its condition cannot be checked here, so neither branch is run.";
+			*acts |= tsql_is_barrier(statement);
 		}
 		else
 			*acts = true;
@@ -179,5 +219,7 @@ tsql_choose_database(Script *script, const char *database)
 						choice.database, choice.rival->position.line,
 						choice.rival->database),
 				 errhint("Choose the one to set up here with database => 'name'.")));
-	script->statements = narrow(&choice, script->statements, &acts);
+	set_apart(&choice, script->statements);
+	tsql_find_barriers(script);
+	script->statements = narrow(script->statements, &acts);
 }

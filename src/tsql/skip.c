@@ -20,7 +20,7 @@
 /* These start a statement only where the one before has clearly ended. */
 #define WEAK_VERBS "ADD DISABLE ENABLE GET MOVE RECEIVE SEND THROW WITH ("
 
-#define HALTING_VERBS "GOTO RAISERROR ROLLBACK THROW"
+#define GUARD_VERBS "GOTO RAISERROR ROLLBACK SHUTDOWN THROW"
 
 #define ROUTINES "FUNCTION PROC PROCEDURE TRIGGER VIEW"
 
@@ -174,7 +174,7 @@ continues(const Parser *p, Token *verb)
 static void
 skip_to_statement_end(Parser *p, Token verb)
 {
-	while (!at_boundary(p) || continues(p, &verb))
+	while ((!at_boundary(p) && !at_goto_label(p)) || continues(p, &verb))
 	{
 		if (token_is(&verb, "INSERT") && token_is(current(p), "VALUES"))
 			verb = *current(p);
@@ -240,13 +240,19 @@ advice_for(const Parser *p)
 		return "Port it to broker_send(), broker_receive() and their kin.";
 	if (token_in(current(p), "EXEC EXECUTE"))
 		return "Only a string that the script spells out can be executed.";
-	if (token_in(current(p), HALTING_VERBS))
-		return "Skipping it does not stop or undo the statements around it.";
+	if (token_in(current(p), GUARD_VERBS))
+		return GUARD_NOTE;
 	if (token_is(&second, "CERTIFICATE"))
 		return "Pass the certificate to broker_create_certificate() as PEM.";
 	if (token_in(&second, "USER LOGIN ROLE"))
 		return "Use PostgreSQL's roles, with names in lower case.";
 	return "It is not Service Broker DDL.";
+}
+
+static bool
+is_system_procedure(const char *name)
+{
+	return pg_strncasecmp(name, "sp_", 3) == 0 || pg_strncasecmp(name, "xp_", 3) == 0;
 }
 
 /* A procedure may be called without EXECUTE. */
@@ -255,9 +261,45 @@ at_bare_call(const Parser *p)
 {
 	Token next = peek(p);
 
-	return at_name(p) &&
-		   (token_is(&next, ".") || pg_strncasecmp(current(p)->start, "sp_", 3) == 0 ||
-			pg_strncasecmp(current(p)->start, "xp_", 3) == 0);
+	return at_name(p) && (token_is(&next, ".") || is_system_procedure(current(p)->start));
+}
+
+/* Severity 20 ends the connection, and state 127 ends sqlcmd. */
+static ErrorForce
+force_of_raiserror(Parser *ahead)
+{
+	if (!take(ahead, "("))
+		return ERROR_GOES_ON;
+	skip_expression(ahead);
+	if (!take(ahead, ",") || !token_in(current(ahead), "11 12 13 14 15 16 17 18 19"))
+		return ERROR_ENDS_SCRIPT;
+	advance(ahead);
+	return token_is(current(ahead), ",") && !looking_at(ahead, ", 127") ?
+			   ERROR_GOES_ON :
+			   ERROR_ENDS_SCRIPT;
+}
+
+static ErrorForce
+force_of(const Parser *p)
+{
+	Parser		ahead = *p;
+	ObjectName *procedure;
+
+	if (take(&ahead, "RAISERROR"))
+		return force_of_raiserror(&ahead);
+	if (token_is(current(p), "THROW"))
+		return ERROR_ENDS_BATCH;
+	if (token_is(current(p), "SHUTDOWN"))
+		return ERROR_ENDS_SCRIPT;
+	if (!take(&ahead, "EXEC") && !take(&ahead, "EXECUTE") && !at_bare_call(p))
+		return ERROR_INCIDENTAL;
+	if (token_is(current(&ahead), "AS"))
+		return ERROR_INCIDENTAL;
+	procedure = take_object_name(&ahead);
+	return procedure != NULL && is_system_procedure(procedure->name) &&
+				   pg_strcasecmp(procedure->name, "sp_executesql") != 0 ?
+			   ERROR_INCIDENTAL :
+			   ERROR_POSSIBLE;
 }
 
 /* Returns false if no statement of T-SQL starts like this. */
@@ -266,19 +308,23 @@ take_other_statement(Parser *p)
 {
 	Token		verb = *current(p);
 	const char *advice = advice_for(p);
+	Token		second;
+	ErrorForce	force;
 
 	if (at_goto_label(p))
 	{
 		advance(p);
 		advance(p);
 		ignore_statement(p, "GOTO is not followed.");
+		guards_note_label(p, &verb);
 		return true;
 	}
 	if (!token_in(&verb, VERBS " " WEAK_VERBS) && !looking_at(p, "END CONVERSATION") &&
 		!at_bare_call(p))
 		return false;
 
-	p->statement->halts = token_in(&verb, HALTING_VERBS);
+	second = peek(p);
+	force = force_of(p);
 	label_with_first_words(p);
 	skip_unit(p);
 	if (token_in(&verb, "CREATE ALTER DROP"))
@@ -290,12 +336,22 @@ take_other_statement(Parser *p)
 			syntax_error(p, "a kind of object, such as QUEUE");
 		if (!token_is(&verb, "DROP") && token_in(current(p), ROUTINES))
 		{
-			while (!at_batch_end(p))
-				advance(p);
+			for (; !at_batch_end(p); advance(p))
+			{
+				if (current(p)->kind == TOKEN_DIRECTIVE)
+					(void) note_directive(p);
+			}
 			advice = "Port it to PostgreSQL.  Its body is the rest of its batch.";
 		}
 	}
 	skip_to_statement_end(p, verb);
 	mark_unsupported(p, advice);
+
+	if (token_is(&verb, "GOTO"))
+		guard_goto(p, &second);
+	else if (token_is(&verb, "ROLLBACK"))
+		guard_rollback(p);
+	else if (!token_in(&verb, "CREATE ALTER DROP"))
+		guard_error(p, force);
 	return true;
 }

@@ -58,8 +58,11 @@ parse_branch(Parser *p, void (*parse)(Parser *), Chance chance)
 	List  *statements;
 
 	p->output = NIL;
-	p->branch = palloc0(sizeof(Branch));
+	p->branch = palloc(sizeof(Branch));
+	*p->branch = (Branch){.first = p->script->statement_count + 1};
+	p->unreachable |= chance == RUNS_NEVER;
 	parse(p);
+	p->unreachable = before.unreachable;
 	p->branch->closed = true;
 	p->branch = before.branch;
 	statements = p->output;
@@ -77,24 +80,14 @@ parse_branch(Parser *p, void (*parse)(Parser *), Chance chance)
 	return statements;
 }
 
-static bool
-any_halts(List *statements)
-{
-	ListCell *cell;
-
-	foreach(cell, statements)
-	{
-		if (((Statement *) lfirst(cell))->halts)
-			return true;
-	}
-	return false;
-}
-
 static void
 parse_if(Parser *p)
 {
-	Statement *statement = start_statement(p, STMT_IF);
-	Chance	   chance;
+	Statement  *statement = start_statement(p, STMT_IF);
+	const char *section = p->database;
+	bool		in_doubt = p->database_in_doubt;
+	int			guards = guards_seen(p);
+	Chance		chance;
 
 	/* The condition sets this if it looks into a database by name. */
 	statement->database = NULL;
@@ -107,26 +100,36 @@ parse_if(Parser *p)
 		;
 	if (take(p, "ELSE"))
 		statement->otherwise = parse_branch(p, parse_statement, opposite(chance));
-	statement->halts = any_halts(statement->body) || any_halts(statement->otherwise);
+
+	/* A guard reaches other databases' statements, but its condition is about its own. */
+	if (guards_seen(p) == guards || statement->condition == NULL ||
+		statement->database != NULL || !reads_catalog(statement->condition))
+		return;
+	if (in_doubt)
+		statement->condition = NULL;
+	else if (section != NULL && !tsql_is_system_database(section))
+		statement->database = section;
 }
 
 static void
 parse_while(Parser *p)
 {
 	Statement *loop = start_statement(p, STMT_UNSUPPORTED);
+	Statement *outer = p->loop;
 
 	advance(p);
 	skip_condition(p);
 	set_label(p);
-	loop->halts = any_halts(parse_branch(p, parse_statement, RUNS_MAYBE));
+	p->loop = outer ? outer : loop;
+	(void) parse_branch(p, parse_statement, RUNS_MAYBE);
+	p->loop = outer;
 	p->statement = loop;
 	mark_unsupported(p, "Loops are not run.");
 }
 
 static void
-parse_try(Parser *p)
+parse_catch(Parser *p)
 {
-	parse_statements(p);
 	expect(p, "END TRY");
 	while (take(p, ";"))
 		;
@@ -185,106 +188,19 @@ parse_use(Parser *p)
 	p->database_utf8 = token_value(&name);
 	p->database_in_doubt = false;
 	p->statement->subject = SUBJECT_SERVER;
+	p->statement->steers = true;
 	ignore_statement(p, "The script runs in the current database.");
 }
 
-/* Returns true for an option that keeps what follows from being run. */
-static bool
-parse_session_option(Parser *p)
-{
-	bool stops =
-		token_in(current(p),
-				 "FMTONLY NOEXEC PARSEONLY SHOWPLAN_ALL SHOWPLAN_TEXT SHOWPLAN_XML");
-
-	if (take(p, "TRANSACTION ISOLATION LEVEL"))
-		(void) (take(p, "READ") || take(p, "REPEATABLE"));
-	else if (take(p, "IDENTITY_INSERT"))
-		(void) expect_object_name(p, "the name of a table");
-	else
-	{
-		(void) take(p, "STATISTICS");
-		(void) expect_name(p, "an option");
-	}
-	return stops;
-}
-
 static void
-parse_set(Parser *p)
+parse_return(Parser *p)
 {
-	bool stops = false;
-
-	do
-		stops |= parse_session_option(p);
-	while (take(p, ","));
-	stops &= looking_at(p, "ON");
-
-	/* The value. */
-	(void) take(p, "-");
-	if (!at_statement_end(p))
-		advance(p);
-	p->statement->halts = stops;
-	if (stops)
-		skip_unsupported(p, "Skipping it does not stop the statements after it.");
-	else
-		ignore_statement(p, "Session options have no meaning here.");
-}
-
-/* Below severity 11 it only prints. */
-static bool
-take_mild_raiserror(Parser *p)
-{
-	Parser ahead = *p;
-
-	if (!take(&ahead, "RAISERROR ("))
-		return false;
-	skip_expression(&ahead);
-	if (!take(&ahead, ",") || !token_in(current(&ahead), "0 1 2 3 4 5 6 7 8 9 10"))
-		return false;
-	advance(p);
+	p->statement->kind = STMT_RETURN;
 	set_label(p);
-	skip_parentheses(p);
-	if (take(p, "WITH"))
-	{
-		do
-			(void) expect_name(p, "NOWAIT, LOG or SETERROR");
-		while (take(p, ","));
-	}
-	return true;
-}
-
-static bool
-take_transaction_control(Parser *p)
-{
-	if (!take(p, "BEGIN TRAN") && !take(p, "BEGIN TRANSACTION") &&
-		!take(p, "COMMIT TRAN") && !take(p, "COMMIT TRANSACTION") &&
-		!take(p, "COMMIT WORK") && !take(p, "COMMIT"))
-		return false;
-	if (!at_statement_end(p) && (at_name(p) || current(p)->kind == TOKEN_VARIABLE))
-		advance(p);
-	return true;
-}
-
-static void
-parse_directive(Parser *p)
-{
-	const Token *line = current(p);
-	bool		 harmless = pg_strncasecmp(line->start, ":setvar", 7) == 0 ||
-					pg_strncasecmp(line->start, ":on error", 9) == 0;
-	int len = 1;
-
-	/* Only the command is shown, since :connect may have a password. */
-	while (len < Min(line->len, 16) && line->start[len] > ' ' &&
-		   !IS_HIGHBIT_SET(line->start[len]))
-		len++;
-	p->statement->label = pnstrdup(line->start, len);
-	p->statement->halts =
-		token_in(&(Token){TOKEN_WORD, line->start + 1, len - 1}, "CONNECT EXIT QUIT");
-	p->statement->kind = harmless ? STMT_IGNORED : STMT_UNSUPPORTED;
-	p->statement->note =
-		harmless ?
-			"It is a command of sqlcmd." :
-			"Of sqlcmd's commands only :setvar is followed.  What comes after it runs here.";
-	advance(p);
+	guard_return(p);
+	p->returns = true;
+	if (!p->unreachable && p->database_at_return == NULL)
+		p->database_at_return = p->database;
 }
 
 static void
@@ -292,28 +208,13 @@ parse_simple_statement(Parser *p)
 {
 	Statement *statement = start_statement(p, STMT_APPLY);
 
-	if (take_definition(p) || take_permission(p) || take_assignment(p))
+	if (take_definition(p) || take_permission(p) || take_assignment(p) ||
+		take_session_statement(p))
 		;
 	else if (take(p, "USE"))
 		parse_use(p);
-	else if (take(p, "PRINT"))
-	{
-		ignore_statement(p, "Nothing is printed.");
-		skip_expression(p);
-	}
-	else if (take_mild_raiserror(p))
-		ignore_statement(p, "Nothing is printed.");
-	else if (take_transaction_control(p))
-		ignore_statement(p, "The whole script runs in the caller's transaction.");
-	else if (token_is(current(p), "SET") && peek(p).kind == TOKEN_WORD && take(p, "SET"))
-		parse_set(p);
 	else if (take(p, "RETURN"))
-	{
-		statement->kind = STMT_RETURN;
-		statement->halts = true;
-		set_label(p);
-		p->returns = true;
-	}
+		parse_return(p);
 	else if (!take_other_statement(p))
 		syntax_error(p, "a statement");
 
@@ -356,7 +257,7 @@ parse_statement(Parser *p)
 	else if (token_is(current(p), "WHILE"))
 		parse_while(p);
 	else if (take(p, "BEGIN TRY"))
-		parse_try(p);
+		guards_parse_try(p, parse_statements, parse_catch);
 	else if (take_block_start(p))
 	{
 		parse_statements(p);
@@ -374,7 +275,13 @@ parse_batch(Parser *p)
 
 	p->variables = NULL;
 	p->returns = false;
+	p->database_at_return = NULL;
+	guards_begin_batch(p);
 	parse_statements(p);
+	guards_end_batch(p);
+	if (p->database_at_return != NULL)
+		p->database_in_doubt |=
+			p->database == NULL || pg_strcasecmp(p->database_at_return, p->database) != 0;
 	if (current(p)->kind == TOKEN_WORD)
 		syntax_error(p, "a statement");
 	if (p->returns)
@@ -384,6 +291,36 @@ parse_batch(Parser *p)
 		p->output = list_truncate(p->output, first);
 		start_statement(p, STMT_BATCH)->body = body;
 	}
+}
+
+/*
+ * Reads a batch and its GO.  With a count the batch is read that many times,
+ * unless there is nothing in it to apply.
+ */
+static void
+parse_batch_and_go(Parser *p)
+{
+	Lexer start = p->lexer;
+	int	  calls = p->script->call_count;
+	long  count;
+
+	parse_batch(p);
+	if (current(p)->kind != TOKEN_GO || current(p)->len == 2)
+	{
+		advance(p);
+		return;
+	}
+
+	count = strtol(strpbrk(token_value(current(p)), "0123456789"), NULL, 10);
+	if (count == 0)
+		syntax_error(p, "a count of 1 or more");
+	for (; count > 1 && p->script->call_count > calls; count--)
+	{
+		count_computed(p, current(p)->start - start.token.start);
+		p->lexer = start;
+		parse_batch(p);
+	}
+	advance(p);
 }
 
 /* The data is the bytes of a file, or UTF-8. */
@@ -399,22 +336,12 @@ tsql_parse(const char *data, size_t len, const ScriptOptions *options)
 					  .branch = &always};
 	Parser *p = &parser;
 
-	*script = (Script){.databases = name_map_create(), .in_dbo = name_map_create()};
-	lexer_start_script(&p->lexer, tsql_decode(data, len), options->variables);
+	*script = (Script){.databases = name_map_create(),
+					   .in_dbo = name_map_create(),
+					   .guards = guards_create()};
+	lexer_start_script(&p->lexer, tsql_decode("script", data, len), options->variables);
 	while (current(p)->kind != TOKEN_END)
-	{
-		parse_batch(p);
-		if (current(p)->kind == TOKEN_GO && current(p)->len > 2)
-		{
-			if (strpbrk(token_value(current(p)), "123456789") == NULL)
-				syntax_error(p, "a count of 1 or more");
-			start_statement(p, STMT_IGNORED);
-			advance(p);
-			ignore_statement(p, "The batch is run once.");
-		}
-		else
-			advance(p);
-	}
+		parse_batch_and_go(p);
 	script->statements = p->output;
 	tsql_choose_database(script, options->database);
 	return script;

@@ -2,11 +2,14 @@
  * translate.c
  *	  Writes a parsed script as a script of PostgreSQL's SQL.
  *
- * An IF becomes a DO block.  What is not translated stays as a comment.
+ * An IF becomes a DO block.  What is not translated stays as a comment.  A
+ * barrier becomes an error, and then the whole script is one DO block, so that
+ * no client goes on after that error or keeps what came before it.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "tsql/output.h"
@@ -65,6 +68,45 @@ write_left_out(StringInfo sql, List *statements, int level)
 }
 
 static void
+write_error(StringInfo sql, int level, ScriptError error)
+{
+	write_line(sql, level, "RAISE EXCEPTION USING ");
+	appendStringInfo(sql, "ERRCODE = '%s', MESSAGE = %s,\n", unpack_sql_state(error.code),
+					 quote_literal_cstr(error.message));
+	if (error.detail != NULL)
+		write_line(sql, level + 1,
+				   psprintf("DETAIL = %s,\n", quote_literal_cstr(error.detail)));
+	write_line(sql, level + 1, psprintf("HINT = %s;\n", quote_literal_cstr(error.hint)));
+}
+
+/* Frees the body, which is PL/pgSQL at level 1. */
+static void
+write_do(StringInfo sql, StringInfo body)
+{
+	tsql_write_do(sql, body->data);
+	appendStringInfoString(sql, ";\n");
+	pfree(body->data);
+}
+
+static void
+write_grant_check(Translation *t, StringInfo sql, const Call *call, int level)
+{
+	StringInfoData check;
+
+	initStringInfo(&check);
+	write_line(&check, Max(level, 1), "IF NOT ");
+	if (!tsql_write_may_grant(&check, &t->style, call))
+		return;
+	appendStringInfoString(&check, " THEN\n");
+	write_error(&check, Max(level, 1) + 1, tsql_grant_error());
+	write_line(&check, Max(level, 1), "END IF;\n");
+	if (level == 0)
+		write_do(sql, &check);
+	else
+		appendStringInfoString(sql, check.data);
+}
+
+static void
 write_calls(Translation *t, StringInfo sql, List *calls, int level)
 {
 	ListCell *cell;
@@ -73,6 +115,7 @@ write_calls(Translation *t, StringInfo sql, List *calls, int level)
 	{
 		MemoryContext outer = MemoryContextSwitchTo(t->scratch);
 
+		write_grant_check(t, sql, lfirst(cell), level);
 		write_line(sql, level, "");
 		tsql_write_call(sql, &t->style, lfirst(cell), level == 0 ? "SELECT" : "PERFORM");
 		appendStringInfoString(sql, ";\n");
@@ -117,9 +160,7 @@ write_block(Translation *t, StringInfo sql, const Statement *statement, int leve
 	}
 	initStringInfo(&body);
 	write_block(t, &body, statement, 1);
-	tsql_write_do(sql, body.data);
-	appendStringInfoString(sql, ";\n");
-	pfree(body.data);
+	write_do(sql, &body);
 }
 
 /* At level 0 it is plain SQL, and above that PL/pgSQL. */
@@ -142,12 +183,14 @@ write_statements(Translation *t, StringInfo sql, List *statements, int level)
 				write_comment(sql, level, "Ignored", statement);
 				break;
 			case STMT_UNSUPPORTED:
-				t->unsupported++;
-				/* FALLTHROUGH */
 			case STMT_ELSEWHERE:
+				t->unsupported +=
+					statement->kind == STMT_UNSUPPORTED || tsql_is_barrier(statement);
 				write_comment(sql, level, "Not translated", statement);
 				write_left_out(sql, statement->body, level + 1);
 				write_left_out(sql, statement->otherwise, level + 1);
+				if (tsql_is_barrier(statement))
+					write_error(sql, level, tsql_barrier_error(statement));
 				break;
 			case STMT_IF:
 			case STMT_BATCH:
@@ -160,6 +203,39 @@ write_statements(Translation *t, StringInfo sql, List *statements, int level)
 	}
 }
 
+static bool
+has_barrier(List *statements)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		const Statement *statement = lfirst(cell);
+
+		if (tsql_is_barrier(statement) || has_barrier(statement->body) ||
+			has_barrier(statement->otherwise))
+			return true;
+	}
+	return false;
+}
+
+static void
+write_script(Translation *t, StringInfo sql, const Script *script)
+{
+	StringInfoData body;
+
+	if (script->barrier == NULL && !has_barrier(script->statements))
+	{
+		write_statements(t, sql, script->statements, 0);
+		return;
+	}
+	initStringInfo(&body);
+	if (script->barrier != NULL)
+		write_error(&body, 1, tsql_barrier_error(script->barrier));
+	write_statements(t, &body, script->statements, 1);
+	write_do(sql, &body);
+}
+
 char *
 tsql_translate(const Script *script, Oid extension_schema)
 {
@@ -169,7 +245,7 @@ tsql_translate(const Script *script, Oid extension_schema)
 	t.scratch = AllocSetContextCreate(CurrentMemoryContext, "broker translation",
 									  ALLOCSET_SMALL_SIZES);
 	initStringInfo(&sql);
-	write_statements(&t, &sql, script->statements, 0);
+	write_script(&t, &sql, script);
 	MemoryContextDelete(t.scratch);
 	if (t.unsupported > 0)
 		ereport(WARNING,

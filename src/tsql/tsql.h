@@ -114,7 +114,8 @@ typedef struct Statement
 {
 	StatementKind kind;
 	Subject		  subject;
-	bool		  halts; /* it, or a statement in it, may stop or undo others */
+	int			  number; /* counts from 1 in the order of reading; 0 for a clause */
+	bool		  steers; /* it changes the meaning of later statements, as USE does */
 	Position	  position;
 	const char	 *label;	/* its first words */
 	const char	 *note;		/* of an IF, if any: why its body is skipped */
@@ -123,6 +124,9 @@ typedef struct Statement
 	Condition	 *condition; /* NULL if it is not understood */
 	List		 *body;
 	List		 *otherwise;
+
+	/* A statement that this one, or one in it, might stop or undo; see guards.c. */
+	const struct Statement *at_stake;
 } Statement;
 
 typedef struct ScriptOptions
@@ -134,17 +138,29 @@ typedef struct ScriptOptions
 	bool		has_dbo_role;
 } ScriptOptions;
 
+typedef struct Guards Guards;
+
 typedef struct Script
 {
-	List	*statements;
-	NameMap *databases; /* every one that it names */
-	NameMap *in_dbo;	/* names that it qualifies with dbo */
-	int		 statement_count;
-	int		 call_count;
+	List			*statements;
+	NameMap			*databases; /* every one that it names */
+	NameMap			*in_dbo;	/* names that it qualifies with dbo */
+	int				 statement_count;
+	int				 call_count;
+	Guards			*guards;
+	const Statement *barrier; /* a guard that acts wherever it stands, and matters */
 } Script;
 
+/* A guard that is not followed, and so fails a script that gets there. */
+static inline bool
+tsql_is_barrier(const Statement *statement)
+{
+	return statement->at_stake != NULL &&
+		   (statement->kind == STMT_UNSUPPORTED || statement->kind == STMT_ELSEWHERE);
+}
+
 /* decode.c */
-extern char *tsql_decode(const char *data, size_t len);
+extern char *tsql_decode(const char *what, const char *data, size_t len);
 extern char *tsql_to_server(const char *utf8, int len, const Position *position);
 
 /* sqlcmd.c */
@@ -153,7 +169,11 @@ extern void tsql_check_filled(const char *text, int len, Position position);
 /* statements.c */
 extern Script *tsql_parse(const char *data, size_t len, const ScriptOptions *options);
 
+/* guards.c */
+extern void tsql_find_barriers(Script *script);
+
 /* sections.c */
+extern bool tsql_is_system_database(const char *name);
 extern void tsql_choose_database(Script *script, const char *database);
 
 #endif

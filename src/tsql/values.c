@@ -48,6 +48,19 @@ assign(Parser *p, const Token *name, const char *value)
 	name_map_put(p->variables, name->start, name->len, variable);
 }
 
+/* Accounts for text that is read or built beyond the script's own. */
+void
+count_computed(Parser *p, size_t bytes)
+{
+	p->computed += bytes;
+	if (p->computed > MOST_COMPUTED_BYTES)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("script builds too much text at line %d",
+						p->lexer.previous.position.line),
+				 errhint("Write the statements out, or run the script in parts.")));
+}
+
 static const char *
 take_term(Parser *p)
 {
@@ -72,13 +85,7 @@ append_term(Parser *p, StringInfo value)
 
 	if (term == NULL || (quoted && !take(p, ")")))
 		return false;
-	p->computed += strlen(term);
-	if (p->computed > MOST_COMPUTED_BYTES)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("script builds too much text at line %d",
-						p->lexer.previous.position.line),
-				 errhint("Write the statements out, or run the script in parts.")));
+	count_computed(p, strlen(term));
 
 	if (quoted)
 		appendStringInfoChar(value, '[');
@@ -143,6 +150,7 @@ take_variable(Parser *p, bool declare)
 	else if (!declare)
 		return false;
 	assign(p, &name, value);
+	p->statement->steers |= value != NULL;
 	return true;
 }
 

@@ -33,6 +33,8 @@ extern int LLVMFuzzerTestOneInput(const uint8 *data, size_t len);
 
 MemoryContext		  CurrentMemoryContext;
 volatile sig_atomic_t InterruptPending;
+sigjmp_buf			 *PG_exception_stack;
+ErrorContextCallback *error_context_stack;
 
 static dlist_head chunks = DLIST_STATIC_INIT(chunks);
 static Report	  report;
@@ -232,6 +234,12 @@ errfinish(const char *file, int line, const char *function)
 		return;
 	if (!report.has_code || !report.has_hint)
 		crash(psprintf("error without a SQLSTATE or a hint at %s:%d", file, line));
+	siglongjmp(on_error, 1);
+}
+
+void
+pg_re_throw(void)
+{
 	siglongjmp(on_error, 1);
 }
 

@@ -6,7 +6,8 @@
  * Sources: tsql/decode.c tsql/definitions.c tsql/dialog_objects.c tsql/lexer.c
  * Sources: tsql/name_map.c tsql/names.c tsql/network_objects.c tsql/permissions.c
  * Sources: tsql/sections.c tsql/skip.c tsql/sqlcmd.c tsql/statements.c tsql/tokens.c
- * Sources: tsql/catalog_views.c tsql/values.c
+ * Sources: tsql/catalog_views.c tsql/values.c tsql/guards.c tsql/session.c
+ * Sources: body/charset.c body/problem.c
  *
  * What is parsed must be fit to be written as SQL and reported.
  */
@@ -81,6 +82,8 @@ check_statements(List *statements, bool in_batch)
 			fuzz_check_text(statement->label);
 		if (statement->kind == STMT_UNSUPPORTED || statement->note != NULL)
 			fuzz_check_text(statement->note);
+		if (tsql_is_barrier(statement))
+			fuzz_check_text(statement->at_stake->label);
 		if (statement->kind == STMT_IF)
 			check_condition(statement->condition);
 		foreach(call, statement->calls)

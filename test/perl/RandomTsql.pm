@@ -135,6 +135,11 @@ sub definition
 	return rand() < 0.02 ? $statements[0] : only_if($conditions, @statements);
 }
 
+sub guard
+{
+	return pick('SET NOEXEC ON', 'IF @stop = 1 RETURN', 'ROLLBACK', 'THROW 50000, ' . string(pick(@NAMES)) . ', 1');
+}
+
 sub statement
 {
 	my ($depth) = @_;
@@ -143,6 +148,7 @@ sub statement
 	return 'EXEC (' . string(statement($depth + 1)) . ')' if $roll < 0.05;
 	return only_if([ absent('SERVICE', pick(@NAMES)) ], map { statement($depth + 1) } 1 .. 2) if $roll < 0.1;
 	return only_if([ absent('QUEUE', pick(@QUEUES)) ], 'RETURN') if $roll < 0.13;
+	return only_if([ present('SERVICE', pick(@NAMES)), absent('QUEUE', pick(@QUEUES)) ], guard()) if $roll < 0.145;
 	return pick('PRINT ' . string(pick(@NAMES)), 'SET NOCOUNT ON', 'CREATE TABLE ' . name(pick(@NAMES)) . ' (i int)')
 	  if $roll < 0.2;
 	return definition();

@@ -1,0 +1,108 @@
+\getenv srcdir PG_ABS_SRCDIR
+\i :srcdir/sql/support/setup.sql
+\i :srcdir/sql/support/tsql.sql
+
+SELECT broker_create_queue('q');
+
+-- What SQL leaves of the queues, or its error.  It is then undone.
+CREATE FUNCTION effect(command text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE command;
+    RAISE '%', (SELECT 'queues: ' || coalesce(string_agg(name, ' ' ORDER BY name), 'none')
+                FROM broker.service_queues WHERE name NOT IN ('client', 'server'));
+EXCEPTION WHEN OTHERS THEN
+    RETURN concat_ws(' ', nullif(SQLSTATE, 'P0001'), replace(SQLERRM, 'script cannot pass the guard ', ''));
+END
+$$;
+
+-- The effect of a script, which its translation must share.  A slash stands for a line end.
+CREATE FUNCTION outcome(script text, database text DEFAULT NULL) RETURNS text LANGUAGE sql SET client_min_messages = error AS $$
+    SELECT CASE WHEN run = translated THEN run ELSE run || ', BUT TRANSLATED ' || translated END || '  <=  ' || script
+    FROM replace(script, ' / ', E'\n') lines, effect(format('SELECT FROM broker_exec(%L, true, %L)', lines, database)) run,
+         effect(broker_translate(lines, database)) translated
+$$;
+
+-- A guard that is not followed fails the script, if it might stop or undo a statement.
+SELECT * FROM broker_exec($$IF OBJECT_ID('q') IS NOT NULL BEGIN RAISERROR ('in use', 16, 1); SET NOEXEC ON END
+GO
+DROP QUEUE q$$, true);
+SELECT outcome(script) FROM unnest(ARRAY[
+    'IF @@ERROR <> 0 RETURN DROP QUEUE q',
+    'IF @a = 1 PRINT 1 ELSE IF 1 = 1 BEGIN PRINT 2 RETURN END DROP QUEUE q',
+    'WHILE @a = 1 WHILE @b = 1 RETURN DROP QUEUE q',
+    'IF @a = 1 SET NOEXEC ON / GO / DROP QUEUE q',
+    'SET NOCOUNT, FMTONLY ON SET NOEXEC OFF DROP QUEUE q',
+    'SET NOEXEC ON IF @a = 1 SET NOEXEC OFF DROP QUEUE q',
+    $$SET NOEXEC ON EXEC ('SET NOEXEC OFF') DROP QUEUE q$$,
+    'DROP QUEUE q IF 1 = 0 SET PARSEONLY ON',
+    'GOTO done DROP QUEUE q done: PRINT 1',
+    'again: CREATE QUEUE r IF @a = 1 GOTO again',
+    'IF @a = 1 GOTO go_on RETURN go_on: DROP QUEUE q',
+    $$DECLARE @n sysname = 'r' IF @a = 1 GOTO done SET @n = 'q' done: EXEC ('DROP QUEUE ' + @n)$$,
+    $$IF @a = 1 RAISERROR ('no', 16, 1) / GO / DROP QUEUE q$$,
+    $$:on error ignore / IF @a = 1 THROW 50000, 'no', 1; DROP QUEUE q$$,
+    $$:on error ignore / EXEC ('THROW 50000, ''no'', 1') DROP QUEUE q$$,
+    $$:on error ignore / RAISERROR ('no', 20, 1) WITH LOG / GO / DROP QUEUE q$$,
+    $$:on error ignore / RAISERROR ('no', @severity, 1) WITH LOG / GO / DROP QUEUE q$$,
+    $$:on error ignore / RAISERROR ('no', 10, 127) / GO / DROP QUEUE q$$,
+    $$:on error exit / IF @a = 1 RAISERROR ('no', 16, 1) / GO / DROP QUEUE q$$,
+    $$:on error ignore / THROW 50000, 'no', 1 / :ON  ERROR  EXIT / GO / DROP QUEUE q$$,
+    ':on error exit / EXEC dbo.AssertNotLive / GO / DROP QUEUE q',
+    $$BEGIN TRY RAISERROR ('no', 16, 1) DROP QUEUE q END TRY BEGIN CATCH END CATCH$$,
+    $$BEGIN TRY IF @a = 1 THROW 50000, 'no', 1 END TRY BEGIN CATCH SET NOEXEC ON END CATCH / GO / DROP QUEUE q$$,
+    'BEGIN TRY SELECT 1/0 END TRY BEGIN CATCH RETURN END CATCH DROP QUEUE q',
+    'BEGIN TRAN DROP QUEUE q / GO / ROLLBACK',
+    'BEGIN TRAN BEGIN TRAN DROP QUEUE q COMMIT IF @a = 1 COMMIT ELSE ROLLBACK TRAN',
+    'DROP QUEUE q IF @@TRANCOUNT > 0 ROLLBACK',
+    'BEGIN TRAN DROP QUEUE q IF @a = 1 RETURN COMMIT',
+    'BEGIN TRAN DROP QUEUE q BEGIN TRY EXEC Verify END TRY BEGIN CATCH ROLLBACK END CATCH',
+    ':exit / DROP QUEUE q',
+    'DROP QUEUE q / :quit',
+    'DROP QUEUE q / :reset / PRINT 1',
+    'RETURN / :connect other / GO / DROP QUEUE q',
+    'CREATE PROCEDURE p AS PRINT 1 / :exit / GO / DROP QUEUE q']) script;
+
+-- One that is not reached, or has nothing to stop, is passed over.
+SELECT outcome(script) FROM unnest(ARRAY[
+    $$IF OBJECT_ID('q') IS NULL BEGIN RAISERROR ('no', 20, 1) WITH LOG; SET NOEXEC ON END DROP QUEUE q$$,
+    $$:setvar Sqlcmd "True" / IF N'$(Sqlcmd)' NOT LIKE N'True' SET NOEXEC ON / GO / DROP QUEUE q$$,
+    'IF 1 = 0 BEGIN IF @a = 1 RETURN END DROP QUEUE q',
+    'RETURN SET NOEXEC ON / GO / DROP QUEUE q',
+    'DROP QUEUE q IF @a = 1 RETURN PRINT 1',
+    'IF @a = 1 RETURN CREATE TABLE t (i int) / GO / DROP QUEUE q',
+    $$EXEC ('IF @a = 1 RETURN') DROP QUEUE q$$,
+    'WHILE 1 = 1 BREAK DROP QUEUE q',
+    'IF @a = 1 SET NOEXEC ON / GO / CREATE VIEW v AS SELECT 1 / GO / SET NOEXEC OFF DROP QUEUE q',
+    'IF @a = 1 GOTO done CREATE TABLE t (i int) done: DROP QUEUE q',
+    $$RAISERROR ('prints', 10, 1) EXEC dbo.Anything DROP QUEUE q IF @@ERROR <> 0 RAISERROR ('failed', 16, 1)$$,
+    $$:on error ignore / THROW 50000, 'ends the batch', 1 / GO / DROP QUEUE q$$,
+    $$:on error exit / GO / :on error ignore / RAISERROR ('goes on', 16, 1) / GO / DROP QUEUE q$$,
+    ':on error exit / CREATE TABLE t (i int) INSERT t VALUES (1) EXEC sys.sp_refreshview v / GO / DROP QUEUE q',
+    $$BEGIN TRY THROW 50000, 'caught', 1 END TRY BEGIN CATCH PRINT 1 END CATCH DROP QUEUE q$$,
+    'BEGIN TRY BEGIN TRAN CREATE TABLE t (i int) DROP QUEUE q COMMIT END TRY BEGIN CATCH ROLLBACK; THROW END CATCH',
+    'BEGIN TRAN DROP QUEUE q COMMIT BEGIN TRAN DELETE t ROLLBACK CREATE QUEUE r BEGIN TRAN ROLLBACK',
+    'IF @@TRANCOUNT > 0 ROLLBACK DROP QUEUE q',
+    'DROP QUEUE q / GO / :exit',
+    'DROP QUEUE q / :exit()']) script;
+
+-- A guard among another database's statements counts too, and its condition is not about this one.
+SELECT outcome(script, 'North') FROM unnest(ARRAY[
+    'USE South SET NOEXEC ON USE North DROP QUEUE q',
+    'USE South RETURN USE North DROP QUEUE q',
+    $$USE South IF OBJECT_ID('q') IS NULL RETURN USE North DROP QUEUE q$$,
+    $$USE South IF OBJECT_ID('q') IS NULL RETURN CREATE QUEUE s / GO / USE North DROP QUEUE q$$,
+    $$USE master IF OBJECT_ID('q') IS NOT NULL RETURN USE North / GO / DROP QUEUE q$$]) script;
+SELECT run('USE South SET NOEXEC ON USE North DROP QUEUE q', database => 'North');
+
+-- The translation is then one statement, so that a client cannot go on after the error.
+SELECT broker_translate($$CREATE QUEUE r
+IF OBJECT_ID('q') IS NOT NULL THROW 50000, 'in use', 1;
+DROP QUEUE q$$);
+
+-- GO with a count runs its batch that many times.
+SELECT outcome(format($$IF OBJECT_ID('a') IS NULL BEGIN CREATE QUEUE a RETURN END IF OBJECT_ID('b') IS NULL CREATE QUEUE b ELSE DROP QUEUE q / GO %s$$, n))
+FROM generate_series(1, 4) n;
+SELECT run(E'CREATE QUEUE a\nGO\nALTER QUEUE a WITH STATUS = OFF\nGO 2\nINSERT t VALUES (1)\nGO 5000000\nDROP QUEUE a', true);
+SELECT run('DROP QUEUE IF EXISTS a' || repeat(' ', 100000) || E'\nGO 99999999999999999999');
+
+\i :teardown
