@@ -167,6 +167,10 @@ SELECT events();
 DROP COLLATION bytes; SELECT lo_unlink(3000000000);
 SELECT count(*) FROM events();
 
+-- EXPLAIN ANALYZE fires no event trigger.
+DO $$ BEGIN EXECUTE 'EXPLAIN ANALYZE CREATE TABLE explained AS SELECT 1'; END $$;
+SELECT events();
+
 -- Temporary objects raise nothing, and hide nothing.
 CREATE TEMP TABLE shadow (a int PRIMARY KEY); CREATE INDEX ON shadow (a); ALTER TABLE shadow ADD b int;
 CREATE FUNCTION pg_temp.f() RETURNS int RETURN 1; ALTER INDEX shadow_pkey NO DEPENDS ON EXTENSION plpgsql;
@@ -202,6 +206,7 @@ ALTER SUBSCRIPTION regress_sub CONNECTION 'postgres://u:eight@/db';
 DROP SUBSCRIPTION regress_sub;
 ALTER SERVER regress_server OPTIONS (uri 'postgres://u:ten@h/db'); ALTER SERVER regress_server OPTIONS (url 'http://h:80/@');
 CREATE FOREIGN TABLE far () SERVER regress_server OPTIONS (pwd 'eleven'); ALTER TABLE far OPTIONS (password 'twelve');
+CREATE FUNCTION link() RETURNS text RETURN 'host=h password=thirteen';
 SELECT broker_create_message_type('k'), length('-----BEGIN PRIVATE KEY----- nine');
 SELECT commands();
 

@@ -6,6 +6,7 @@
 # need_clients [MORE_PACKAGES...]
 #
 # Debian's node-pg cannot be installed beside another vendor's Node.js, so npm fetches it.
+# Prisma's client is generated from its schema; its install scripts would download engines.
 need_clients() {
 	local modules=examples/clients/node_modules
 
@@ -14,4 +15,6 @@ need_clients() {
 	need_packages libpostgresql-jdbc-java python3-psycopg "$@"
 	[[ $modules -nt examples/clients/package-lock.json ]] ||
 		npm ci --prefix examples/clients --silent --ignore-scripts --no-audit --no-fund
+	[[ $modules/.prisma/client/index.js -nt examples/clients/schema.prisma ]] ||
+		npm run --prefix examples/clients --silent generate >/dev/null
 }

@@ -17,6 +17,8 @@
 
 #include "body/error.h"
 #include "dialog/dialog.h"
+#include "shmem/outcome.h"
+#include "store/event_losses.h"
 #include "store/held.h"
 #include "store/messages.h"
 
@@ -71,6 +73,10 @@ dialog_close(Dialog *dialog, Phase phase)
 	Assert(dialog->group.mine);
 	Assert(self->first_held == NOT_HOLDING || dialog->is_remote);
 
+	/* The housekeeper reports the events that a notification still holds for this side. */
+	if (endpoint_receives_events(self))
+		outcome_due(0);
+
 	/* A timer that is firing now is waited for here, and purged next. */
 	tasks_cancel_all(self->id);
 	purge_messages(dialog->queue, self->id);
@@ -92,7 +98,47 @@ dialog_close(Dialog *dialog, Phase phase)
 	}
 }
 
-/* Ends a locked side.  The error is 0 for a plain end. */
+static bool
+has_unread_event(int64 id)
+{
+	bool	found = false;
+	Message message;
+	RowScan scan;
+
+	line_scan_begin(&scan, id);
+	while (!found && message_scan_next(&scan, &message))
+		found = message.type == TYPE_EVENT_NOTIFICATION;
+	scan_end(&scan);
+	return found;
+}
+
+/*
+ * Could ending the receiver's side of an event notification's dialog lose an event?
+ * If the answer is no, it stays no: the sender has finished, or we hold its lock, and
+ * its next event will find the dialog ended and begin another.  A sender in another
+ * database cannot be stopped, and may always have an event on the way.
+ */
+static bool
+expects_events(const Dialog *dialog, EndpointState state)
+{
+	Dialog sender;
+
+	if (has_unread_event(dialog->self.id))
+		return true;
+	if (state != STATE_CONVERSING || !dialog->has_peer ||
+		phase_is_closed(dialog->peer.phase))
+		return false;
+	return dialog->is_remote ||
+		   dialog_lock_id(dialog->peer.id, false, &sender) != LOCK_TAKEN ||
+		   sender.self.first_held != NOT_HOLDING || has_unread_event(dialog->self.id);
+}
+
+/*
+ * Ends a locked side.  The error is 0 for a plain end.
+ *
+ * Many readers end a dialog after each message.  A notification sends all its events
+ * on one dialog, so there a plain end does nothing until the last has been read.
+ */
 void
 dialog_end(Dialog *dialog, int32 error, const char *description)
 {
@@ -102,6 +148,8 @@ dialog_end(Dialog *dialog, int32 error, const char *description)
 	(void) remote_take(dialog, true);
 	state = dialog_state(dialog);
 	state_check(self, state, ACTION_END);
+	if (error == 0 && endpoint_receives_events(self) && expects_events(dialog, state))
+		return;
 	if (error != 0)
 		(void) held_discard(self);
 	if (state == STATE_CONVERSING && (dialog->has_peer || error == 0))

@@ -144,6 +144,9 @@ remote_store(Dialog *dialog)
 	else if (self->phase == PHASE_ENDING && (!remote_has_work(dialog) || remote->failed ||
 											 remote->far_phase != PHASE_OPEN))
 		dialog_call_housekeeper(self);
+	else if (self->service == EVENT_SERVICE &&
+			 (remote->failed || remote->far_phase != PHASE_OPEN))
+		outcome_due(0); /* to report the events that it holds */
 }
 
 /* Holds an Error for the peer, if it can need one.  The caller stores the remote row. */

@@ -17,11 +17,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
-#include "mb/pg_wchar.h"
-#include "parser/scansup.h"
 #include "tcop/utility.h"
-#include "utils/evtcache.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -30,40 +26,47 @@
 #include "events/commands.h"
 #include "events/server.h"
 
-/* How much of a command is quoted; less if it is only the one around the DDL. */
-#define LONGEST_COMMAND (1024 * 1024)
-#define LONGEST_ENCLOSING_COMMAND 8192
-
-/* Each event quotes its command, and one that names many objects is long as well. */
-#define QUOTED_IN_ALL (16 * 1024 * 1024)
-#define SHORTEST_QUOTE 1024
-
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type	next_access_hook;
 
 /* The innermost command.  It outlives a commit in its middle. */
 static Command *current;
 
+/* Notes what the command's events will need.  Most commands never get this far. */
+static void
+prepare(Command *command)
+{
+	if (command->context != NULL)
+		return;
+	command->context =
+		AllocSetContextCreate(TopMemoryContext, "broker command", ALLOCSET_SMALL_SIZES);
+	command->tag = CreateCommandTag(command->tree);
+	command->time = GetCurrentTimestamp();
+	command->user = GetUserId();
+	command->search_path = MemoryContextStrdup(command->context, namespace_search_path);
+}
+
+static void
+start_collecting(Command *command)
+{
+	prepare(command);
+	command->collecting = true;
+}
+
 static Command *
 push(Node *tree)
 {
-	MemoryContext context =
-		AllocSetContextCreate(TopMemoryContext, "broker command", ALLOCSET_SMALL_SIZES);
-	Command *command = MemoryContextAlloc(context, sizeof(Command));
+	Command *command = MemoryContextAlloc(TopMemoryContext, sizeof(Command));
 
 	*command = (Command){.outer = current,
-						 .context = context,
 						 .subid = GetCurrentSubTransactionId(),
 						 .tree = tree,
-						 .tag = CreateCommandTag(tree),
-						 .time = GetCurrentTimestamp(),
 						 .silent = creating_extension || changing_queue_view ||
 								   IsA(tree, ReindexStmt)};
 	changing_queue_view = false;
-	command->user = GetUserId();
-	command->search_path = MemoryContextStrdup(context, namespace_search_path);
-	command->collecting = !command->silent && subscribers_want_ddl();
 	current = command;
+	if (!command->silent && subscribers_want_ddl())
+		start_collecting(command);
 	return command;
 }
 
@@ -73,86 +76,22 @@ pop(void)
 	Command *command = current;
 
 	current = command->outer;
-	MemoryContextDelete(command->context);
+	if (command->context != NULL)
+		MemoryContextDelete(command->context);
+	pfree(command);
 }
 
-static char *
-cut_statement(const char *source, int location, int length, int longest)
+static void
+ask_database(Command *command)
 {
-	if (location > 0)
-		source += location;
-	if (location < 0 || length <= 0)
-		length = (int) strnlen(source, 2 * (size_t) longest);
-	for (; length > 0 && scanner_isspace(*source); length--)
-		source++;
-	while (length > 0 &&
-		   (scanner_isspace(source[length - 1]) || source[length - 1] == ';'))
-		length--;
-	if (length <= longest)
-		return pnstrdup(source, length);
-	return psprintf("%.*s...", pg_mbcliplen(source, length, longest), source);
-}
+	Watchers watchers;
 
-static const PlannedStmt *
-client_plan(void)
-{
-	return ActivePortal && ActivePortal->stmts ? linitial(ActivePortal->stmts) : NULL;
-}
-
-/* The client's statement, for DDL that has no text of its own. */
-char *
-command_enclosing_text(bool has_secret)
-{
-	const PlannedStmt *plan = client_plan();
-	char *text = plan ? cut_statement(ActivePortal->sourceText, plan->stmt_location,
-									  plan->stmt_len, LONGEST_ENCLOSING_COMMAND) :
-						pstrdup("");
-
-	return has_secret || text_may_hold_secret(text) ? text_without_literals(text) : text;
-}
-
-static bool
-has_secret(const Command *command, const char *text)
-{
-	if (text_shows_key(text) || text_mentions(text, "broker_create_certificate") ||
-		text_mentions(text, "broker_alter_certificate"))
-		return true;
-	switch (command->tag)
-	{
-		case CMDTAG_CREATE_USER_MAPPING:
-		case CMDTAG_ALTER_USER_MAPPING:
-		case CMDTAG_CREATE_SUBSCRIPTION:
-		case CMDTAG_ALTER_SUBSCRIPTION:
-			return true;
-		case CMDTAG_CREATE_ROLE:
-		case CMDTAG_ALTER_ROLE:
-		case CMDTAG_ALTER_DATABASE:
-		case CMDTAG_ALTER_SYSTEM:
-		case CMDTAG_CREATE_SERVER:
-		case CMDTAG_ALTER_SERVER:
-		case CMDTAG_CREATE_FOREIGN_TABLE:
-		case CMDTAG_ALTER_FOREIGN_TABLE:
-		case CMDTAG_CREATE_FOREIGN_DATA_WRAPPER:
-		case CMDTAG_ALTER_FOREIGN_DATA_WRAPPER:
-		case CMDTAG_IMPORT_FOREIGN_SCHEMA:
-			return text_may_hold_secret(text);
-		case CMDTAG_ALTER_TABLE: /* it takes a foreign table too */
-			return text_mentions(text, "options") && text_may_hold_secret(text);
-		default:
-			return false;
-	}
-}
-
-static char *
-text_of(const Command *command)
-{
-	char *text;
-
-	if (command->source == NULL)
-		return command_enclosing_text(has_secret(command, ""));
-	text = cut_statement(command->source, command->location, command->length,
-						 LONGEST_COMMAND);
-	return has_secret(command, text) ? text_without_literals(text) : text;
+	if (command->silent)
+		return;
+	watchers = database_watchers();
+	command->to_database = watchers.notifications;
+	if (watchers.notifications || watchers.triggers)
+		start_collecting(command);
 }
 
 static List *
@@ -161,15 +100,11 @@ make_events(const Command *command)
 	List	 *changes = statement_changes(command);
 	List	 *events = NIL;
 	char	 *text;
-	int		  share;
 	ListCell *cell;
 
 	if (changes == NIL)
 		return NIL;
-	text = text_of(command);
-	share = Max(QUOTED_IN_ALL / list_length(changes), SHORTEST_QUOTE);
-	if (strlen(text) > (size_t) share)
-		text = cut_statement(text, 0, 0, share);
+	text = command_text(command, list_length(changes));
 	foreach(cell, changes)
 	{
 		const Change *change = lfirst(cell);
@@ -183,12 +118,13 @@ make_events(const Command *command)
 
 /* A trigger may have another user or search_path than the command had.  No user code runs. */
 static List *
-make_events_as_issuer(const Command *command)
+make_events_as_issuer(void *arg)
 {
-	int	  nest_level = NewGUCNestLevel();
-	List *events;
-	Oid	  user;
-	int	  security;
+	const Command *command = arg;
+	int			   nest_level = NewGUCNestLevel();
+	List		  *events;
+	Oid			   user;
+	int			   security;
 
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(command->user, security | SECURITY_LOCAL_USERID_CHANGE);
@@ -223,46 +159,20 @@ command_events(void)
 }
 
 static void
-post(void *events)
-{
-	/* The command may have been the one that drops the extension. */
-	if (events_are_held_back())
-		return;
-	(void) definitions_refresh();
-	events_post(SCOPE_DATABASE, 0, events);
-}
-
-/* A subtransaction of its own keeps a failure here from costing the server its events. */
-void
-command_post(List *events)
-{
-	if (events != NIL)
-		(void) events_try(post, events, WARNING);
-}
-
-static void
-make_and_spool(void *arg)
-{
-	Command *command = arg;
-
-	command->events = make_events_as_issuer(command);
-	spool_add(command->events);
-}
-
-static void
 finish(Command *command)
 {
-	MemoryContext caller = MemoryContextSwitchTo(command->context);
-
 	command->finished = true;
 	if (command->collecting &&
 		(command->to_database || !command->hooked || subscribers_want_ddl()))
 	{
+		MemoryContext caller = MemoryContextSwitchTo(command->context);
+
 		CommandCounterIncrement();
-		if (events_try(make_and_spool, command, WARNING) && command->to_database)
-			command_post(command->events);
+		command->events =
+			events_raise(GetCommandTagName(command->tag), make_events_as_issuer, command,
+						 command->to_database);
+		MemoryContextSwitchTo(caller);
 	}
-	MemoryContextSwitchTo(caller);
 }
 
 /* REINDEX has no event, but from PostgreSQL 17 it fires triggers that may ask for some. */
@@ -288,6 +198,10 @@ follow_utility(PlannedStmt *plan, const char *source, bool read_only,
 		command->source = source;
 		command->location = plan->stmt_location;
 		command->length = plan->stmt_len;
+
+		/* EXPLAIN ANALYZE can create a table, and fires no event trigger. */
+		if (IsA(plan->utilityStmt, ExplainStmt) && !IsBinaryUpgrade)
+			ask_database(command);
 	}
 	(next_utility_hook ? next_utility_hook :
 						 standard_ProcessUtility)(plan, source, read_only, context,
@@ -301,53 +215,17 @@ follow_utility(PlannedStmt *plan, const char *source, bool read_only,
 	}
 }
 
-/* Is there an event trigger that is not the extension's, and may ask for events? */
-static bool
-has_user_trigger(EventTriggerEvent event)
-{
-	Oid		  ours = get_namespace_oid("broker_internal", false);
-	List	 *functions = NIL;
-	ListCell *cell;
-
-	/* A catalog look-up may rebuild the cache. */
-	foreach(cell, EventCacheLookup(event))
-		functions =
-			lappend_oid(functions, ((EventTriggerCacheItem *) lfirst(cell))->fnoid);
-	foreach(cell, functions)
-	{
-		if (get_func_namespace(lfirst_oid(cell)) != ours)
-			return true;
-	}
-	return false;
-}
-
-/* An extension whose tables are damaged must still let DDL run, if only to mend them. */
-static void
-find_watchers(void *arg)
-{
-	Command *command = arg;
-
-	if (tables_installed())
-	{
-		definitions_begin();
-		command->to_database = events_are_watched(SCOPE_DATABASE, 0);
-	}
-	command->collecting |= command->to_database || has_user_trigger(EVT_DDLCommandEnd) ||
-						   has_user_trigger(EVT_SQLDrop);
-}
-
 /* The command that the utility hook missed may outlive the memory of its statement. */
 static void
 push_unhooked(Node *tree)
 {
-	const PlannedStmt *plan = client_plan();
-	Command			  *command = push(tree);
-	MemoryContext	   caller = MemoryContextSwitchTo(command->context);
+	Command		 *command = push(tree);
+	MemoryContext caller;
 
+	prepare(command);
+	caller = MemoryContextSwitchTo(command->context);
 	command->tree = copyObject(tree);
-	if (plan != NULL && equal(plan->utilityStmt, tree))
-		command->source = cut_statement(ActivePortal->sourceText, plan->stmt_location,
-										plan->stmt_len, 2 * LONGEST_COMMAND);
+	command->source = command_client_source(tree);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -360,8 +238,7 @@ command_on_trigger(const EventTriggerData *trigger)
 	{
 		if (current == NULL || current->finished)
 			push_unhooked(trigger->parsetree);
-		if (!current->silent)
-			(void) events_try(find_watchers, current, WARNING);
+		ask_database(current);
 	}
 	else if (current != NULL && !current->hooked && current->tag == trigger->tag &&
 			 !current->finished)
@@ -429,6 +306,7 @@ commands_init(void)
 	ProcessUtility_hook = follow_utility;
 	next_access_hook = object_access_hook;
 	object_access_hook = follow_object;
+	watchers_init();
 	RegisterXactCallback(at_transaction_end, NULL);
 	RegisterSubXactCallback(at_subtransaction_end, NULL);
 }

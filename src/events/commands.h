@@ -17,13 +17,15 @@ typedef struct Change
 typedef struct Command
 {
 	struct Command	*outer;
-	MemoryContext	 context;
 	SubTransactionId subid;
 	Node			*tree;
-	CommandTag		 tag;
-	TimestampTz		 time;
-	Oid				 user;
-	const char		*search_path;
+
+	/* These are set only once somebody may want its events. */
+	MemoryContext context;
+	CommandTag	  tag;
+	TimestampTz	  time;
+	Oid			  user;
+	const char	 *search_path;
 
 	/* The source is NULL if the library was loaded too late to see it. */
 	const char *source;
@@ -42,16 +44,31 @@ typedef struct Command
 	List *events;  /* once it has finished */
 } Command;
 
+/* What may want the events of this database's DDL. */
+typedef struct Watchers
+{
+	bool notifications;
+	bool triggers;
+} Watchers;
+
 /* objects.c */
 extern bool	   object_is_known(Oid class);
 extern bool	   object_describe(const ObjectAddress *object, Subject *subject);
 extern Change *object_change(const Command *command, const char *verb,
 							 const ObjectAddress *object);
 
+/* quoting.c */
+extern char *command_text(const Command *command, int events);
+extern char *command_client_source(const Node *tree);
+
 /* statements.c */
 extern List *statement_changes(const Command *command);
 
 /* table_actions.c */
 extern char *table_actions(const Command *command, Oid relation);
+
+/* watchers.c */
+extern void		watchers_init(void);
+extern Watchers database_watchers(void);
 
 #endif

@@ -18,20 +18,17 @@ typedef struct Report
 {
 	const EventType *type;
 	Subject			 subject;
-	bool			 to_database;
-	List			*events;
 } Report;
 
-static void
-make_and_spool(void *arg)
+static List *
+make_events(void *arg)
 {
 	Report *report = arg;
 	char   *command =
 		command_enclosing_text(strcmp(report->subject.type, "CERTIFICATE") == 0);
 
-	report->events = list_make1(document_of_object(report->type, GetCurrentTimestamp(),
-												   &report->subject, command));
-	spool_add(report->events);
+	return list_make1(document_of_object(report->type, GetCurrentTimestamp(),
+										 &report->subject, command));
 }
 
 void
@@ -41,12 +38,11 @@ definition_report_named(const char *noun, const char *schema, const char *name,
 	static const char *const verbs[] =
 		{[CHANGE_CREATE] = "CREATE", [CHANGE_ALTER] = "ALTER", [CHANGE_DROP] = "DROP"};
 	Report request = {event_type_of(verbs[change], noun),
-					  {.schema = schema, .name = name, .type = event_word(noun)},
-					  !events_are_held_back() && events_are_watched(SCOPE_DATABASE, 0)};
+					  {.schema = schema, .name = name, .type = event_word(noun)}};
+	bool   to_database = !events_are_held_back() && events_are_watched(SCOPE_DATABASE, 0);
 
-	if (request.type != NULL && (request.to_database || subscribers_want_ddl()) &&
-		events_try(make_and_spool, &request, WARNING) && request.to_database)
-		command_post(request.events);
+	if (request.type != NULL && (to_database || subscribers_want_ddl()))
+		(void) events_raise(request.type->name, make_events, &request, to_database);
 	(void) definitions_refresh();
 }
 

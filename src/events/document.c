@@ -155,6 +155,9 @@ document_of_object(const EventType *type, TimestampTz time, const Subject *subje
 	StringInfoData xml;
 	Event		  *event = document_begin(&xml, type->code, time, MyProcPid);
 
+	event->object = subject->schema && subject->name ?
+						psprintf("%s.%s", subject->schema, subject->name) :
+						subject->name;
 	xml_server_name(&xml);
 	xml_element(&xml, "LoginName", GetUserNameFromId(GetSessionUserId(), true));
 	if (type->level != SCOPE_SERVER)

@@ -4,30 +4,11 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "events/events.h"
 #include "events/server.h"
 #include "queue/settle.h"
-#include "store/attempt.h"
-
-/*
- * Runs work in a subtransaction.  If it fails, reports that at the given level
- * and returns false.  Only a cancellation gets through to the caller.
- */
-bool
-events_try(void (*work)(void *), void *arg, int elevel)
-{
-	ErrorData *error = attempt_in_subtransaction(work, arg);
-
-	if (error == NULL)
-		return true;
-	ereport(elevel, (errcode(error->sqlerrcode),
-					 errmsg("could not send an event notification: %s", error->message)));
-	return false;
-}
 
 static TimestampTz
 housekeep(void)

@@ -9,10 +9,7 @@
 #include "lib/stringinfo.h"
 
 #include "events/types.h"
-
-/* SQL Server's numbers for the entries in broker.errors. */
-#define ERROR_NOT_SENT 17001
-#define ERROR_DIALOG_FAILED 17003
+#include "store/event_losses.h"
 
 typedef struct Event
 {
@@ -20,6 +17,7 @@ typedef struct Event
 	int32		severity; /* of an ERRORLOG */
 	TimestampTz time;
 	bytea	   *body;
+	const char *object; /* its name, for the report of a loss; may be NULL */
 } Event;
 
 /* What an event is about.  Any part may be NULL. */
@@ -37,13 +35,17 @@ typedef struct Subject
 
 /* events.c */
 extern void events_init(void);
-extern bool events_try(void (*work)(void *), void *arg, int elevel);
 
 /* commands.c */
 extern void	 commands_init(void);
 extern void	 command_on_trigger(const EventTriggerData *trigger);
 extern List *command_events(void);
-extern void	 command_post(List *events);
+
+/* raise.c */
+extern List *events_raise(const char *command, List *(*make)(void *), void *arg,
+						  bool to_database);
+
+/* quoting.c */
 extern char *command_enclosing_text(bool has_secret);
 
 /* definitions.c */
@@ -67,7 +69,6 @@ extern Event *document_of_object(const EventType *type, TimestampTz time,
 
 /* secrets.c */
 extern bool	 text_mentions(const char *text, const char *word);
-extern bool	 text_shows_key(const char *text);
 extern bool	 text_shows_secret(const char *text);
 extern bool	 text_may_hold_secret(const char *text);
 extern char *text_without_literals(const char *text);
@@ -77,6 +78,7 @@ extern bool		   events_are_held_back(void);
 extern bool		   events_are_watched(Scope scope, int32 queue);
 extern void		   events_post(Scope scope, int32 queue, List *events);
 extern void		   notification_post(int32 id, bytea **bodies, int count);
+extern void		   notification_offer(const Notification *notification, List *events);
 extern void		   notification_close_dialog(const Notification *notification);
 extern TimestampTz backlogs_send(void);
 
@@ -87,6 +89,7 @@ extern TimestampTz queues_call_for_workers(void);
 
 /* server.c */
 extern void		   server_watch(const Notification *notification);
+extern void		   server_flush(const Notification *notification);
 extern TimestampTz server_housekeep(void);
 extern void		   server_before_uninstall(void);
 extern void		   server_forget(void);
@@ -112,5 +115,6 @@ extern void notification_create(const NotificationName	  *name,
 extern void notification_drop(const NotificationName *name, bool if_exists);
 extern void notification_remove(const Notification *notification);
 extern bool notification_is_entitled(const Notification *notification);
+extern bool notification_has_impostor(const Notification *notification);
 
 #endif

@@ -63,6 +63,32 @@ notification_is_entitled(const Notification *notification)
 		   may_watch(role, notification->scope, notification->queue);
 }
 
+static bool
+has_local_target(const Notification *notification)
+{
+	return uuid_is_nil(&notification->broker) ||
+		   uuid_equal(&notification->broker, &identity_get()->guid);
+}
+
+/*
+ * The target is found by name.  Has somebody who may not watch the server taken that
+ * name since the notification was created?  Both ids come from one sequence.
+ */
+bool
+notification_has_impostor(const Notification *notification)
+{
+	const Service *service;
+	const Queue	  *queue;
+
+	if (notification->scope != SCOPE_SERVER || !has_local_target(notification))
+		return false;
+	service = definition_by_name(KIND_SERVICE, notification->service);
+	if (service == NULL || service->base.id < notification->id)
+		return false;
+	queue = queue_by_id(service->queue);
+	return queue == NULL || !superuser_arg(queue->owner);
+}
+
 /* Checks the user's right, and locks the name.  Returns only the scope, queue and name. */
 static Notification
 open_name(const NotificationName *name)
@@ -173,8 +199,7 @@ set_target(Notification *notification, const NotificationOptions *options)
 	ddl_check_name("service", options->service);
 	notification->service = pstrdup(options->service);
 	notification->broker = options->broker;
-	if (!uuid_is_nil(&notification->broker) &&
-		!uuid_equal(&notification->broker, &identity_get()->guid))
+	if (!has_local_target(notification))
 		return;
 
 	service = definition_require(KIND_SERVICE, options->service);
@@ -221,6 +246,8 @@ notification_create(const NotificationName *name, const NotificationOptions *opt
 void
 notification_remove(const Notification *notification)
 {
+	if (notification->scope == SCOPE_SERVER)
+		server_flush(notification);
 	notification_close_dialog(notification);
 	notification_delete(notification->id);
 	definition_report_named(NOUN, NULL, notification->name, CHANGE_DROP);

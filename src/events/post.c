@@ -13,6 +13,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -21,7 +22,8 @@
 #include "dialog/dialog.h"
 #include "events/events.h"
 #include "shmem/workers.h"
-#include "store/error_log.h"
+#include "store/attempt.h"
+#include "store/held.h"
 
 #define BACKLOG_BATCH 200
 #define BUSY_RETRY MILLISECONDS(100)
@@ -51,20 +53,29 @@ lock_notification(int32 id, bool wait)
 	return true;
 }
 
-static void
-end_dialog(const Notification *notification, Dialog *dialog)
+/* A receiver that has gone, or whose end is still held, leaves our side conversing. */
+static bool
+can_carry_events(const Dialog *dialog)
 {
-	const Endpoint *self = &dialog->self;
-	EndpointState	state = dialog_state(dialog);
-	int64			lost =
-		  self->first_held == NOT_HOLDING ? 0 : self->send_sequence - self->first_held;
+	EndpointState state = dialog_state(dialog);
 
-	if (state == STATE_ERROR || (state == STATE_DISCONNECTED_INBOUND && lost > 0))
-		error_log_add(EVENT_QUEUE, &self->handle, ERROR_DIALOG_FAILED,
-					  psprintf("The dialog of event notification \"%s\" was broken off.  "
-							   "Events not delivered: %lld.",
-							   notification->name, (long long) lost));
+	return (state == STATE_STARTED_OUTBOUND || state == STATE_CONVERSING) &&
+		   (!dialog->has_peer || dialog->peer.phase == PHASE_OPEN);
+}
+
+/* Discarding the events that it holds reports their loss. */
+static void
+end_dialog(Dialog *dialog)
+{
+	if (!can_carry_events(dialog))
+	{
+		(void) remote_take(dialog, true);
+		if (dialog->self.first_held == NOT_HOLDING && dialog_state(dialog) == STATE_ERROR)
+			event_loss_broken_off(&dialog->self, 0);
+		(void) held_discard(&dialog->self);
+	}
 	dialog_end(dialog, 0, NULL);
+	event_dialogs_sweep();
 }
 
 /* LOCK_GONE means that the notification has no dialog that is open on our side. */
@@ -90,12 +101,9 @@ open_dialog(const Notification *notification, bool wait, Dialog *dialog)
 		return false;
 	if (outcome == LOCK_TAKEN)
 	{
-		EndpointState state = dialog_state(dialog);
-
-		if (state == STATE_STARTED_OUTBOUND || state == STATE_CONVERSING)
+		if (can_carry_events(dialog))
 			return true;
-		end_dialog(notification, dialog);
-		event_dialogs_sweep();
+		end_dialog(dialog);
 	}
 
 	request = (NewDialog){.from_service = EVENT_SERVICE_NAME,
@@ -139,10 +147,36 @@ send_backlog(int32 id, Dialog *dialog)
 static void
 discard_backlog(int32 id)
 {
+	int64  count = 0;
 	bytea *body;
 
-	while (backlog_take(id, &body, 1) > 0)
+	for (; backlog_take(id, &body, 1) > 0; count++)
 		pfree(body);
+	if (count > 0)
+		event_loss_log(NULL, NULL, ERROR_NOT_SENT,
+					   psprintf("Events were raised while their event notification was being "
+								"dropped, and were not sent: %lld.",
+								(long long) count));
+}
+
+/* Does the dialog hold events that it can never deliver? */
+static bool
+is_stranded(const Dialog *dialog)
+{
+	return dialog->self.phase == PHASE_OPEN && dialog->self.first_held != NOT_HOLDING &&
+		   !can_carry_events(dialog);
+}
+
+/* Reports such events without waiting for the next.  Returns false if the dialog is busy. */
+static bool
+end_if_stranded(const Notification *notification)
+{
+	Dialog		dialog;
+	LockOutcome outcome = lock_dialog(notification, false, &dialog);
+
+	if (outcome == LOCK_TAKEN && is_stranded(&dialog))
+		end_dialog(&dialog);
+	return outcome != LOCK_BUSY;
 }
 
 /* Sends the backlog and then the new events, unless that would mean waiting. */
@@ -162,11 +196,15 @@ send_now(void *arg)
 		discard_backlog(posting->id);
 		done = true;
 	}
-	else if (open_dialog(notification, false, &dialog) &&
-			 send_backlog(posting->id, &dialog))
+	else if (posting->count == 0 && !has_backlog(posting->id))
+		done = end_if_stranded(notification);
+	else if (open_dialog(notification, false, &dialog))
 	{
-		transmit(&dialog, posting->bodies, posting->count);
-		done = true;
+		done = send_backlog(posting->id, &dialog);
+		if (done)
+			transmit(&dialog, posting->bodies, posting->count);
+		if (is_stranded(&dialog))
+			end_dialog(&dialog);
 	}
 
 	/* A lock timeout that came just too late must not reach the user's statement. */
@@ -184,7 +222,13 @@ try_sending(Posting *posting)
 	LockTimeout = PATIENCE_MS;
 	PG_TRY();
 	{
-		succeeded = events_try(send_now, posting, LOG_SERVER_ONLY);
+		ErrorData *error = attempt_in_subtransaction(send_now, posting);
+
+		succeeded = error == NULL;
+		if (!succeeded)
+			ereport(LOG_SERVER_ONLY,
+					(errcode(error->sqlerrcode),
+					 errmsg("could not send an event notification: %s", error->message)));
 	}
 	PG_FINALLY();
 	{
@@ -201,32 +245,47 @@ notification_post(int32 id, bytea **bodies, int count)
 {
 	const Notification *notification = notification_by_id(id);
 	Posting				posting = {id, bodies, count};
+	bool				asleep = tables_database()->restoring;
 
 	if (notification == NULL)
 		return;
-	workers_wake_database(tables_database());
+
+	/* A restored database sleeps until its first broker call, and its events wait for that. */
+	if (!asleep)
+		workers_wake_database(tables_database());
 	if (!notification_is_entitled(notification))
 	{
-		error_log_add(EVENT_QUEUE, NULL, ERROR_NOT_SENT,
-					  psprintf("Event notification \"%s\" sends nothing, because its creator "
-							   "\"%s\" is gone or has lost the right to create it.",
-							   notification->name, notification->creator));
+		event_loss_log(notification, NULL, ERROR_NOT_SENT,
+					   psprintf("Event notification \"%s\" sends nothing, because its creator "
+								"\"%s\" is gone or has lost the right to create it.",
+								notification->name, notification->creator));
+		return;
+	}
+	if (notification_has_impostor(notification))
+	{
+		event_loss_log(notification, NULL, ERROR_NOT_SENT,
+					   psprintf("Event notification \"%s\" sends nothing, because its service \"%s\" "
+								"has been replaced by one that no superuser owns.",
+								notification->name, notification->service));
 		return;
 	}
 
 	/* Reading the dialog's rows could make a serializable transaction fail later. */
-	if (!IsolationIsSerializable())
+	if (!asleep && !IsolationIsSerializable())
 		(void) try_sending(&posting);
 	for (int i = 0; !posting.done && i < count; i++)
 		backlog_add(id, bodies[i]);
 }
 
-/* Nothing is sent by a restore, a standby or pg_upgrade. */
+/*
+ * Nothing is sent by a restore, a standby or pg_upgrade.  Nothing marks the end of
+ * a restore, but every dump turns check_function_bodies off in its sessions.
+ */
 bool
 events_are_held_back(void)
 {
 	return IsBinaryUpgrade || RecoveryInProgress() || !tables_installed() ||
-		   tables_database()->restoring;
+		   (tables_database()->restoring && !check_function_bodies);
 }
 
 bool
@@ -255,32 +314,39 @@ wants(const Notification *notification, const Event *event)
 			event->severity >= notification->min_severity);
 }
 
-/* Sends events to each of the scope's notifications that wants them. */
+/* Sends those of the events that the notification wants. */
+void
+notification_offer(const Notification *notification, List *events)
+{
+	bytea	**bodies = palloc(list_length(events) * sizeof(bytea *));
+	int		  count = 0;
+	ListCell *cell;
+
+	foreach(cell, events)
+	{
+		if (wants(notification, lfirst(cell)))
+			bodies[count++] = ((Event *) lfirst(cell))->body;
+	}
+	if (count > 0)
+		notification_post(notification->id, bodies, count);
+	pfree(bodies);
+}
+
+/* Offers events to each of the scope's notifications. */
 void
 events_post(Scope scope, int32 queue, List *events)
 {
-	bytea	**bodies = palloc(list_length(events) * sizeof(bytea *));
 	ListCell *cell;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, notifications_all())
 	{
 		const Notification *notification = lfirst(cell);
-		int					count = 0;
-		ListCell		   *inner;
 
-		if (notification->scope != scope || notification->queue != queue)
-			continue;
-		foreach(inner, events)
-		{
-			if (wants(notification, lfirst(inner)))
-				bodies[count++] = ((Event *) lfirst(inner))->body;
-		}
-		if (count > 0)
-			notification_post(notification->id, bodies, count);
+		if (notification->scope == scope && notification->queue == queue)
+			notification_offer(notification, events);
 	}
 	PopActiveSnapshot();
-	pfree(bodies);
 }
 
 /* For a drop: waits for the dialog, sends what is left, and ends it. */
@@ -293,8 +359,19 @@ notification_close_dialog(const Notification *notification)
 	while (has_backlog(notification->id) && open_dialog(notification, true, &dialog))
 		(void) send_backlog(notification->id, &dialog);
 	if (lock_dialog(notification, true, &dialog) == LOCK_TAKEN)
-		end_dialog(notification, &dialog);
-	event_dialogs_sweep();
+		end_dialog(&dialog);
+	else
+		event_dialogs_sweep();
+}
+
+/* Returns the time of the next attempt. */
+static TimestampTz
+attend_to(int32 id)
+{
+	Posting posting = {id};
+	int64	pause = try_sending(&posting) ? BUSY_RETRY : FAILURE_RETRY;
+
+	return posting.done ? NEVER : GetCurrentTimestamp() + pause;
 }
 
 /* The housekeeper's turn.  Returns the time of the next. */
@@ -302,14 +379,25 @@ TimestampTz
 backlogs_send(void)
 {
 	TimestampTz next = NEVER;
+	List	   *ids = NIL;
+	ListCell   *cell;
 
 	for (int32 id = 0; (id = backlog_next_notification(id)) != 0;)
+		ids = lappend_int(ids, id);
+	foreach(cell, notifications_all())
 	{
-		Posting posting = {id};
-		int64	pause = try_sending(&posting) ? BUSY_RETRY : FAILURE_RETRY;
+		int32  id = ((Notification *) lfirst(cell))->id;
+		int64  endpoint = event_dialog_newest(id);
+		Dialog dialog;
 
-		if (!posting.done)
-			next = Min(next, GetCurrentTimestamp() + pause);
+		if (endpoint != 0 && dialog_read(endpoint, &dialog) && is_stranded(&dialog))
+			ids = list_append_unique_int(ids, id);
+	}
+	foreach(cell, ids)
+	{
+		TimestampTz again = attend_to(lfirst_int(cell));
+
+		next = Min(next, again);
 	}
 	return next;
 }

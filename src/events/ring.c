@@ -51,6 +51,27 @@ forget_oldest(void)
 	shared_events->oldest += header.size;
 }
 
+static void
+append_trace(const Trace *trace)
+{
+	while (shared_events->end + trace->size - shared_events->oldest > RING_SIZE)
+		forget_oldest();
+	ring_append(trace, trace->size);
+}
+
+/* Tells those subscribers that events may be missing.  The postmaster needs no lock. */
+void
+traces_mark_gap(uint32 audience)
+{
+	if (audience == 0)
+		return;
+	append_trace(&(Trace){.size = offsetof(Trace, strings),
+						  .audience = audience,
+						  .code = TRACE_GAP});
+	for (int i = 0; i < MAX_SUBSCRIBERS; i++)
+		shared_events->readers[i].called |= (audience & (1U << i)) != 0;
+}
+
 /* This runs inside error reports, and so allocates nothing and cannot fail. */
 void
 traces_put(Trace *trace)
@@ -68,11 +89,45 @@ traces_put(Trace *trace)
 		trace->audience |= 1U << i;
 		subscriber_wake(&shared_events->readers[i]);
 	}
-	while (shared_events->end + trace->size - shared_events->oldest > RING_SIZE)
-		forget_oldest();
 	trace->sequence = ++shared_events->sequence;
-	ring_append(trace, trace->size);
+	append_trace(trace);
 	LWLockRelease(events_lock);
+}
+
+/* Copies a subscriber's undelivered events, and returns the position after the last. */
+static uint64
+copy_traces(int slot, int most, List **traces)
+{
+	uint64 position = Max(shared_events->readers[slot].delivered, shared_events->oldest);
+
+	while (position < shared_events->end && list_length(*traces) < most)
+	{
+		Trace header;
+
+		ring_read(position, &header, offsetof(Trace, strings));
+		if (header.audience & (1U << slot))
+		{
+			*traces = lappend(*traces, palloc(header.size));
+			ring_read(position, llast(*traces), header.size);
+		}
+		position += header.size;
+	}
+	return position;
+}
+
+/* Copies all of this database's events, and leaves them to be taken. */
+List *
+traces_peek(void)
+{
+	List *traces = NIL;
+	int	  slot;
+
+	LWLockAcquire(events_lock, LW_SHARED);
+	slot = subscriber_slot(MyDatabaseId);
+	if (slot >= 0)
+		(void) copy_traces(slot, INT_MAX, &traces);
+	LWLockRelease(events_lock);
+	return traces;
 }
 
 /*
@@ -101,19 +156,7 @@ traces_take(int most, uint64 *dropped, bool *more)
 	reader->overtaken = 0;
 	*dropped = reader->reporting = reader->dropped;
 
-	reader->taken = Max(reader->delivered, shared_events->oldest);
-	while (reader->taken < shared_events->end && list_length(traces) < most)
-	{
-		Trace header;
-
-		ring_read(reader->taken, &header, offsetof(Trace, strings));
-		if (header.audience & (1U << slot))
-		{
-			traces = lappend(traces, palloc(header.size));
-			ring_read(reader->taken, llast(traces), header.size);
-		}
-		reader->taken += header.size;
-	}
+	reader->taken = copy_traces(slot, most, &traces);
 	*more = reader->taken < shared_events->end;
 	LWLockRelease(events_lock);
 	return traces;

@@ -29,7 +29,7 @@ text_mentions(const char *text, const char *word)
 	return false;
 }
 
-bool
+static bool
 text_shows_key(const char *text)
 {
 	return text_mentions(text, "private key-----");
@@ -49,7 +49,7 @@ has_uri_with_password(const char *text)
 	return false;
 }
 
-/* For text that is not SQL: is there a private key in it, or a connection's password? */
+/* Is there a private key in it, or a connection's password? */
 bool
 text_shows_secret(const char *text)
 {

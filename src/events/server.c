@@ -17,20 +17,25 @@
 #include "events/server.h"
 #include "queue/receive.h"
 #include "shmem/workers.h"
-#include "store/error_log.h"
 
 #define TRACES_AT_ONCE 500
 #define BUSY_RETRY MILLISECONDS(1000)
 
 static bool delivering;
 
+typedef enum ServerLock
+{
+	SUBSCRIPTION_LOCK, /* for changing the subscription */
+	DELIVERY_LOCK	   /* for reading the events that wait */
+} ServerLock;
+
 /* The tag cannot name a table of ours, as the extension may be gone. */
 static bool
-lock_subscription(bool wait)
+take_lock(ServerLock lock, bool wait)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, EventTriggerRelationId, InvalidOid, 0);
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, EventTriggerRelationId, InvalidOid, lock);
 	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
 	AcceptInvalidationMessages();
@@ -58,7 +63,7 @@ server_watch(const Notification *notification)
 						 errhint("Call broker_enable() or broker_new_identity().")));
 		return;
 	}
-	(void) lock_subscription(true);
+	(void) take_lock(SUBSCRIPTION_LOCK, true);
 	interest = subscriber_interest();
 	interest_add(&interest, notification);
 	subscriber_set_interest(MyDatabaseId, &interest);
@@ -90,9 +95,17 @@ review_subscription(void)
 
 	if (memcmp(&defined, &subscribed, sizeof(Interest)) == 0)
 		return true;
-	if (!lock_subscription(false))
+	if (!take_lock(SUBSCRIPTION_LOCK, false))
 		return false;
 	defined = defined_interest();
+	subscribed = subscriber_interest();
+
+	/* A creator subscribes at once, so these notifications came from another server or database. */
+	if ((defined.ddl & ~subscribed.ddl) != 0 ||
+		(defined.traces & ~subscribed.traces) != 0)
+		event_loss_log(
+			NULL, NULL, ERROR_NOT_SENT,
+			"Server events were not sent between a restore, upgrade or promotion and now.");
 	subscriber_set_interest(MyDatabaseId, &defined);
 	return true;
 }
@@ -116,7 +129,7 @@ server_forget(void)
 {
 	Interest subscribed = subscriber_interest();
 
-	if (!interest_is_empty(&subscribed) && lock_subscription(false) &&
+	if (!interest_is_empty(&subscribed) && take_lock(SUBSCRIPTION_LOCK, false) &&
 		!tables_installed())
 		subscriber_set_interest(MyDatabaseId, &(Interest){0});
 }
@@ -133,7 +146,7 @@ report_loss(uint64 dropped)
 	ereport(LOG,
 			(errmsg("broker dropped %llu server events", (unsigned long long) dropped),
 			 errhint("Consider increasing \"broker.event_buffer_size\".")));
-	error_log_add(EVENT_QUEUE, NULL, ERROR_NOT_SENT, text);
+	event_loss_log(NULL, NULL, ERROR_NOT_SENT, text);
 	foreach(cell, notifications_all())
 	{
 		const Notification *notification = lfirst(cell);
@@ -152,6 +165,42 @@ at_transaction_end(XactEvent event, void *arg)
 		delivering = false;
 }
 
+/* Adds the traces to the DDL events, and makes all fit for this database. */
+static List *
+documents_of(List *events, List *traces)
+{
+	ListCell *cell;
+
+	foreach(cell, traces)
+	{
+		const Trace *trace = lfirst(cell);
+
+		if (trace->code == TRACE_GAP)
+			event_loss_log(
+				NULL, NULL, ERROR_NOT_SENT,
+				"Server events that were waiting when the server last stopped may have been lost.");
+		else
+			events = lappend(events, trace_document(trace));
+	}
+	foreach(cell, events)
+		document_fit_encoding(lfirst(cell));
+	return events;
+}
+
+/*
+ * For a notification that is being dropped: sends it the events that wait for the
+ * housekeeper.  They stay where they are, for the database's other notifications.
+ */
+void
+server_flush(const Notification *notification)
+{
+	if (!subscribers_possible() || identity_get()->moved)
+		return;
+	(void) take_lock(DELIVERY_LOCK, true);
+	(void) definitions_refresh();
+	notification_offer(notification, documents_of(spool_peek(), traces_peek()));
+}
+
 static TimestampTz
 deliver(void)
 {
@@ -161,7 +210,6 @@ deliver(void)
 	bool		more;
 	List	   *traces = traces_take(TRACES_AT_ONCE, &dropped, &more);
 	List	   *events = spool_take(&next);
-	ListCell   *cell;
 
 	if (!registered)
 		RegisterXactCallback(at_transaction_end, NULL);
@@ -169,10 +217,7 @@ deliver(void)
 
 	/* The events may be for a notification that is newer than this transaction. */
 	definitions_begin();
-	foreach(cell, traces)
-		events = lappend(events, trace_document(lfirst(cell)));
-	foreach(cell, events)
-		document_fit_encoding(lfirst(cell));
+	events = documents_of(events, traces);
 	if (dropped > 0)
 		report_loss(dropped);
 	if (events != NIL)
@@ -194,6 +239,8 @@ server_housekeep(void)
 
 	/* A failure to send an event must not raise another. */
 	transaction_handles_event = true;
+	if (!take_lock(DELIVERY_LOCK, false))
+		return GetCurrentTimestamp() + BUSY_RETRY;
 	subscribed = subscriber_interest();
 	if (!interest_is_empty(&subscribed))
 		next = deliver();

@@ -35,6 +35,9 @@ typedef enum TraceString
 	TRACE_STRINGS
 } TraceString;
 
+/* The code of a trace that stands for an unknown number of lost events. */
+#define TRACE_GAP 0
+
 /* An event that is not DDL, as it waits in shared memory. */
 typedef struct Trace
 {
@@ -72,11 +75,15 @@ extern bool		interest_covers(const Interest *interest, int32 code, int32 severit
 /* ring.c */
 extern void	 traces_put(Trace *trace);
 extern List *traces_take(int most, uint64 *dropped, bool *more);
+extern List *traces_peek(void);
+extern void	 traces_mark_gap(uint32 audience);
 extern void	 traces_confirm(void);
 
 /* spool.c */
 extern void	 spool_init(void);
 extern void	 spool_add(List *events);
+extern void	 spool_add_loss(void);
+extern List *spool_peek(void);
 extern List *spool_take(TimestampTz *next);
 extern void	 spool_clear(Oid database, int elevel);
 

@@ -61,20 +61,21 @@ was_shut_down_cleanly(void)
 static void
 save_buffer(int code, Datum arg)
 {
-	if (code == 0 && shared_events->combined.traces != 0 && was_shut_down_cleanly() &&
+	if (code == 0 && !interest_is_empty(&shared_events->combined) &&
+		was_shut_down_cleanly() &&
 		event_file_write(BUFFER_FILE ".tmp", BUFFER_FORMAT, shared_events, SHARED_SIZE,
 						 LOG))
 		(void) durable_rename(BUFFER_FILE ".tmp", BUFFER_FILE, LOG);
 }
 
-static void
+static bool
 load(const char *path, uint32 format, void *place, Size size)
 {
 	size_t found;
 	char  *data = event_file_read(path, format, &found, LOG);
 
 	if (data == NULL)
-		return;
+		return false;
 	if (found == size)
 		memcpy(place, data, size);
 	else
@@ -82,24 +83,40 @@ load(const char *path, uint32 format, void *place, Size size)
 				(errmsg("ignoring file \"%s\"", path),
 				 errdetail("It was written with another \"broker.event_buffer_size\".")));
 	pfree(data);
+	return found == size;
 }
 
 static void
 restore(void)
 {
+	bool   from_backup = access(BACKUP_LABEL_FILE, F_OK) == 0;
+	bool   is_copy = from_backup || access(STANDBY_SIGNAL_FILE, F_OK) == 0;
+	bool   has_buffer = false;
+	uint32 deprived = 0;
+
 	memset(shared_events, 0, offsetof(SharedEvents, ring));
 
 	/* The events in a base backup have been the original server's to deliver. */
-	if (access(BACKUP_LABEL_FILE, F_OK) == 0)
+	if (from_backup)
 		spool_clear(InvalidOid, LOG);
 	else
-		load(BUFFER_FILE, BUFFER_FORMAT, shared_events, SHARED_SIZE);
+		has_buffer = load(BUFFER_FILE, BUFFER_FORMAT, shared_events, SHARED_SIZE);
 	if (access(BUFFER_FILE, F_OK) == 0)
 		(void) durable_unlink(BUFFER_FILE, LOG);
 
-	load(LIST_FILE, LIST_FORMAT, &shared_events->list, sizeof(SubscriptionList));
+	(void) load(LIST_FILE, LIST_FORMAT, &shared_events->list, sizeof(SubscriptionList));
 	shared_events->launcher = NULL;
 	subscribers_combine();
+
+	/* DDL waits in files, which a crash leaves alone but a copy of the server lacks. */
+	for (int i = 0; i < MAX_SUBSCRIBERS; i++)
+	{
+		const Interest *interest = &shared_events->list.all[i].interest;
+
+		if (is_copy ? !interest_is_empty(interest) : !has_buffer && interest->traces != 0)
+			deprived |= 1U << i;
+	}
+	traces_mark_gap(deprived);
 }
 
 static void

@@ -35,7 +35,7 @@
 typedef struct Pending
 {
 	SubTransactionId subid;
-	Event			 event;
+	Event event; /* without a body, it stands for events that could not be made */
 } Pending;
 
 /* Change this with the layout of Header. */
@@ -173,26 +173,50 @@ spool_add(List *events)
 			continue;
 		entry = palloc(sizeof(Pending));
 		*entry = (Pending){GetCurrentSubTransactionId(), *event};
+		entry->event.object = NULL;
 		entry->event.body = DatumGetByteaPCopy(PointerGetDatum(event->body));
 		pending = lappend(pending, entry);
 	}
 	MemoryContextSwitchTo(caller);
 }
 
+/* For a command whose events could not be made.  They count as one event dropped. */
+void
+spool_add_loss(void)
+{
+	MemoryContext caller;
+	Pending		 *entry;
+
+	if (!subscribers_want_ddl())
+		return;
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	entry = palloc(sizeof(Pending));
+	*entry = (Pending){GetCurrentSubTransactionId()};
+	pending = lappend(pending, entry);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+is_wanted(const Event *event, const Interest *interest)
+{
+	return event->body != NULL && interest_covers(interest, event->code, 0);
+}
+
 /* Returns NULL if there is no memory for them. */
 static char *
-pack(const Interest *interest, size_t *size, int *count)
+pack(const Interest *interest, size_t *size, int *count, int *lost)
 {
 	char	 *data;
 	char	 *next;
 	ListCell *cell;
 
-	*size = *count = 0;
+	*size = *count = *lost = 0;
 	foreach(cell, pending)
 	{
 		const Event *event = &((Pending *) lfirst(cell))->event;
 
-		if (!interest_covers(interest, event->code, 0))
+		*lost += event->body == NULL && interest->ddl != 0;
+		if (!is_wanted(event, interest))
 			continue;
 		*size += sizeof(Header) + VARSIZE(event->body);
 		(*count)++;
@@ -201,10 +225,11 @@ pack(const Interest *interest, size_t *size, int *count)
 	foreach(cell, pending)
 	{
 		const Event *event = &((Pending *) lfirst(cell))->event;
-		Header		 header = {event->time, event->code, VARSIZE(event->body)};
+		Header		 header;
 
-		if (data == NULL || !interest_covers(interest, event->code, 0))
+		if (data == NULL || !is_wanted(event, interest))
 			continue;
+		header = (Header){event->time, event->code, VARSIZE(event->body)};
 		memcpy(next, &header, sizeof(header));
 		memcpy(next + sizeof(header), event->body, header.size);
 		next += sizeof(header) + header.size;
@@ -219,20 +244,19 @@ write_pending(void)
 	Interest  interests[MAX_SUBSCRIBERS];
 	SpoolFile file = {.writer = durable_transaction_id()};
 
-	memset(failures, 0, sizeof(failures));
 	nrecipients = subscribers_list(recipients, interests);
 	for (int i = 0; i < nrecipients; i++)
 	{
 		size_t size;
 		int	   count;
-		char  *data = pack(&interests[i], &size, &count);
+		char  *data = pack(&interests[i], &size, &count, &failures[i]);
 
 		file.database = recipients[i];
-		if (count == 0)
+		if (count > 0 && (data == NULL || !event_file_write(path_of(&file), SPOOL_FORMAT,
+															data, size, WARNING)))
+			failures[i] += count;
+		if (count == 0 && failures[i] == 0)
 			recipients[i] = InvalidOid;
-		else if (data == NULL ||
-				 !event_file_write(path_of(&file), SPOOL_FORMAT, data, size, WARNING))
-			failures[i] = count;
 		if (data != NULL)
 			pfree(data);
 	}
@@ -376,6 +400,32 @@ spool_take(TimestampTz *next)
 		/* The next turn removes the files, so a commit that it sees must be durable. */
 		ForceSyncCommit();
 		*next = 0;
+	}
+	return events;
+}
+
+/* This database's undelivered events, and then this transaction's own.  All stay as they are. */
+List *
+spool_peek(void)
+{
+	List	 *events = NIL;
+	size_t	  bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, list_files(MyDatabaseId, ERROR))
+	{
+		const SpoolFile *file = lfirst(cell);
+
+		if (fate_of(file->writer) == FATE_COMMITTED &&
+			(file->deliverer == 0 || fate_of(file->deliverer) == FATE_ABORTED))
+			events = unpack(events, path_of(file), &bytes);
+	}
+	foreach(cell, pending)
+	{
+		const Event *event = &((Pending *) lfirst(cell))->event;
+
+		if (event->body != NULL)
+			events = lappend(events, memcpy(palloc(sizeof(Event)), event, sizeof(Event)));
 	}
 	return events;
 }

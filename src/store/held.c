@@ -15,6 +15,7 @@
 
 #include "base/compat.h"
 #include "store/definitions.h"
+#include "store/event_losses.h"
 #include "store/held.h"
 
 enum
@@ -134,6 +135,7 @@ held_discard(Endpoint *sender)
 {
 	int64 first = sender->first_held;
 
+	event_loss_held(sender);
 	sender->first_held = NOT_HOLDING;
 	return first == NOT_HOLDING ? 0 : held_remove(sender, first, PG_INT64_MAX);
 }

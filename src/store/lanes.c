@@ -14,6 +14,7 @@
 
 #include "base/compat.h"
 #include "shmem/outcome.h"
+#include "store/event_losses.h"
 #include "store/messages.h"
 
 /* Most of the entries before a message are dead, so line_starts_with() stops early. */
@@ -284,11 +285,16 @@ line_purge(const Queue *queue, int64 line, bool wait)
 	}
 	else
 	{
-		Walk walk;
+		int64 events = 0;
+		Walk  walk;
 
 		line_walk_begin(&walk, queue, line, NULL);
 		while (message_walk_next(&walk, &message))
-			(void) message_delete(queue, &message, wait);
+		{
+			if (message_delete(queue, &message, wait))
+				events += message.type == TYPE_EVENT_NOTIFICATION;
+		}
 		walk_end(&walk);
+		event_loss_unread(line, events);
 	}
 }

@@ -19,15 +19,22 @@ my @clients = (
 	],
 	[ 'node', '<Buffer 00 ff>', 'null', 'node', 'examples/clients/client.mjs' ]);
 
-for my $client (@clients)
+# Returns the program's output, and then its errors.
+sub run_client
 {
-	my ($name, $bytes, $nothing, @command) = @$client;
+	my ($name, @command) = @_;
 	local @ENV{qw(PGHOST PGPORT PGUSER PGDATABASE)} = ($node->host, $port, $user, $name);
 
 	query($node, "CREATE DATABASE $name");
 	query($node, 'CREATE EXTENSION broker', dbname => $name);
-	my ($output, $errors) = run_command(\@command);
-	is("$output\n$errors", <<~"END", "$name prints what it should");
+	return join "\n", run_command(\@command);
+}
+
+for my $client (@clients)
+{
+	my ($name, $bytes, $nothing, @command) = @$client;
+
+	is(run_client($name, @command), <<~"END", "$name prints what it should");
 		rolled back: resize cat.png
 		done: resize cat.png
 		done: $bytes
@@ -41,5 +48,24 @@ for my $client (@clients)
 			dbname => $name),
 		'0|4|1', "$name committed four receives and undid one");
 }
+
+is(run_client('prisma', 'node', 'examples/clients/prisma.mjs'), <<~'END', 'prisma prints what it should');
+	rolled back: cat.png
+	bytes: [ 0, 255 ]
+	JSON: { id: 7 }
+	parked: jobs cat.png
+	retried: 1n
+	done: { source: 'cat.png' }
+	waited for: later
+	target got: hello
+	initiator got: http://schemas.microsoft.com/SQL/ServiceBroker/EndDialog
+	error: SB001
+	queue: jobs dead_letter 1
+	END
+is( query(
+		$node, q{SELECT depth, received, rollbacks, (TABLE thumbnails), (SELECT count(*) FROM broker.conversation_endpoints)
+			FROM broker.queue_stats WHERE name = 'public.jobs'},
+		dbname => 'prisma'),
+	'0|4|1|cat.png|0', 'prisma committed four receives and undid one, and ended its dialog');
 
 done_testing();

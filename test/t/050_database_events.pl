@@ -64,6 +64,13 @@ $drop->quit;
 is(query($node, 'SELECT message_type_id FROM audit ORDER BY queuing_order'),
 	"4\n4\n2", 'a drop loses no event');
 clear_audit($node);
+
+# A session remembers that nobody is watching, but only while that is so.
+$one->query('CREATE TABLE unwatched (); BEGIN; DROP TABLE unwatched');
+$two->query(q{SELECT broker_create_event_notification('late', '{CREATE_TABLE}', 'audit')});
+$one->query('CREATE TABLE watched (); COMMIT');
+$two->query(q{SELECT broker_drop_event_notification('late')});
+events_are($node, \@NAME, ['watched'], 'an open transaction sees a new notification');
 $_->quit for $one, $two;
 
 # Dump and restore
@@ -76,8 +83,8 @@ query(
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
 $node->command_ok([ 'pg_restore', '-d', 'copy', $dump ], 'restore');
-query($node, q{SELECT FROM broker_receive('audit', 0); CREATE TABLE o ()}, dbname => 'copy');
-events_are($node, \@NAME, [qw(all n n_x o)], 'a restore raises no event, and keeps the notification', dbname => 'copy');
+query($node, q{CREATE TABLE o (); SELECT FROM broker_receive('audit', 0); CREATE TABLE p ()}, dbname => 'copy');
+events_are($node, \@NAME, [qw(all n n_x o p)], 'a restore raises no event, and the commands after it do', dbname => 'copy');
 is(query($node, 'SELECT * FROM broker_check()', dbname => $_), q{}, "$_ is sound") for qw(postgres copy);
 
 # The command that loads the library may be the one that drops the extension.

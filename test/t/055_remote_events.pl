@@ -30,10 +30,11 @@ query(
 	CREATE TABLE a (); DROP TABLE a});
 events_are($shop, \@PATHS, [ 'CREATE_TABLE a', 'DROP_TABLE a' ], 'events reach another database', @OTHER);
 
-query($shop, 'SELECT broker_end_conversation(conversation_handle) FROM broker.conversation_endpoints', @OTHER);
-poll_until($shop, 'SELECT state FROM broker.conversation_endpoints', 'DI');
+query($shop, q{SELECT broker_end_conversation(conversation_handle, 7, 'enough') FROM broker.conversation_endpoints},
+	@OTHER);
+poll_until($shop, q{SELECT count(*) FROM broker.conversation_endpoints WHERE state = 'CO'}, 0);
 query($shop, 'CREATE TABLE b ()');
-events_are($shop, \@PATHS, ['CREATE_TABLE b'], 'on a new dialog once the receiver has ended one', @OTHER);
+events_are($shop, \@PATHS, ['CREATE_TABLE b'], 'on a new dialog once the receiver has broken one off', @OTHER);
 
 my $directory = PostgreSQL::Test::Utils::tempdir();
 system_or_bail('openssl', qw(req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=shop),

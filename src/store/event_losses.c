@@ -1,0 +1,113 @@
+/*
+ * event_losses.c
+ *	  Tells a notification's owner, in broker.errors, of events that were lost.
+ *
+ * The store reports an event that it discards from a line or from the held
+ * messages, so that no way of ending a dialog can lose one in silence.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "store/error_log.h"
+#include "store/event_losses.h"
+#include "store/held.h"
+
+/* The column of event_dialog that holds the notification's id. */
+#define DIALOG_NOTIFICATION 1
+
+bool
+endpoint_sends_events(const Endpoint *endpoint)
+{
+	return endpoint->service == EVENT_SERVICE &&
+		   endpoint->contract == CONTRACT_POST_EVENT;
+}
+
+/* An application may use the contract for dialogs of its own. */
+bool
+endpoint_receives_events(const Endpoint *endpoint)
+{
+	return endpoint->contract == CONTRACT_POST_EVENT && !id_is_initiator(endpoint->id) &&
+		   strcmp(text_to_cstring(endpoint->far_service), EVENT_SERVICE_NAME) == 0;
+}
+
+/* Returns NULL if the notification has been dropped, or is in another database. */
+static const Notification *
+notification_of(int64 sender)
+{
+	int32	id = 0;
+	RowScan scan;
+
+	scan_begin(&scan, INDEX_EVENT_DIALOG, NULL);
+	scan_equal(&scan, Int64GetDatum(sender));
+	if (scan_next(&scan, ForwardScanDirection))
+		id = DatumGetInt32(scan.row.values[DIALOG_NOTIFICATION]);
+	scan_end(&scan);
+	return notification_by_id(id);
+}
+
+static const char *
+label(const Notification *notification)
+{
+	return notification ? psprintf("event notification \"%s\"", notification->name) :
+						  "an event notification";
+}
+
+/*
+ * Only the database's owner sees the rows of EVENT_QUEUE, so those of a queue's
+ * notification are filed under that queue.  The notification and handle may be NULL.
+ */
+void
+event_loss_log(const Notification *notification, const pg_uuid_t *handle, int32 code,
+			   const char *description)
+{
+	error_log_add(notification && notification->scope == SCOPE_QUEUE ?
+					  notification->queue :
+					  EVENT_QUEUE,
+				  handle, code, description);
+}
+
+void
+event_loss_broken_off(const Endpoint *sender, int64 count)
+{
+	const Notification *notification = notification_of(sender->id);
+
+	event_loss_log(notification, &sender->handle, ERROR_DIALOG_FAILED,
+				   psprintf("The dialog of %s was broken off.  Events not delivered: %lld.",
+							label(notification), (long long) count));
+}
+
+/* For any endpoint whose held messages are about to be discarded. */
+void
+event_loss_held(const Endpoint *sender)
+{
+	int64		count = 0;
+	HeldMessage message;
+	RowScan		scan;
+
+	if (!endpoint_sends_events(sender) || sender->first_held == NOT_HOLDING)
+		return;
+	held_scan_begin(&scan, sender, sender->first_held);
+	while (held_scan_next(&scan, &message))
+		count += message.type == TYPE_EVENT_NOTIFICATION;
+	scan_end(&scan);
+	if (count > 0)
+		event_loss_broken_off(sender, count);
+}
+
+/* For any line from which that many events have been purged. */
+void
+event_loss_unread(int64 line, int64 count)
+{
+	const Notification *notification;
+	Endpoint			receiver;
+
+	if (count == 0 || !endpoint_read(line, NULL, &receiver) ||
+		!endpoint_receives_events(&receiver))
+		return;
+	notification = notification_of(id_of_peer(line));
+	event_loss_log(
+		notification, &receiver.handle, ERROR_DIALOG_FAILED,
+		psprintf("Events of %s were discarded unread, as the receiver's side was closed: %lld.",
+				 label(notification), (long long) count));
+}
