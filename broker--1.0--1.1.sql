@@ -75,6 +75,80 @@ $$;
 
 -- Private tables: new columns, tables and sequences.  src/store/tables.c repeats their shapes.
 
+-- Roles are stored by OID and dumped by name; see src/store/roles.c.
+
+CREATE TYPE broker_internal.role;
+CREATE FUNCTION broker_internal.role_in(cstring) RETURNS broker_internal.role
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_role_in';
+CREATE FUNCTION broker_internal.role_out(broker_internal.role) RETURNS cstring
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_role_out';
+CREATE TYPE broker_internal.role (
+    INPUT = broker_internal.role_in, OUTPUT = broker_internal.role_out, STORAGE = main);
+
+CREATE FUNCTION broker_internal.queue_role(
+    role text, queue text, queue_schema text, routine_schema text, routine text)
+RETURNS broker_internal.role
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_queue_role';
+
+-- A column's type cannot change under a view, and users' own views may depend on these.
+CREATE OR REPLACE VIEW broker_internal.queues AS SELECT (NULL::broker_internal.queues).*;
+CREATE OR REPLACE VIEW broker_internal.notifications AS SELECT (NULL::broker_internal.notifications).*;
+CREATE OR REPLACE VIEW broker.certificates AS SELECT (NULL::broker.certificates).*;
+CREATE OR REPLACE VIEW broker.remote_service_bindings AS SELECT (NULL::broker.remote_service_bindings).*;
+
+ALTER TABLE broker_internal.queue ALTER execute_as TYPE broker_internal.role
+    USING broker_internal.queue_role(execute_as, name, schema_name, routine_schema, routine_name);
+ALTER TABLE broker_internal.notification
+    ALTER creator TYPE broker_internal.role USING creator::broker_internal.role;
+ALTER TABLE broker_internal.event_dialog
+    ALTER principal TYPE broker_internal.role USING principal::broker_internal.role;
+ALTER TABLE broker_internal.certificate
+    ALTER role TYPE broker_internal.role USING role::broker_internal.role;
+ALTER TABLE broker_internal.binding
+    ALTER role TYPE broker_internal.role USING role::broker_internal.role;
+ALTER TABLE broker_internal.remote
+    ALTER last_principal TYPE broker_internal.role USING last_principal::broker_internal.role,
+    ALTER own_role TYPE broker_internal.role USING own_role::broker_internal.role,
+    ALTER far_role TYPE broker_internal.role USING far_role::broker_internal.role;
+
+-- The rewrite has discarded the estimates that keep the JIT from starting.
+ANALYZE broker_internal.queue, broker_internal.notification, broker_internal.event_dialog,
+        broker_internal.certificate, broker_internal.binding;
+
+CREATE OR REPLACE VIEW broker_internal.queues AS
+SELECT q.id, q.uuid, q.schema_name, q.name, q.enabled, q.generation, q.disabled_reason,
+       q.poison_message, q.retention, q.routine_schema, q.routine_name, q.routine_kind, q.activation,
+       q.max_readers, q.execute_as::text, q.on_poison, q.max_attempts, q.retry_delay,
+       q.handle_system_messages, q.created, q.modified, f.*
+FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f;
+
+CREATE OR REPLACE VIEW broker_internal.notifications AS
+SELECT n.id, n.scope, n.queue_id, n.name, n.events, n.groups, n.service, n.broker, n.min_severity,
+       n.creator::text COLLATE "C" AS creator, n.created,
+       q.relation, coalesce(n.broker, i.guid)::text AS broker_instance, r.oid AS principal_id
+FROM broker_internal.notification n
+CROSS JOIN broker_internal.identity_facts() i
+CROSS JOIN broker_internal.database_owner d
+LEFT JOIN broker_internal.queues q ON q.id = n.queue_id
+LEFT JOIN pg_roles r ON r.rolname::text = n.creator::text COLLATE "C"
+WHERE pg_has_role('pg_monitor', 'USAGE') OR q.may_list OR (n.scope = 'd' AND pg_has_role(d.datdba, 'USAGE'));
+
+CREATE OR REPLACE VIEW broker.certificates AS
+SELECT c.name, c.id AS certificate_id, r.oid AS principal_id, c.role::text COLLATE "C" AS role,
+       c.active AS is_active_for_begin_dialog,
+       c.private_key IS NOT NULL OR c.private_key_file IS NOT NULL AS has_private_key,
+       c.private_key_file, c.subject, c.issuer AS issuer_name,
+       c.valid_from AS start_date, c.valid_until AS expiry_date,
+       c.fingerprint AS thumbprint, c.pem AS certificate_pem
+FROM broker_internal.certificate c LEFT JOIN pg_roles r ON r.rolname::text = c.role::text COLLATE "C";
+
+CREATE OR REPLACE VIEW broker.remote_service_bindings AS
+SELECT b.name, b.id AS remote_service_binding_id, datdba AS principal_id,
+       b.service AS remote_service_name, 0 AS service_contract_id, r.oid AS remote_principal_id,
+       b.role::text COLLATE "C" AS role, b.anonymous AS is_anonymous_on
+FROM broker_internal.binding b LEFT JOIN pg_roles r ON r.rolname::text = b.role::text COLLATE "C",
+     broker_internal.database_owner;
+
 
 -- New arguments of released routines
 
@@ -97,8 +171,45 @@ WHEN TAG IN ('GRANT', 'REVOKE')
 EXECUTE FUNCTION broker_internal.follow_ddl();
 ALTER EVENT TRIGGER broker_before_grant ENABLE ALWAYS;
 
+-- A dump has only the name of a queue's role.  src/ddl/reassign.c explains its tie to the view.
+CREATE FUNCTION broker_internal.tie_role() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    NEW.execute_as := broker_internal.queue_role(
+        NEW.execute_as::text, NEW.name, NEW.schema_name, NEW.routine_schema, NEW.routine_name);
+    RETURN NEW;
+END
+$$;
+CREATE TRIGGER tie_role BEFORE INSERT ON broker_internal.queue
+FOR EACH ROW EXECUTE FUNCTION broker_internal.tie_role();
+
+-- Queues, routes and change triggers follow DDL on what they name.
+CREATE FUNCTION broker_internal.follow_names() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_follow_names';
+
+CREATE EVENT TRIGGER broker_names_start ON ddl_command_start
+WHEN TAG IN ('ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE', 'ALTER EXTENSION',
+             'ALTER VIEW', 'ALTER TABLE')
+EXECUTE FUNCTION broker_internal.follow_names();
+CREATE EVENT TRIGGER broker_names_end ON ddl_command_end
+WHEN TAG IN ('ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE', 'ALTER EXTENSION',
+             'ALTER VIEW', 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER MATERIALIZED VIEW',
+             'ALTER TYPE', 'ALTER SERVER', 'CREATE FUNCTION', 'CREATE PROCEDURE')
+EXECUTE FUNCTION broker_internal.follow_names();
+CREATE EVENT TRIGGER broker_names_drop ON sql_drop
+EXECUTE FUNCTION broker_internal.follow_names();
+ALTER EVENT TRIGGER broker_names_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER broker_names_end ENABLE ALWAYS;
+ALTER EVENT TRIGGER broker_names_drop ENABLE ALWAYS;
+
 
 -- Stored data
+
+-- Change triggers get the schema of the queue that they have been reaching.
+CREATE FUNCTION broker_internal.qualify_change_triggers() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_qualify_change_triggers';
+SELECT broker_internal.qualify_change_triggers();
+DROP FUNCTION broker_internal.qualify_change_triggers;
 
 -- No event of the database was raised while it awaited this update.
 INSERT INTO broker_internal.error_log (id, logged_at, queue_id, code, description)

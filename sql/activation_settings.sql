@@ -70,3 +70,60 @@ SELECT broker_alter_queue('elsewhere.q', activation_procedure => 'after.p()');
 DROP EXTENSION tcn;
 SET client_min_messages = warning;
 DROP SCHEMA after, elsewhere CASCADE;
+
+-- The routine follows its own renames and moves, and no namesake's.
+CREATE SCHEMA here;
+CREATE SCHEMA there;
+CREATE PROCEDURE here.p(broker.message) LANGUAGE sql AS '';
+CREATE FUNCTION here.p(integer) RETURNS integer LANGUAGE sql AS 'SELECT 1';
+SELECT broker_create_queue('here.q', activation_procedure => 'here.p', activation_status => false);
+PREPARE routine AS SELECT activation_procedure FROM broker.service_queues WHERE name = 'q';
+ALTER FUNCTION here.p(integer) RENAME TO namesake;
+EXECUTE routine;
+ALTER PROCEDURE here.p RENAME TO "P2";
+EXECUTE routine;
+ALTER ROUTINE here."P2" SET SCHEMA there;
+EXECUTE routine;
+CREATE EXTENSION tcn SCHEMA there;
+ALTER EXTENSION tcn ADD PROCEDURE there."P2";
+ALTER EXTENSION tcn SET SCHEMA here;
+EXECUTE routine;
+DROP EXTENSION tcn;
+
+-- It can still be dropped and created again.
+CREATE PROCEDURE here."P2"(broker.message) LANGUAGE sql AS '';
+SELECT count(*) FROM broker_health() WHERE code = 'activation_routine_missing';
+
+-- The role follows a rename, and a new role of its name inherits nothing.
+CREATE ROLE regress_first LOGIN;
+PREPARE runs_as AS
+SELECT execute_as, execute_as_principal_id::regrole FROM broker.service_queues WHERE name = 'q';
+SELECT broker_alter_queue('here.q', execute_as => 'regress_first');
+ALTER ROLE regress_first RENAME TO regress_second;
+CREATE ROLE regress_first LOGIN;
+EXECUTE runs_as;
+DROP ROLE regress_second, regress_first;
+CREATE ROLE regress_first LOGIN;
+CREATE ROLE regress_second LOGIN;
+EXECUTE runs_as;
+SELECT broker_alter_queue('here.q', activation_status => true);
+
+-- REASSIGN OWNED passes it on.
+SELECT broker_alter_queue('here.q', execute_as => 'regress_first');
+REASSIGN OWNED BY regress_first TO regress_second;
+EXECUTE runs_as;
+
+-- A new owner alone does not change it.
+ALTER VIEW here.q OWNER TO regress_second;
+ALTER VIEW here.q OWNER TO regress_first;
+EXECUTE runs_as;
+
+-- Nor is it passed on if a third role could replace the routine.
+CREATE ROLE regress_third;
+ALTER VIEW here.q OWNER TO regress_second;
+ALTER PROCEDURE here."P2" OWNER TO regress_third;
+REASSIGN OWNED BY regress_second TO regress_first;
+EXECUTE runs_as;
+
+DROP SCHEMA here, there CASCADE;
+DROP ROLE regress_first, regress_second, regress_third;

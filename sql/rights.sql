@@ -206,7 +206,7 @@ FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum = 1,
 WHERE relnamespace = 'broker_internal'::regnamespace AND relkind = 'r';
 SET session_replication_role = replica;
 SET ROLE regress_nobody;
-UPDATE broker_internal.queue SET execute_as = session_user;
+UPDATE broker_internal.queue SET execute_as = 'regress_nobody';
 RESET ROLE;
 RESET session_replication_role;
 REVOKE pg_write_all_data FROM regress_nobody;

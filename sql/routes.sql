@@ -117,6 +117,14 @@ RESET ROLE;
 DROP OWNED BY regress_broker_router;
 DROP ROLE regress_broker_router;
 
+-- A route follows the rename of its server, as address or as mirror.
+BEGIN;
+SELECT broker_create_route('one', 'a', 'one'), broker_create_route('two', 'b', 'two', gen_random_uuid()::text, mirror_address => 'a');
+ALTER SERVER a RENAME TO "New A";
+SELECT name, address, mirror_address FROM broker.routes WHERE name IN ('one', 'two') ORDER BY name;
+SELECT left(try($$ALTER SERVER "New A" RENAME TO local$$), 5);
+ROLLBACK;
+
 SELECT broker_drop_endpoint('e');
 DROP SERVER a, b, h, h2;
 \i :teardown

@@ -71,4 +71,34 @@ SELECT try($$broker_send(i('talking'))$$);
 SELECT broker_end_conversation(i('talking'));
 SELECT states('talking'), peek('server');
 
+-- Months and years are the calendar's, in UTC whatever the session's zone.
+SET timezone = 'Pacific/Auckland';
+CREATE FUNCTION is_after(moment timestamptz, span interval) RETURNS boolean LANGUAGE sql SET timezone = 'UTC'
+AS $$ SELECT moment BETWEEN now() + span AND clock_timestamp() + span $$;
+BEGIN;
+CALL dialog('year', broker_begin_dialog('client', 'server', lifetime => '1 year'));
+SELECT broker_begin_conversation_timer(i('year'), '6 months 170 days');
+SELECT is_after(lifetime, '1 year'), is_after(dialog_timer, '6 months 170 days') FROM endpoint(i('year'));
+SELECT broker_create_route('r', 'LOCAL', 'far', lifetime => '68 years');
+SELECT is_after(lifetime, '68 years') FROM broker.routes WHERE name = 'r';
+SELECT broker_script() ~ '\+00''::timestamptz';
+SELECT broker_script() AS script \gset
+SET LOCAL quote_all_identifiers = on;
+SELECT broker_script() = :'script';
+SET LOCAL quote_all_identifiers = off;
+SELECT broker_create_queue('later', retry_delay => '1 year');
+SELECT retry_delay FROM broker.service_queues WHERE name = 'later';
+SELECT broker_enqueue('later', delay => '1 year') > 0;
+SELECT is_after('2000-01-01 00:00+00'::timestamptz + place * interval '1 microsecond', '1 year')
+FROM broker_internal.message WHERE queue_id = (SELECT id FROM broker_internal.queue WHERE name = 'later');
+ROLLBACK;
+SELECT try($$broker_begin_dialog('client', 'server', lifetime => '69 years')$$);
+SELECT try($$broker_begin_dialog('client', 'server', lifetime => '100000000 years')$$);
+
+-- An age is counted backwards.
+CALL dialog('old');
+UPDATE broker_internal.endpoint SET start_time = now() - interval '363 days' WHERE handle = i('old');
+SELECT broker_cleanup_conversations('client', '{SO}', age, force => true, dry_run => true)
+FROM unnest('{1 year,11 months}'::interval[]) age;
+
 \i :teardown

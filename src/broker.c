@@ -12,6 +12,7 @@
 #include "activation/activation.h"
 #include "api/discards.h"
 #include "base/compat.h"
+#include "ddl/references.h"
 #include "events/events.h"
 #include "queue/receipts.h"
 #include "shmem/outcome.h"
@@ -27,6 +28,7 @@ _PG_init(void)
 	/* Callbacks run last first, and the others may still use a queue's entry. */
 	registry_init();
 
+	reassign_init();
 	events_init();
 	tables_init();
 	definitions_init();

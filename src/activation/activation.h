@@ -71,6 +71,9 @@ extern void worker_fix_settings(void);
 /* routine.c */
 extern void	 routine_choose(Queue *queue, const char *name);
 extern char *routine_label(const Queue *queue);
+extern Oid	 schema_of_extension(void);
+extern Oid	 routine_look_up(const Queue *queue);
+extern bool	 routine_is_entrusted(const Queue *queue, Oid role);
 extern Oid	 routine_find(const Queue *queue);
 extern Oid	 routine_check_role(const Queue *queue, bool being_set);
 extern bool	 queue_is_activated(const Queue *queue);

@@ -41,7 +41,8 @@ typedef struct Request
 	SharedQueue	   *queue;
 	int				readers;
 	TimestampTz		since;
-	NameData		role;
+	Oid				role;
+	NameData		role_name;
 } Request;
 
 typedef struct Round
@@ -176,7 +177,8 @@ gather_requests(Round *round, SharedDatabase *database)
 		if (queue->readers >= queue->max_readers)
 			queue->wanted_since = 0;
 		*request =
-			(Request){database, queue, queue->readers, queue->wanted_since, queue->role};
+			(Request){database,	   queue,			queue->readers, queue->wanted_since,
+					  queue->role, queue->role_name};
 		if (request->since != 0 && queue->not_before > round->now)
 			look_again_by(round, queue->not_before);
 		else if (request->since != 0)
@@ -290,13 +292,19 @@ static void
 launch_reader(const Request *request)
 {
 	SharedQueue *queue = request->queue;
-	Oid			 role = get_role_oid(NameStr(request->role), true);
+	Oid			 role = request->role;
 
-	if (!OidIsValid(role))
+	/* The role has gone since the housekeeper looked, and may have an heir. */
+	if (OidIsValid(role) && GetUserNameFromId(role, true) == NULL)
+	{
+		(void) note_reader_failure(queue, NULL);
+		workers_call_housekeeper(request->database, 0, true);
+	}
+	else if (!OidIsValid(role))
 	{
 		(void) note_reader_failure(queue,
 								   psprintf("execute_as role \"%s\" does not exist",
-											NameStr(request->role)));
+											NameStr(request->role_name)));
 		if (queue->error_unlogged)
 			workers_call_housekeeper(request->database, 0, false);
 	}

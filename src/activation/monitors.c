@@ -34,22 +34,25 @@ publish(const Queue *queue)
 	SharedQueue *shared = queue->shared;
 	bool		 activated = queue_is_activated(queue);
 	bool		 for_events = activated && takes_events(queue);
+	Oid			 role = activated ? role_oid(queue->execute_as) : InvalidOid;
+	const char	*name = activated ? role_label(queue->execute_as) : "";
 
 	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 	shared->monitored = queue->activation;
 	shared->max_readers = activated ? queue->max_readers : 0;
 	shared->relation = queue->relation;
 	shared->takes_events = for_events;
-	namestrcpy(&shared->role, activated ? queue->execute_as : "");
+	namestrcpy(&shared->role_name, name);
 
 	/* A queue that has been altered deserves a fresh start. */
-	if (shared->settings_time != queue->modified || !activated)
+	if (shared->settings_time != queue->modified || shared->role != role || !activated)
 	{
 		shared->failures = 0;
 		shared->not_before = 0;
 		shared->delay = DELAY_NONE;
 	}
 	shared->settings_time = queue->modified;
+	shared->role = role;
 	LWLockRelease(&shared->lock);
 
 	if (shared->waiters > 0)

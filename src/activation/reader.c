@@ -74,8 +74,13 @@ open_own_queue(void)
 						  true);
 	} while (definitions_refresh());
 
-	if (get_role_oid(queue->execute_as, true) != MyWorker->role ||
-		shared->readers > queue->max_readers)
+	/* Nothing may have told the housekeeper that the role is another. */
+	if (role_oid(queue->execute_as) != MyWorker->role)
+	{
+		workers_call_housekeeper(tables_database(), 0, true);
+		return NULL;
+	}
+	if (shared->readers > queue->max_readers)
 		return NULL;
 	(void) routine_check_role(queue, false);
 	return queue;

@@ -2,8 +2,8 @@
  * routine.c
  *	  A queue's activation routine, and the role that it runs as.
  *
- * Both are stored by name, so that they survive a dump, and are looked up and
- * checked again before every run.
+ * The routine is stored by name, so that a deployment may drop it and create it
+ * again.  Both are looked up and checked again before every run.
  */
 #include "postgres.h"
 
@@ -14,7 +14,9 @@
 #include "catalog/pg_authid.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
+#include "commands/extension.h"
 #include "utils/builtins.h"
+#include "utils/catcache.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -76,12 +78,13 @@ check_suitable(Oid routine, const char *name)
 		report_unsuitable(name, "It has output arguments.");
 }
 
-static Oid
-extension_schema(void)
+/* The schema that the extension's functions are in. */
+Oid
+schema_of_extension(void)
 {
 	Relation  catalog = table_open(ExtensionRelationId, AccessShareLock);
-	HeapTuple tuple =
-		get_catalog_object_by_oid(catalog, Anum_pg_extension_oid, tables_installation());
+	HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_extension_oid,
+												get_extension_oid("broker", true));
 
 	table_close(catalog, AccessShareLock);
 	return tuple ? ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace : InvalidOid;
@@ -93,7 +96,7 @@ schemas_to_search(const char *schema)
 {
 	if (schema != NULL)
 		return list_make1_oid(LookupExplicitNamespace(schema, false));
-	return lappend_oid(fetch_search_path(false), extension_schema());
+	return lappend_oid(fetch_search_path(false), schema_of_extension());
 }
 
 static Oid
@@ -184,6 +187,44 @@ routine_label(const Queue *queue)
 	return quote_qualified_identifier(queue->routine_schema, queue->routine_name);
 }
 
+/* The queue's routine, whoever asks.  Invalid if there is none. */
+Oid
+routine_look_up(const Queue *queue)
+{
+	if (queue->routine_kind == ROUTINE_NONE)
+		return InvalidOid;
+	return look_up(get_namespace_oid(queue->routine_schema, true), queue->routine_name,
+				   queue->routine_kind);
+}
+
+/*
+ * Does the routine belong to the role, or to a superuser?  Only then may it
+ * come to run as that role without anybody having said so.  The kind is ignored,
+ * as a restore and the update ask before the broker's types can be looked up.
+ */
+bool
+routine_is_entrusted(const Queue *queue, Oid role)
+{
+	bool	  entrusted = true;
+	Oid		  schema;
+	CatCList *namesakes;
+
+	if (queue->routine_schema == NULL || queue->routine_name == NULL)
+		return true;
+	schema = get_namespace_oid(queue->routine_schema, true);
+	namesakes =
+		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(queue->routine_name));
+	for (int i = 0; entrusted && i < namesakes->n_members; i++)
+	{
+		Form_pg_proc routine = (Form_pg_proc) GETSTRUCT(&namesakes->members[i]->tuple);
+
+		entrusted = routine->pronamespace != schema || routine->proowner == role ||
+					superuser_arg(routine->proowner);
+	}
+	ReleaseSysCacheList(namesakes);
+	return entrusted;
+}
+
 /* The queue's routine, which the current user must be allowed to run. */
 Oid
 routine_find(const Queue *queue)
@@ -212,7 +253,7 @@ check_can_become(Oid member, Oid role, const Queue *queue, const char *who)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("permission denied to activate queue \"%s\" as role \"%s\"",
-						queue->base.name, queue->execute_as),
+						queue->base.name, role_label(queue->execute_as)),
 				 errdetail("%s, \"%s\", cannot SET ROLE to it.", who,
 						   GetUserNameFromId(member, false)),
 				 errhint("Grant that role, or choose another with execute_as.")));
@@ -234,14 +275,22 @@ can_log_in(Oid role)
 Oid
 routine_check_role(const Queue *queue, bool being_set)
 {
-	Oid role = get_role_oid(queue->execute_as, true);
+	Oid role = role_oid(queue->execute_as);
 
 	if (!OidIsValid(role))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("execute_as role \"%s\" does not exist", queue->execute_as),
+				 errmsg("execute_as role \"%s\" does not exist",
+						role_label(queue->execute_as)),
 				 errdetail_number(9611),
-				 errhint("Give the role's name without quotes.")));
+				 errhint("Name a role, without quotes, as the queue's execute_as.")));
+	if (role != queue->execute_as->oid && !routine_is_entrusted(queue, role))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied to activate queue \"%s\" as its new owner",
+						queue->base.name),
+				 errdetail("Its routine belongs to another role."),
+				 errhint("Name the role with execute_as.")));
 	check_can_become(queue->owner, role, queue, "The queue's owner");
 	if (!being_set)
 		return role;
@@ -251,12 +300,12 @@ routine_check_role(const Queue *queue, bool being_set)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("execute_as role \"%s\" is not permitted to log in",
-						queue->execute_as),
+						role_label(queue->execute_as)),
 				 errdetail(
 					 "Before PostgreSQL 17, a background worker can only run as a role that "
 					 "has LOGIN."),
 				 errhint("Run ALTER ROLE %s LOGIN.  The role needs no password.",
-						 quote_identifier(queue->execute_as))));
+						 quote_identifier(role_label(queue->execute_as)))));
 	return role;
 }
 

@@ -59,8 +59,10 @@ detach(int code, Datum arg)
 	if (departure == DEPARTURE_FAILED && queue != NULL)
 	{
 		(void) note_reader_failure(queue, fatal_error);
+
+		/* A role that cannot connect may have been replaced, which a review would find. */
 		if (queue->error_unlogged)
-			workers_call_housekeeper(area_address(worker->database), 0, false);
+			workers_call_housekeeper(area_address(worker->database), 0, true);
 	}
 
 	MyWorker = NULL;

@@ -4,9 +4,13 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
+#include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -20,6 +24,7 @@
 #include "dialog/dialog.h"
 #include "queue/receive.h"
 #include "shmem/workers.h"
+#include "store/queue_names.h"
 
 /* As in SQL Server: about 68 years. */
 #define LONGEST_DURATION ((double) PG_INT32_MAX * USECS_PER_SEC)
@@ -141,6 +146,50 @@ arg(FunctionCallInfo fcinfo, int n)
 	return arg_any_version(fcinfo, n);
 }
 
+/* Is it certain that a regclass argument was not made from a string of digits? */
+static bool
+is_given_by_name(FunctionCallInfo fcinfo, int n, const char *digits)
+{
+	FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
+	char	 *name = get_rel_name(PG_GETARG_OID(n));
+	char	 *statements;
+
+	if (name == NULL)
+		return false;
+
+	/* The cast from text, which makes a FuncExpr, takes digits for a name. */
+	if (call != NULL && IsA(call, FuncExpr) && !IsA(list_nth(call->args, n), Const) &&
+		!IsA(list_nth(call->args, n), Param))
+		return true;
+	statements = GetErrorContextStack();
+	statements = psprintf("%s %s", debug_query_string ? debug_query_string : "",
+						  statements ? statements : "");
+	return strstr(statements, name) != NULL && strstr(statements, digits) == NULL;
+}
+
+/*
+ * A queue.  The server reads the regclass '123' as an OID, so whoever meant the
+ * queue of that name would get another relation, or none.
+ */
+Oid
+arg_oid(FunctionCallInfo fcinfo, int n)
+{
+	Oid	 relation = DatumGetObjectId(arg(fcinfo, n));
+	char digits[MAXINT8LEN + 1];
+	Oid	 namesake;
+
+	(void) pg_lltoa(relation, digits);
+	namesake = RelnameGetRelid(digits);
+	if (unlikely(OidIsValid(namesake)) && namesake != relation &&
+		queue_names_by_view(namesake) != NULL && !is_given_by_name(fcinfo, n, digits))
+		ereport(ERROR,
+				(errcode(ERRCODE_AMBIGUOUS_PARAMETER),
+				 errmsg("%s is the name of a queue, but was read as an OID", digits),
+				 errhint("Pass the name of the queue that you mean as text, as in '%s'::text.",
+						 digits)));
+	return relation;
+}
+
 char *
 arg_string(FunctionCallInfo fcinfo, int n)
 {
@@ -255,19 +304,44 @@ arg_optional_strings(FunctionCallInfo fcinfo, int n)
 	return PG_ARGISNULL(n) ? NIL : arg_strings(fcinfo, n);
 }
 
+/* In microseconds, with a year and a month of the lengths that EXTRACT(epoch) gives them. */
 static double
-microseconds(const Interval *interval)
+fixed_length(const Interval *interval)
 {
+	int years = interval->month / MONTHS_PER_YEAR;
+	int months = interval->month % MONTHS_PER_YEAR;
+
 	return (double) interval->time +
-		   ((double) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY;
+		   (years * DAYS_PER_YEAR + months * DAYS_PER_MONTH + interval->day) *
+			   USECS_PER_DAY;
 }
 
-/* In microseconds.  A month counts as 30 days. */
-int64
-arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero)
+/*
+ * The microseconds from now until the interval has passed, or with a direction of
+ * -1, since it began.  The calendar is UTC's, so that all sessions agree.
+ */
+static double
+calendar_length(const Interval *interval, int direction)
 {
-	double duration = microseconds(DatumGetIntervalP(arg(fcinfo, n)));
+	Interval  months = {0};
+	Timestamp now;
+	Timestamp then;
 
+	/* The second kind includes infinity, and all that could overflow a timestamp. */
+	if (interval->month == 0 || fabs((double) interval->month) > 1000 * MONTHS_PER_YEAR)
+		return fixed_length(interval);
+	months.month = direction * interval->month;
+	now = GetCurrentTimestamp();
+	then = DatumGetTimestamp(DirectFunctionCall2(timestamp_pl_interval,
+												 TimestampGetDatum(now),
+												 IntervalPGetDatum(&months)));
+	return (double) (direction * (then - now)) + (double) interval->day * USECS_PER_DAY +
+		   (double) interval->time;
+}
+
+static int64
+check_duration(FunctionCallInfo fcinfo, int n, double duration, bool allow_zero)
+{
 	if (duration < (allow_zero ? 0 : 1) || duration > LONGEST_DURATION)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -278,16 +352,42 @@ arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero)
 	return (int64) duration;
 }
 
+/* An interval that starts now, in microseconds. */
+int64
+arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero)
+{
+	return check_duration(fcinfo, n,
+						  calendar_length(DatumGetIntervalP(arg(fcinfo, n)), 1),
+						  allow_zero);
+}
+
+/* One that ends now. */
+int64
+arg_age(FunctionCallInfo fcinfo, int n)
+{
+	return check_duration(fcinfo, n,
+						  calendar_length(DatumGetIntervalP(arg(fcinfo, n)), -1), true);
+}
+
+/* One that is kept for later, and so must not depend on today's date. */
+int64
+arg_pause(FunctionCallInfo fcinfo, int n)
+{
+	return check_duration(fcinfo, n, fixed_length(DatumGetIntervalP(arg(fcinfo, n))),
+						  true);
+}
+
 int64
 arg_wait(FunctionCallInfo fcinfo, int n)
 {
-	if (PG_ARGISNULL(n) || microseconds(PG_GETARG_INTERVAL_P(n)) > LONGEST_DURATION)
-		return WAIT_FOREVER;
-	if (microseconds(PG_GETARG_INTERVAL_P(n)) < 0)
+	double wait =
+		PG_ARGISNULL(n) ? INFINITY : calendar_length(PG_GETARG_INTERVAL_P(n), 1);
+
+	if (wait < 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("wait is negative"),
 				 errhint("To wait without limit, pass NULL.")));
-	return arg_duration(fcinfo, n, true);
+	return wait > LONGEST_DURATION ? WAIT_FOREVER : (int64) wait;
 }
 
 /* The first three arguments: a dialog's two services and its contract. */

@@ -28,6 +28,7 @@ extern Oid	api_schema(FunctionCallInfo fcinfo);
 extern bool				arg_is_null(FunctionCallInfo fcinfo, int n);
 extern Datum			arg_any_version(FunctionCallInfo fcinfo, int n);
 extern Datum			arg(FunctionCallInfo fcinfo, int n);
+extern Oid				arg_oid(FunctionCallInfo fcinfo, int n);
 extern char			   *arg_string(FunctionCallInfo fcinfo, int n);
 extern char			   *arg_optional_string(FunctionCallInfo fcinfo, int n);
 extern const bool	   *arg_optional_bool(FunctionCallInfo fcinfo, int n);
@@ -38,6 +39,8 @@ extern List			   *arg_strings(FunctionCallInfo fcinfo, int n);
 extern List			   *arg_optional_strings(FunctionCallInfo fcinfo, int n);
 extern int				arg_elements(FunctionCallInfo fcinfo, int n, Datum **elements);
 extern int64			arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero);
+extern int64			arg_age(FunctionCallInfo fcinfo, int n);
+extern int64			arg_pause(FunctionCallInfo fcinfo, int n);
 extern int64			arg_wait(FunctionCallInfo fcinfo, int n);
 extern int32			arg_error(FunctionCallInfo fcinfo, int n, char **description);
 extern void				arg_parties(FunctionCallInfo fcinfo, struct NewDialog *request);
@@ -61,7 +64,6 @@ extern text	   *check_key(text *key);
 
 #define arg_bool(fcinfo, n) DatumGetBool(arg(fcinfo, n))
 #define arg_int32(fcinfo, n) DatumGetInt32(arg(fcinfo, n))
-#define arg_oid(fcinfo, n) DatumGetObjectId(arg(fcinfo, n))
 #define arg_uuid(fcinfo, n) DatumGetUUIDP(arg(fcinfo, n))
 
 /* PG_FUNCTION_INFO_V1 exports the function itself only from PostgreSQL 16 on. */

@@ -60,7 +60,7 @@ broker_create_contract(PG_FUNCTION_ARGS)
 static QueueOptions
 queue_options(FunctionCallInfo fcinfo, int64 *retry_delay)
 {
-	*retry_delay = PG_ARGISNULL(9) ? 0 : arg_duration(fcinfo, 9, true);
+	*retry_delay = PG_ARGISNULL(9) ? 0 : arg_pause(fcinfo, 9);
 	return (QueueOptions){.status = arg_optional_bool(fcinfo, 1),
 						  .retention = arg_optional_bool(fcinfo, 2),
 						  .procedure = arg_optional_string(fcinfo, 3),
@@ -139,7 +139,7 @@ broker_alter_service(PG_FUNCTION_ARGS)
 
 	/* Below, InvalidOid means that the queue stays. */
 	if (!PG_ARGISNULL(1))
-		(void) queue_require(PG_GETARG_OID(1));
+		(void) queue_require(arg_oid(fcinfo, 1));
 	service_alter(arg_string(fcinfo, 0), PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1),
 				  arg_optional_strings(fcinfo, 2), arg_optional_strings(fcinfo, 3));
 	PG_RETURN_VOID();

@@ -17,7 +17,7 @@
 static NotificationName
 arg_notification(FunctionCallInfo fcinfo, int n, Oid *queue)
 {
-	*queue = PG_ARGISNULL(n + 1) ? InvalidOid : PG_GETARG_OID(n + 1);
+	*queue = PG_ARGISNULL(n + 1) ? InvalidOid : arg_oid(fcinfo, n + 1);
 	return (NotificationName){arg_string(fcinfo, 0), arg_string(fcinfo, n),
 							  PG_ARGISNULL(n + 1) ? NULL : queue};
 }

@@ -134,7 +134,10 @@ broker_endpoint_facts(PG_FUNCTION_ARGS)
 				   security == SECURITY_FULL	  ? "full" :
 				   security == SECURITY_ANONYMOUS ? "anonymous" :
 													"none");
-	row_set_string(&row, 7, security != SECURITY_NONE ? dialog.remote.far_role : NULL);
+	row_set_string(&row, 7,
+				   security != SECURITY_NONE && dialog.remote.far_role != NULL ?
+					   role_to_text(dialog.remote.far_role) :
+					   NULL);
 	PG_RETURN_DATUM(result_record(fcinfo, &row));
 }
 

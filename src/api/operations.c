@@ -55,7 +55,7 @@ broker_health(PG_FUNCTION_ARGS)
 {
 	Health health = {.schema = quoted_schema(fcinfo)};
 
-	health.patience = arg_duration(fcinfo, 0, true);
+	health.patience = arg_age(fcinfo, 0);
 	health.notice = arg_duration(fcinfo, 1, true);
 	health_check(&health, true);
 	return return_findings(fcinfo, &health);
@@ -104,7 +104,7 @@ broker_cleanup_conversations(PG_FUNCTION_ARGS)
 	request.service = arg_optional_string(fcinfo, 0);
 	request.states = arg_optional_strings(fcinfo, 1);
 	request.any_state = PG_ARGISNULL(1);
-	request.older_than = arg_duration(fcinfo, 2, true);
+	request.older_than = arg_age(fcinfo, 2);
 	request.max_count = PG_ARGISNULL(3) ? PG_INT64_MAX : PG_GETARG_INT64(3);
 	request.force = arg_bool(fcinfo, 4);
 	request.dry_run = arg_bool(fcinfo, 5);

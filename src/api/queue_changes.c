@@ -6,67 +6,102 @@
 
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 
 #include "api/args.h"
+#include "api/spelling.h"
 #include "base/compat.h"
 #include "base/limits.h"
+#include "ddl/references.h"
 #include "job/job.h"
 
-/*
- * Neither the search_path nor the rights of whoever writes the table may choose
- * the queue, so a bare name is sought in the table's schema, and then in public.
- */
-static Oid
-find_trigger_queue(Relation table, const char *name)
+/* What holds for every row of a statement. */
+typedef struct Source
 {
-	RangeVar *range = makeRangeVarFromNameList(stringToQualifiedNameList(name, NULL));
-	Oid		  relation =
-		get_relname_relid(range->relname, range->schemaname ?
-											  get_namespace_oid(range->schemaname, true) :
-											  RelationGetNamespace(table));
+	char	*heading; /* the members that name the table */
+	Spelling spelling;
+	Oid		 queue;
+} Source;
 
-	if (!OidIsValid(relation) && range->schemaname == NULL)
-		relation = get_relname_relid(range->relname, get_namespace_oid("public", true));
+static Source *
+source_of(FunctionCallInfo fcinfo)
+{
+	TriggerData	  *data = (TriggerData *) fcinfo->context;
+	Oid			   table = RelationGetRelid(data->tg_relation);
+	Source		  *source = fcinfo->flinfo->fn_extra;
+	List		  *ancestors;
+	StringInfoData json;
+
+	if (source != NULL)
+		return source;
+	ancestors = data->tg_trigger->tgisclone ? get_partition_ancestors(table) : NIL;
+	if (ancestors != NIL)
+		table = llast_oid(ancestors);
+	initStringInfo(&json);
+	appendStringInfoString(&json, "\"schema\": ");
+	escape_json(&json, get_namespace_name(get_rel_namespace(table)));
+	appendStringInfoString(&json, ", \"table\": ");
+	escape_json(&json, get_rel_name(table));
+
+	source = MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(Source));
+	source->heading = MemoryContextStrdup(fcinfo->flinfo->fn_mcxt, json.data);
+	source->spelling = spelling_of_row(RelationGetDescr(data->tg_relation));
+	fcinfo->flinfo->fn_extra = source;
+	return source;
+}
+
+/* The statement has a copy of the trigger, and the queue may have been renamed since. */
+static char *
+present_queue_name(const TriggerData *data)
+{
+	const TriggerDesc *triggers = data->tg_relation->trigdesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		if (triggers->triggers[i].tgoid == data->tg_trigger->tgoid &&
+			triggers->triggers[i].tgnargs > 0)
+			return pstrdup(triggers->triggers[i].tgargs[0]);
+	}
+	return data->tg_trigger->tgargs[0];
+}
+
+/* Neither the search_path nor the rights of whoever writes the table may choose the queue. */
+static Oid
+find_queue(const TriggerData *data)
+{
+	uint64 invalidations;
+	char  *name;
+	Oid	   relation;
+
+	do
+	{
+		RangeVar *range;
+
+		invalidations = SharedInvalidMessageCounter;
+		name = present_queue_name(data);
+		range = change_trigger_queue(name);
+		if (range == NULL)
+			relation = InvalidOid;
+		else
+			relation = get_relname_relid(range->relname,
+										 range->schemaname ?
+											 get_namespace_oid(range->schemaname, true) :
+											 RelationGetNamespace(data->tg_relation));
+		AcceptInvalidationMessages();
+	} while (invalidations != SharedInvalidMessageCounter);
+
 	if (!OidIsValid(relation))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("queue \"%s\" does not exist", name),
-				 errhint("Qualify it, unless it is in the table's schema or in public.")));
+				 errhint("Create it, or create the trigger again with another queue.")));
 	return relation;
-}
-
-/* Whatever a writer has set, equal values must make one key. */
-static char *
-with_fixed_settings(HeapTuple row, TupleDesc desc, int number)
-{
-	static const char *const settings[][2] = {
-		{"bytea_output", "hex"},	 {"datestyle", "ISO"},
-		{"extra_float_digits", "1"}, {"intervalstyle", "postgres"},
-		{"lc_monetary", "C"},		 {"search_path", "pg_catalog, pg_temp"},
-		{"timezone", "UTC"},
-	};
-	int	  level = NewGUCNestLevel();
-	char *value;
-
-	for (size_t i = 0; i < lengthof(settings); i++)
-		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET,
-								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	value = SPI_getvalue(row, desc, number);
-	AtEOXact_GUC(true, level);
-	return value;
-}
-
-/* The usual types of a key, which can be spared that. */
-static bool
-ignores_settings(Oid type)
-{
-	return type == INT4OID || type == INT8OID || type == TEXTOID || type == VARCHAROID ||
-		   type == UUIDOID;
 }
 
 static text *
@@ -81,9 +116,7 @@ key_of_row(Relation table, HeapTuple row, const char *column)
 						errmsg("column \"%s\" of relation \"%s\" does not exist", column,
 							   RelationGetRelationName(table)),
 						errhint("The trigger's second argument names the key column.")));
-	key = ignores_settings(SPI_gettypeid(desc, number)) ?
-			  SPI_getvalue(row, desc, number) :
-			  with_fixed_settings(row, desc, number);
+	key = SPI_getvalue(row, desc, number);
 	return key ? check_key(cstring_to_text(key)) : NULL;
 }
 
@@ -101,18 +134,16 @@ append_row(StringInfo json, const char *member, Relation table, HeapTuple row)
 }
 
 static bytea *
-describe_change(Relation table, HeapTuple old, HeapTuple new)
+describe_change(const Source *source, Relation table, HeapTuple old, HeapTuple new)
 {
 	StringInfoData json;
 
 	initStringInfo(&json);
-	appendStringInfo(&json, "{\"op\": \"%s\", \"schema\": ",
+	appendStringInfo(&json, "{\"op\": \"%s\", %s",
 					 old == NULL ? "INSERT" :
 					 new == NULL ? "DELETE" :
-								   "UPDATE");
-	escape_json(&json, get_namespace_name(RelationGetNamespace(table)));
-	appendStringInfoString(&json, ", \"table\": ");
-	escape_json(&json, RelationGetRelationName(table));
+								   "UPDATE",
+					 source->heading);
 	append_row(&json, "old", table, old);
 	append_row(&json, "new", table, new);
 	appendStringInfoChar(&json, '}');
@@ -129,6 +160,8 @@ broker_queue_changes(PG_FUNCTION_ARGS)
 	HeapTuple	 old;
 	HeapTuple new;
 	Relation table;
+	Source	*source;
+	int		 level;
 	bytea	*body;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(data->tg_event) ||
@@ -148,11 +181,16 @@ broker_queue_changes(PG_FUNCTION_ARGS)
 		TRIGGER_FIRED_BY_INSERT(data->tg_event) ? data->tg_trigtuple : data->tg_newtuple;
 
 	/* Casts and output functions may be user code, so they run first. */
-	body = describe_change(table, old, new);
+	source = source_of(fcinfo);
+	level = spelling_fix(source->spelling);
+	body = describe_change(source, table, old, new);
 	if (data->tg_trigger->tgnargs == 2)
 		options.key = key_of_row(table, new ? new : old, data->tg_trigger->tgargs[1]);
+	spelling_restore(level);
+
 	api_enter();
-	(void) job_enqueue(find_trigger_queue(table, data->tg_trigger->tgargs[0]),
-					   table->rd_rel->relowner, &options, &body, 1);
+	if (!OidIsValid(source->queue))
+		source->queue = find_queue(data);
+	(void) job_enqueue(source->queue, table->rd_rel->relowner, &options, &body, 1);
 	return PointerGetDatum(NULL);
 }

@@ -13,7 +13,7 @@
 #include "transport/security.h"
 
 /* Whoever holds a role's certificate acts as that role, so naming one is becoming it. */
-static char *
+static StoredRole *
 check_role(const char *name)
 {
 	Oid role = get_role_oid(name, true);
@@ -28,7 +28,7 @@ check_role(const char *name)
 				 errmsg("must be able to SET ROLE \"%s\"", name),
 				 errhint(
 					 "The holder of a role's certificate sends messages as that role.")));
-	return GetUserNameFromId(role, false);
+	return role_store(role);
 }
 
 static void
@@ -126,7 +126,7 @@ certificate_create(const char *name, const char *pem, const CertificateOptions *
 						errmsg("this certificate is already installed as \"%s\"",
 							   twin->base.name),
 						errhint("Alter that one instead.")));
-	certificate.role = GetUserNameFromId(GetUserId(), false);
+	certificate.role = role_store(GetUserId());
 	apply_options(&certificate, options);
 	save(&certificate);
 }
@@ -141,9 +141,11 @@ certificate_alter(const char *name, const CertificateOptions *options)
 	/* Its key would otherwise pass to whoever can alter it. */
 	if (options->role != NULL && certificate.private_key_file != NULL)
 		check_may_use_file();
-	if (options->role != NULL && OidIsValid(get_role_oid(certificate.role, true)))
-		(void) check_role(certificate.role);
+	if (options->role != NULL && OidIsValid(role_oid(before.role)))
+		(void) check_role(role_label(before.role));
 	apply_options(&certificate, options);
+	if (options->role != NULL && !OidIsValid(role_oid(before.role)))
+		remotes_replace_role(before.role, certificate.role);
 	if (certificate.private_key == NULL && certificate.private_key_file == NULL)
 		security_retire(&before);
 	save(&certificate);

@@ -1,19 +1,196 @@
 /*
  * change_triggers.c
- *	  Restricts who may attach broker_queue_changes() to a table.
+ *	  Vets the triggers that call broker_queue_changes(), and keeps their arguments true.
  *
- * That trigger enqueues with the rights of the table's owner, and CREATE TRIGGER
- * by itself needs only the TRIGGER privilege.
+ * The arguments name a queue and a key column.  They are all that a dump keeps of
+ * a trigger, so they are rewritten in the catalog: the queue gets its schema when
+ * the trigger is created, and both follow renames.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "catalog/partition.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_trigger.h"
 #include "executor/spi.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
 
+#include "activation/activation.h"
 #include "base/compat.h"
 #include "ddl/ddl.h"
+#include "ddl/references.h"
 
-/* Runs as an event trigger, after CREATE TRIGGER. */
+typedef struct ChangeTrigger
+{
+	HeapTuple tuple;
+	Oid		  oid;
+	Oid		  table;
+	bool	  inherited; /* from a partitioned table */
+	RangeVar *queue;
+	char	 *key; /* or NULL */
+} ChangeTrigger;
+
+/* The queue that a trigger's first argument names, or NULL if that is no name. */
+RangeVar *
+change_trigger_queue(const char *argument)
+{
+	List *parts;
+	int	  count;
+
+	if (!SplitIdentifierString(pstrdup(argument), '.', &parts) || parts == NIL ||
+		(count = list_length(parts)) > 3)
+		return NULL;
+	return makeRangeVar(count > 1 ? list_nth(parts, count - 2) : NULL, llast(parts), -1);
+}
+
+/* NULL if the trigger is gone, or its arguments make no sense. */
+static ChangeTrigger *
+read_trigger(Oid oid)
+{
+	Relation		catalog = table_open(TriggerRelationId, AccessShareLock);
+	HeapTuple		tuple = get_catalog_object_by_oid(catalog, Anum_pg_trigger_oid, oid);
+	ChangeTrigger  *trigger = NULL;
+	Form_pg_trigger form = tuple ? (Form_pg_trigger) GETSTRUCT(tuple) : NULL;
+
+	if (form != NULL && (form->tgnargs == 1 || form->tgnargs == 2))
+	{
+		bool  isnull;
+		char *arguments =
+			VARDATA(DatumGetByteaPCopy(heap_getattr(tuple, Anum_pg_trigger_tgargs,
+													RelationGetDescr(catalog), &isnull)));
+
+		trigger = palloc(sizeof(ChangeTrigger));
+		*trigger =
+			(ChangeTrigger){tuple,
+							oid,
+							form->tgrelid,
+							OidIsValid(form->tgparentid),
+							change_trigger_queue(arguments),
+							form->tgnargs == 2 ? strchr(arguments, '\0') + 1 : NULL};
+	}
+	table_close(catalog, AccessShareLock);
+	return trigger != NULL && trigger->queue != NULL ? trigger : NULL;
+}
+
+static List *
+all_triggers(void)
+{
+	Oid			function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid,
+										   CStringGetDatum("broker_queue_changes"),
+										   PointerGetDatum(buildoidvector(NULL, 0)),
+										   ObjectIdGetDatum(schema_of_extension()));
+	Relation	catalog = table_open(DependRelationId, AccessShareLock);
+	List	   *triggers = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple	tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(ProcedureRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(function));
+	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend form = (Form_pg_depend) GETSTRUCT(tuple);
+		ChangeTrigger *trigger =
+			form->classid == TriggerRelationId ? read_trigger(form->objid) : NULL;
+
+		if (trigger != NULL)
+			triggers = lappend(triggers, trigger);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return triggers;
+}
+
+/*
+ * Reads a trigger again, under a lock that keeps out other DDL.  Writers go on:
+ * one of them may be waiting for the queue that we have locked.
+ */
+static ChangeTrigger *
+lock_trigger(const ChangeTrigger *trigger)
+{
+	LockRelationOid(trigger->table, ShareUpdateExclusiveLock);
+	return read_trigger(trigger->oid);
+}
+
+static void
+write_arguments(const ChangeTrigger *trigger)
+{
+	Relation	   catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	int			   column = Anum_pg_trigger_tgargs;
+	bool		   isnull = false;
+	StringInfoData arguments;
+	Datum		   value;
+
+	/* Each argument ends in a zero byte. */
+	initStringInfo(&arguments);
+	appendStringInfo(&arguments, "%s%c",
+					 quote_qualified_identifier(trigger->queue->schemaname,
+												trigger->queue->relname),
+					 '\0');
+	if (trigger->key != NULL)
+		appendStringInfo(&arguments, "%s%c", trigger->key, '\0');
+	value = PointerGetDatum(cstring_to_text_with_len(arguments.data, arguments.len));
+	CatalogTupleUpdate(catalog, &trigger->tuple->t_self,
+					   heap_modify_tuple_by_cols(trigger->tuple,
+												 RelationGetDescr(catalog), 1, &column,
+												 &value, &isnull));
+	table_close(catalog, RowExclusiveLock);
+	CacheInvalidateRelcacheByRelid(trigger->table);
+	CommandCounterIncrement();
+}
+
+/* The table's schema, unless only public has a relation of that name. */
+static char *
+schema_for_bare_name(const ChangeTrigger *trigger)
+{
+	List *ancestors = trigger->inherited ? get_partition_ancestors(trigger->table) : NIL;
+	Oid	  schema = get_rel_namespace(ancestors ? llast_oid(ancestors) : trigger->table);
+	char *name = trigger->queue->relname;
+
+	if (!OidIsValid(get_relname_relid(name, schema)) &&
+		OidIsValid(get_relname_relid(name, get_namespace_oid("public", true))))
+		return "public";
+	return get_namespace_name(schema);
+}
+
+/* Decides once and for all which queue each bare name means. */
+void
+change_triggers_qualify(void)
+{
+	ListCell *cell;
+
+	foreach(cell, all_triggers())
+	{
+		ChangeTrigger *trigger = lfirst(cell);
+
+		if (trigger->queue->schemaname != NULL ||
+			(trigger = lock_trigger(trigger)) == NULL ||
+			trigger->queue->schemaname != NULL)
+			continue;
+		trigger->queue->schemaname = schema_for_bare_name(trigger);
+		write_arguments(trigger);
+	}
+}
+
+/*
+ * Runs as an event trigger, after CREATE TRIGGER.  That command needs only the
+ * TRIGGER privilege, but ours enqueues with the rights of the table's owner.
+ */
 void
 change_triggers_check_new(void)
 {
@@ -35,6 +212,145 @@ change_triggers_check_new(void)
 					(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					 errmsg("must be owner of table %s", get_rel_name(table)),
 					 errhint("broker_queue_changes() enqueues with the owner's rights.")));
+	}
+	if (SPI_processed > 0)
+		change_triggers_qualify();
+	SPI_finish();
+}
+
+static bool
+feeds(const ChangeTrigger *trigger, const char *schema, const char *name)
+{
+	return trigger != NULL && trigger->queue->schemaname != NULL &&
+		   strcmp(trigger->queue->schemaname, schema) == 0 &&
+		   strcmp(trigger->queue->relname, name) == 0;
+}
+
+void
+change_triggers_follow_queue(const QueueNames *queue, const char *new_schema,
+							 const char *new_name)
+{
+	ListCell *cell;
+
+	foreach(cell, all_triggers())
+	{
+		ChangeTrigger *trigger = lfirst(cell);
+
+		if (!feeds(trigger, queue->schema, queue->name) ||
+			!feeds(trigger = lock_trigger(trigger), queue->schema, queue->name))
+			continue;
+		trigger->queue = makeRangeVar(pstrdup(new_schema), pstrdup(new_name), -1);
+		write_arguments(trigger);
+	}
+}
+
+static bool
+has_lost_key(const ChangeTrigger *trigger, const char *column)
+{
+	return trigger->key != NULL && strcmp(trigger->key, column) == 0 &&
+		   get_attnum(trigger->table, column) == InvalidAttrNumber;
+}
+
+/* The command has locked each table that it reached, through inheritance or a type. */
+void
+change_triggers_follow_column(const char *old_name, const char *new_name)
+{
+	ListCell *cell;
+
+	foreach(cell, all_triggers())
+	{
+		ChangeTrigger *trigger = lfirst(cell);
+		LOCKTAG		   tag;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, trigger->table);
+		if (!has_lost_key(trigger, old_name) ||
+			get_attnum(trigger->table, new_name) == InvalidAttrNumber ||
+			!LockHeldByMe(&tag, AccessExclusiveLock, false))
+			continue;
+		trigger->key = pstrdup(new_name);
+		write_arguments(trigger);
+	}
+}
+
+static bool
+says_cascade(Node *command)
+{
+	ListCell *cell;
+
+	if (IsA(command, DropStmt))
+		return ((DropStmt *) command)->behavior == DROP_CASCADE;
+	if (IsA(command, DropOwnedStmt))
+		return ((DropOwnedStmt *) command)->behavior == DROP_CASCADE;
+	if (!IsA(command, AlterTableStmt))
+		return false;
+	foreach(cell, ((AlterTableStmt *) command)->cmds)
+	{
+		if (lfirst_node(AlterTableCmd, cell)->behavior == DROP_CASCADE)
+			return true;
+	}
+	return false;
+}
+
+static void
+refuse_or_drop(const ChangeTrigger *trigger, const char *dropped, bool cascade)
+{
+	ObjectAddress address = {TriggerRelationId, trigger->oid, 0};
+	char		 *description;
+
+	if (cascade)
+		LockRelationOid(trigger->table, AccessExclusiveLock);
+	description = getObjectDescription(&address, true);
+	if (description == NULL)
+		return;
+	if (!cascade)
+		ereport(ERROR,
+				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				 errmsg("cannot drop %s because %s depends on it", dropped, description),
+				 errhint("Drop the trigger first.  DROP VIEW and DROP COLUMN do that if "
+						 "you add CASCADE.")));
+	ereport(NOTICE, (errmsg("drop cascades to %s", description)));
+	performDeletion(&address, DROP_CASCADE, 0);
+}
+
+/*
+ * Treats a trigger as dependent on its queue and its key column.  An entry in
+ * pg_depend would be lost by pg_upgrade, and would forbid changing the column's type.
+ */
+void
+change_triggers_after_drop(Node *command)
+{
+	List	 *triggers = all_triggers();
+	ListCell *cell;
+
+	if (triggers == NIL)
+		return;
+	SPI_connect();
+	if (SPI_execute("SELECT address_names[1], address_names[2], address_names[3], objid, "
+					"object_identity FROM pg_catalog.pg_event_trigger_dropped_objects() "
+					"WHERE object_type OPERATOR(pg_catalog.=) ANY "
+					"('{view,table column,foreign table column}')",
+					true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list dropped objects");
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		HeapTuple row = SPI_tuptable->vals[i];
+		TupleDesc desc = SPI_tuptable->tupdesc;
+		char	 *column = SPI_getvalue(row, desc, 3);
+		char	 *dropped =
+			psprintf("%s %s", column ? "column" : "queue", SPI_getvalue(row, desc, 5));
+		bool isnull;
+		Oid	 relation = DatumGetObjectId(SPI_getbinval(row, desc, 4, &isnull));
+
+		foreach(cell, triggers)
+		{
+			const ChangeTrigger *trigger = lfirst(cell);
+
+			if (!trigger->inherited &&
+				(column ? trigger->table == relation && has_lost_key(trigger, column) :
+						  feeds(trigger, SPI_getvalue(row, desc, 1),
+								SPI_getvalue(row, desc, 2))))
+				refuse_or_drop(trigger, dropped, says_cascade(command));
+		}
 	}
 	SPI_finish();
 }

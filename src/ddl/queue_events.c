@@ -22,6 +22,7 @@
 
 #include "base/compat.h"
 #include "ddl/ddl.h"
+#include "ddl/references.h"
 #include "shmem/outcome.h"
 #include "store/queue_names.h"
 
@@ -146,6 +147,7 @@ register_name(const QueueNames *queue, const char *schema, const char *name)
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
 						errmsg("queue \"%s\" exists but its view is missing", name),
 						errhint("A superuser can drop it with broker_drop_queue().")));
+	change_triggers_follow_queue(queue, schema, name);
 	queue_rename(queue->id, schema, name);
 }
 

@@ -20,6 +20,7 @@
 #include "base/compat.h"
 #include "base/errors.h"
 #include "ddl/ddl.h"
+#include "ddl/references.h"
 #include "shmem/outcome.h"
 #include "store/notifications.h"
 
@@ -186,7 +187,7 @@ check_range(const char *option, int32 value, int32 lowest, int32 highest)
 static void
 apply_activation(Queue *queue, const QueueOptions *options, bool was_on)
 {
-	const char *old_role = queue->execute_as;
+	const StoredRole *old_role = queue->execute_as;
 
 	if (options->procedure != NULL)
 	{
@@ -199,7 +200,7 @@ apply_activation(Queue *queue, const QueueOptions *options, bool was_on)
 		queue->max_readers =
 			check_range("max_readers", *options->max_readers, 0, BROKER_MAX_READERS);
 	if (options->execute_as != NULL)
-		queue->execute_as = pstrdup(options->execute_as);
+		queue->execute_as = role_from_text(options->execute_as);
 
 	if (queue->routine_kind == ROUTINE_NONE && queue->activation && queue->base.id != 0)
 		ereport(ERROR,
@@ -209,12 +210,13 @@ apply_activation(Queue *queue, const QueueOptions *options, bool was_on)
 	if (queue->routine_kind == ROUTINE_NONE)
 		queue->activation = false;
 	else if (queue->execute_as == NULL)
-		queue->execute_as = GetUserNameFromId(queue->owner, false);
+		queue->execute_as = role_store(queue->owner);
 
 	/* Switching activation off must work whatever has become of the role. */
 	if (queue->execute_as != old_role || options->procedure != NULL ||
 		(queue->activation && (options->activation != NULL || !was_on)))
 		(void) routine_check_role(queue, true);
+	execute_as_tie(queue, queue->relation);
 	if (queue->activation && queue->max_readers == 0 &&
 		(options->max_readers != NULL || options->activation != NULL ||
 		 options->procedure != NULL))
@@ -330,6 +332,7 @@ queue_create(const char *name, const QueueOptions *options, bool if_not_exists)
 		create_view(&queue, OidIsValid(relation));
 	}
 	relation = get_relname_relid(queue.base.name, schema);
+	queue.relation = relation;
 	queue.owner = owner_of(relation);
 	queue.generation = queue_new_generation();
 	queue.enabled = options->status == NULL || *options->status;

@@ -4,10 +4,12 @@
  */
 #include "postgres.h"
 
+#include "foreign/foreign.h"
 #include "utils/timestamp.h"
 
 #include "base/errors.h"
 #include "ddl/ddl.h"
+#include "ddl/references.h"
 #include "dialog/route.h"
 #include "shmem/outcome.h"
 #include "transport/servers.h"
@@ -174,6 +176,56 @@ route_drop(const char *name, bool if_exists)
 	else if ((route = ddl_start_change(KIND_ROUTE, name, if_exists)) != NULL)
 	{
 		definition_delete(route);
+		outcome_review();
+	}
+}
+
+static bool
+names_server(const char *address, const char *server)
+{
+	HostPort unused;
+
+	return address != NULL && strcmp(address, server) == 0 &&
+		   address_read(address, &unused) == ADDRESS_SERVER;
+}
+
+/* Runs as an event trigger, after a foreign server has been renamed. */
+void
+routes_follow_server(const char *old_name, const char *new_name)
+{
+	ListCell *cell;
+
+	if (GetForeignServerByName(new_name, false)->fdwid !=
+		get_foreign_data_wrapper_oid("broker", true))
+		return;
+	definitions_begin();
+	foreach(cell, definition_read_ids(KIND_ROUTE))
+	{
+		const Route *stored = definition_by_id(KIND_ROUTE, lfirst_int(cell));
+		Route		 route;
+
+		if (stored == NULL || (!names_server(stored->address, old_name) &&
+							   !names_server(stored->mirror, old_name)))
+			continue;
+		if (!names_server(new_name, new_name))
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_NAME),
+					 errmsg("route \"%s\" could not name a server \"%s\"",
+							stored->base.name, new_name),
+					 errhint(
+						 "Choose a name other than LOCAL or TRANSPORT, and without \"://\".")));
+
+		definition_lock(KIND_ROUTE, stored->base.name, AccessExclusiveLock);
+		(void) definitions_refresh();
+		stored = definition_by_id(KIND_ROUTE, stored->base.id);
+		if (stored == NULL)
+			continue;
+		route = *stored;
+		if (names_server(route.address, old_name))
+			route.address = pstrdup(new_name);
+		if (names_server(route.mirror, old_name))
+			route.mirror = pstrdup(new_name);
+		definition_save(&route.base);
 		outcome_review();
 	}
 }

@@ -227,7 +227,7 @@ remote_close(Dialog *dialog, Phase phase)
 	if (phase == PHASE_CLEANED_UP)
 		remote_forget_farewell(dialog);
 	if (OidIsValid(dialog_principal(dialog)))
-		remote->last_principal = GetUserNameFromId(dialog_principal(dialog), true);
+		remote->last_principal = role_store(dialog_principal(dialog));
 	dialog->self.phase = phase;
 	dialog->self.first_held = NOT_HOLDING;
 	endpoint_update(&dialog->self);

@@ -57,7 +57,7 @@ is_safe_home(Scope scope)
 bool
 notification_is_entitled(const Notification *notification)
 {
-	Oid role = get_role_oid(notification->creator, true);
+	Oid role = role_oid(notification->creator);
 
 	return OidIsValid(role) && is_safe_home(notification->scope) &&
 		   may_watch(role, notification->scope, notification->queue);
@@ -235,7 +235,7 @@ notification_create(const NotificationName *name, const NotificationOptions *opt
 				 "The owner could otherwise redirect it, and read every database's events.")));
 	set_events(&notification, options);
 	set_target(&notification, options);
-	notification.creator = GetUserNameFromId(GetUserId(), false);
+	notification.creator = role_store(GetUserId());
 	notification.created = GetCurrentTimestamp();
 	if (notification.scope == SCOPE_SERVER)
 		server_watch(&notification);

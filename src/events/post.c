@@ -258,7 +258,7 @@ notification_post(int32 id, bytea **bodies, int count)
 		event_loss_log(notification, NULL, ERROR_NOT_SENT,
 					   psprintf("Event notification \"%s\" sends nothing, because its creator "
 								"\"%s\" is gone or has lost the right to create it.",
-								notification->name, notification->creator));
+								notification->name, role_label(notification->creator)));
 		return;
 	}
 	if (notification_has_impostor(notification))

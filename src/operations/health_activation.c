@@ -7,34 +7,16 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "catalog/namespace.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "operations/health.h"
 
-/* Whoever asks: routine_find() would check the current user's rights. */
-static bool
-routine_exists(const Queue *queue)
-{
-	Oid type = queue->routine_kind == ROUTINE_BATCH_HANDLER ?
-				   get_array_type(tables_message_type()) :
-				   tables_message_type();
-
-	return SearchSysCacheExists3(PROCNAMEARGSNSP, CStringGetDatum(queue->routine_name),
-								 PointerGetDatum(
-									 buildoidvector(&type, queue_has_handler(queue))),
-								 ObjectIdGetDatum(
-									 get_namespace_oid(queue->routine_schema, true)));
-}
-
 static bool
 check_routine(Health *health, const Queue *queue)
 {
-	if (routine_exists(queue))
+	if (OidIsValid(routine_look_up(queue)))
 		return false;
 	health_report(health, queue->activation ? SEVERITY_ERROR : SEVERITY_WARNING,
 				  "activation_routine_missing", queue_subject(queue),
@@ -52,16 +34,16 @@ check_role(Health *health, const Queue *queue)
 
 	if (!queue->activation || queue->execute_as == NULL)
 		return false;
-	role = get_role_oid(queue->execute_as, true);
+	role = role_oid(queue->execute_as);
 	if (OidIsValid(role) && member_can_set_role(queue->owner, role))
 		return false;
 	health_report(health, SEVERITY_ERROR, "activation_role", queue_subject(queue),
 				  OidIsValid(role) ?
 					  psprintf("The queue's owner cannot SET ROLE to \"%s\", so its routine "
 							   "does not run.",
-							   queue->execute_as) :
+							   role_label(queue->execute_as)) :
 					  psprintf("The execute_as role \"%s\" does not exist.",
-							   queue->execute_as),
+							   role_label(queue->execute_as)),
 				  remedy_alter_queue(health,
 									 "Name a role that the queue's owner can become:",
 									 queue, "execute_as => :'role'"));

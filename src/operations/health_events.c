@@ -35,7 +35,7 @@ check_creator(Health *health, const Notification *notification)
 				  notification_subject(notification),
 				  psprintf("The event notification sends nothing, because its creator \"%s\" "
 						   "is gone or has lost the right to create it.",
-						   notification->creator),
+						   role_label(notification->creator)),
 				  health_call(health,
 							  "If it is still wanted, create it again afterwards.",
 							  "broker_drop_event_notification",

@@ -99,8 +99,7 @@ has_successor(const Health *health, const Certificate *old)
 	{
 		const Certificate *later = lfirst(cell);
 
-		if (strcmp(later->role, old->role) == 0 &&
-			later->valid_until > old->valid_until &&
+		if (role_equal(later->role, old->role) && later->valid_until > old->valid_until &&
 			later->valid_from <= Max(old->valid_until, health->census.now) &&
 			later->active >= old->active &&
 			has_private_key(later) >= has_private_key(old))
@@ -123,14 +122,15 @@ check_certificate(Health *health, const Certificate *certificate)
 				  psprintf("%s  Its role \"%s\" has no later one.",
 						   describe_expiry(health, "certificate",
 										   certificate->valid_until),
-						   certificate->role),
+						   role_label(certificate->role)),
 				  health_call(health, "Both sides need the new certificate.",
 							  "broker_create_certificate",
 							  psprintf(":'name', :'certificate_pem', %srole => %s",
 									   has_private_key(certificate) ?
 										   ":'private_key_pem', " :
 										   "",
-									   quote_literal_cstr(certificate->role))));
+									   quote_literal_cstr(
+										   role_to_text(certificate->role)))));
 }
 
 static void

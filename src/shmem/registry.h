@@ -170,7 +170,8 @@ typedef struct SharedQueue
 	bool		monitored;
 	int			max_readers; /* 0 while nothing may be activated */
 	Oid			relation;
-	NameData	role;
+	Oid			role; /* invalid if it is gone */
+	NameData	role_name;
 	TimestampTz settings_time;
 	bool		takes_events; /* one of its services accepts event notifications */
 

@@ -123,7 +123,7 @@ decode_queue(Queue *queue, const Row *row)
 	queue->routine_kind = DatumGetChar(row->values[QUEUE_ROUTINE_KIND]);
 	queue->activation = DatumGetBool(row->values[QUEUE_ACTIVATION]);
 	queue->max_readers = DatumGetInt32(row->values[QUEUE_MAX_READERS]);
-	queue->execute_as = row_get_string(row, QUEUE_EXECUTE_AS);
+	queue->execute_as = row_get_role(row, QUEUE_EXECUTE_AS);
 	queue->on_poison = DatumGetChar(row->values[QUEUE_ON_POISON]);
 	queue->max_attempts = DatumGetInt32(row->values[QUEUE_MAX_ATTEMPTS]);
 	queue->retry_delay = DatumGetInt64(row->values[QUEUE_RETRY_DELAY]);
@@ -155,7 +155,7 @@ encode_queue(const Queue *queue, Row *row)
 	row_set(row, QUEUE_ROUTINE_KIND, CharGetDatum((char) queue->routine_kind), true);
 	row_set(row, QUEUE_ACTIVATION, BoolGetDatum(queue->activation), true);
 	row_set(row, QUEUE_MAX_READERS, Int32GetDatum(queue->max_readers), true);
-	row_set_string(row, QUEUE_EXECUTE_AS, queue->execute_as);
+	row_set_role(row, QUEUE_EXECUTE_AS, queue->execute_as);
 	row_set(row, QUEUE_ON_POISON, CharGetDatum((char) queue->on_poison), true);
 	row_set(row, QUEUE_MAX_ATTEMPTS, Int32GetDatum(queue->max_attempts), true);
 	row_set(row, QUEUE_RETRY_DELAY, Int64GetDatum(queue->retry_delay), true);
@@ -403,4 +403,34 @@ definition_delete(const Definition *definition)
 		outcome_review();
 	if (definition_hook != NULL)
 		definition_hook(definition, CHANGE_DROP);
+}
+
+/* Follows a rename or a move of a queue's routine, whoever else is changing the row. */
+void
+queue_rename_routine(int32 id, const char *schema, const char *name)
+{
+	Row row;
+
+	do
+	{
+		fetch_existing(KIND_QUEUE, id, &row);
+		row_set_string(&row, QUEUE_ROUTINE_SCHEMA, schema);
+		row_set_string(&row, QUEUE_ROUTINE_NAME, name);
+	} while (!row_try_update(TABLE_QUEUE, &row, true));
+	definitions_changed();
+}
+
+/* Follows a change of owners, which is no change of the queue's settings. */
+void
+queue_change_role(int32 id, const StoredRole *role)
+{
+	Row row;
+
+	do
+	{
+		fetch_existing(KIND_QUEUE, id, &row);
+		row_set_role(&row, QUEUE_EXECUTE_AS, role);
+	} while (!row_try_update(TABLE_QUEUE, &row, true));
+	definitions_changed();
+	outcome_review();
 }

@@ -5,7 +5,7 @@
 #ifndef BROKER_DEFINITIONS_H
 #define BROKER_DEFINITIONS_H
 
-#include "store/row.h"
+#include "store/roles.h"
 
 /* The built-in objects have SQL Server's ids.  Users' ids start here. */
 #define FIRST_USER_ID 65536
@@ -110,7 +110,7 @@ typedef struct Queue
 	RoutineKind	 routine_kind;
 	bool		 activation;
 	int32		 max_readers;
-	char		*execute_as;
+	StoredRole	*execute_as;
 	PoisonPolicy on_poison;
 	int32		 max_attempts;
 	int64		 retry_delay; /* microseconds */
@@ -171,12 +171,12 @@ typedef struct Listener
 
 typedef struct Certificate
 {
-	Definition base;
-	char	  *pem;
-	char	  *private_key; /* at most one of these two is set */
-	char	  *private_key_file;
-	char	  *role;
-	bool	   active;
+	Definition	base;
+	char	   *pem;
+	char	   *private_key; /* at most one of these two is set */
+	char	   *private_key_file;
+	StoredRole *role;
+	bool		active;
 
 	/* Read from the certificate when it is created. */
 	uint8		fingerprint[FINGERPRINT_BYTES];
@@ -188,10 +188,10 @@ typedef struct Certificate
 
 typedef struct Binding
 {
-	Definition base;
-	char	  *service;
-	char	  *role;
-	bool	   anonymous;
+	Definition	base;
+	char	   *service;
+	StoredRole *role;
+	bool		anonymous;
 } Binding;
 
 /* The database's own settings. */
@@ -247,6 +247,8 @@ extern int32	   queue_id_of_uuid(const pg_uuid_t *uuid, bool uncommitted);
 extern void		   definition_lock(DefinitionKind kind, const char *name, LOCKMODE mode);
 extern void		   definition_save(Definition *definition);
 extern void		   definition_delete(const Definition *definition);
+extern void		   queue_rename_routine(int32 id, const char *schema, const char *name);
+extern void		   queue_change_role(int32 id, const StoredRole *role);
 
 /* identity.c */
 extern void identity_read(Identity *identity);

@@ -61,7 +61,7 @@ decode(const Row *row)
 	if (!row->nulls[NOTIFICATION_BROKER])
 		notification->broker = *DatumGetUUIDP(row->values[NOTIFICATION_BROKER]);
 	notification->min_severity = DatumGetInt32(row_get(row, NOTIFICATION_MIN_SEVERITY));
-	notification->creator = row_get_string(row, NOTIFICATION_CREATOR);
+	notification->creator = row_get_role(row, NOTIFICATION_CREATOR);
 	notification->created = DatumGetTimestampTz(row->values[NOTIFICATION_CREATED]);
 	return notification;
 }
@@ -153,7 +153,7 @@ notification_insert(Notification *notification)
 			!uuid_is_nil(&notification->broker));
 	row_set(&row, NOTIFICATION_MIN_SEVERITY, Int32GetDatum(notification->min_severity),
 			notification->min_severity != 0);
-	row_set_string(&row, NOTIFICATION_CREATOR, notification->creator);
+	row_set_role(&row, NOTIFICATION_CREATOR, notification->creator);
 	row.values[NOTIFICATION_CREATED] = TimestampTzGetDatum(notification->created);
 	row_insert(TABLE_NOTIFICATION, &row);
 	definitions_changed();
@@ -174,11 +174,43 @@ notification_delete(int32 id)
 	outcome_review();
 }
 
+static bool
+reassign_rows(TableId table, IndexId index, int column, List *old_roles, Oid heir)
+{
+	bool	changed = false;
+	RowScan scan;
+	Row		row;
+
+	scan_begin(&scan, index, NULL);
+	while (scan_next(&scan, ForwardScanDirection))
+	{
+		if (!list_member_oid(old_roles, row_get_role(&scan.row, column)->oid))
+			continue;
+		(void) scan_copy(&scan, &row);
+		row_set_role(&row, column, role_store(heir));
+		changed |= row_try_update(table, &row, true);
+	}
+	scan_end(&scan);
+	return changed;
+}
+
+/* Makes a role the creator of others' notifications, and the sender on their dialogs. */
+void
+notifications_reassign(List *old_roles, Oid heir)
+{
+	if (reassign_rows(TABLE_EVENT_DIALOG, INDEX_EVENT_DIALOG, DIALOG_PRINCIPAL, old_roles,
+					  heir))
+		outcome_review();
+	if (reassign_rows(TABLE_NOTIFICATION, INDEX_NOTIFICATION, NOTIFICATION_CREATOR,
+					  old_roles, heir))
+		definitions_changed();
+}
+
 void
 event_dialog_add(const Notification *notification, int64 endpoint)
 {
 	Row row = {.values = {Int64GetDatum(endpoint), Int32GetDatum(notification->id),
-						  CStringGetTextDatum(notification->creator)}};
+						  PointerGetDatum(notification->creator)}};
 
 	row_insert(TABLE_EVENT_DIALOG, &row);
 }
@@ -208,7 +240,7 @@ event_dialog_principal(int64 endpoint)
 	scan_begin(&scan, INDEX_EVENT_DIALOG, NULL);
 	scan_equal(&scan, Int64GetDatum(endpoint));
 	if (scan_next(&scan, ForwardScanDirection))
-		role = get_role_oid(row_get_string(&scan.row, DIALOG_PRINCIPAL), true);
+		role = role_oid(row_get_role(&scan.row, DIALOG_PRINCIPAL));
 	scan_end(&scan);
 	return role;
 }

@@ -29,7 +29,7 @@ typedef struct Notification
 	char	   *service;
 	pg_uuid_t	broker; /* nil for this database */
 	int32		min_severity;
-	char	   *creator;
+	StoredRole *creator;
 	TimestampTz created;
 } Notification;
 
@@ -41,6 +41,7 @@ extern const Notification *notification_by_name(Scope scope, int32 queue,
 extern bool				   notification_calls_workers(int32 queue);
 extern void				   notification_insert(Notification *notification);
 extern void				   notification_delete(int32 id);
+extern void				   notifications_reassign(List *old_roles, Oid heir);
 
 /* A dialog's row outlives its notification for as long as its endpoint does. */
 extern void	 event_dialog_add(const Notification *notification, int64 endpoint);

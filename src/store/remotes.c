@@ -71,11 +71,11 @@ decode(const Row *row, Remote *remote)
 				 .failed = DatumGetBool(row->values[REMOTE_FAILED]),
 				 .farewell = DatumGetBool(row->values[REMOTE_FAREWELL]),
 				 .settled = DatumGetBool(row->values[REMOTE_SETTLED]),
-				 .last_principal = row_get_string(row, REMOTE_LAST_PRINCIPAL),
+				 .last_principal = row_get_role(row, REMOTE_LAST_PRINCIPAL),
 				 .status = row_get_string(row, REMOTE_STATUS),
 				 .security = DatumGetChar(row->values[REMOTE_SECURITY]),
-				 .own_role = row_get_string(row, REMOTE_OWN_ROLE),
-				 .far_role = row_get_string(row, REMOTE_FAR_ROLE),
+				 .own_role = row_get_role(row, REMOTE_OWN_ROLE),
+				 .far_role = row_get_role(row, REMOTE_FAR_ROLE),
 				 .tid = row->tid};
 	if (!row->nulls[REMOTE_FAR_BROKER])
 		remote->far_broker = *DatumGetUUIDP(row->values[REMOTE_FAR_BROKER]);
@@ -101,9 +101,9 @@ encode(const Remote *remote, Row *row)
 	row_set(row, REMOTE_SECURITY, CharGetDatum((char) remote->security), true);
 	row_set(row, REMOTE_FAR_BROKER, UUIDPGetDatum(&remote->far_broker),
 			remote_is_pinned(remote));
-	row_set_string(row, REMOTE_LAST_PRINCIPAL, remote->last_principal);
-	row_set_string(row, REMOTE_OWN_ROLE, remote->own_role);
-	row_set_string(row, REMOTE_FAR_ROLE, remote->far_role);
+	row_set_role(row, REMOTE_LAST_PRINCIPAL, remote->last_principal);
+	row_set_role(row, REMOTE_OWN_ROLE, remote->own_role);
+	row_set_role(row, REMOTE_FAR_ROLE, remote->far_role);
 	row_set(row, REMOTE_SECRET, PointerGetDatum(remote->secret), remote->secret != NULL);
 	row_set_string(row, REMOTE_STATUS, remote->status);
 }
@@ -231,4 +231,23 @@ void
 remote_delete(Remote *remote)
 {
 	(void) row_delete(TABLE_REMOTE, &remote->tid, true);
+}
+
+/* Hands the open dialogs of one role's certificates to another role. */
+void
+remotes_replace_role(const StoredRole *old, const StoredRole *new)
+{
+	Remote remote = {0};
+
+	while (remote_next(remote.endpoint, &remote))
+	{
+		if ((!role_equal(remote.own_role, old) && !role_equal(remote.far_role, old)) ||
+			remote_lock(remote.endpoint, true, &remote) != LOCK_TAKEN)
+			continue;
+		if (role_equal(remote.own_role, old))
+			remote.own_role = new;
+		if (role_equal(remote.far_role, old))
+			remote.far_role = new;
+		remote_update(&remote);
+	}
 }

@@ -11,6 +11,7 @@
 
 #include "store/endpoints.h"
 #include "store/mark.h"
+#include "store/roles.h"
 
 typedef enum Security
 {
@@ -28,17 +29,19 @@ typedef struct Remote
 	Mark	  acknowledged; /* of this side's messages */
 	Mark	  received;		/* of the peer's */
 	Phase	  far_phase;
-	bool	  failed;		  /* the dialog has broken, and this side has had its Error */
-	bool	  farewell;		  /* an Error for the peer is held, as FAREWELL_SEQUENCE */
-	bool	  settled;		  /* the peer will never send its first message again */
-	char	 *last_principal; /* who sends the farewell once the side is closed */
-	char	 *status;		  /* what the peer last said to wait for */
+	bool	  failed;	/* the dialog has broken, and this side has had its Error */
+	bool	  farewell; /* an Error for the peer is held, as FAREWELL_SEQUENCE */
+	bool	  settled;	/* the peer will never send its first message again */
+	char	 *status;	/* what the peer last said to wait for */
+
+	/* Who sends the farewell once the side is closed. */
+	const StoredRole *last_principal;
 
 	/* Fixed when far_broker is. */
-	Security security;
-	char	*own_role; /* whose certificates stand for each side */
-	char	*far_role;
-	bytea	*secret; /* an anonymous dialog's key, as an Envelope */
+	Security		  security;
+	const StoredRole *own_role; /* whose certificates stand for each side */
+	const StoredRole *far_role;
+	bytea			 *secret; /* an anonymous dialog's key, as an Envelope */
 
 	ItemPointerData tid;
 } Remote;
@@ -53,5 +56,6 @@ extern LockOutcome remote_lock(int64 endpoint, bool wait, Remote *remote);
 extern void		   remote_insert(Remote *remote);
 extern void		   remote_update(Remote *remote);
 extern void		   remote_delete(Remote *remote);
+extern void		   remotes_replace_role(const StoredRole *old, const StoredRole *new);
 
 #endif

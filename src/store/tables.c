@@ -24,6 +24,9 @@
 #include "shmem/outcome.h"
 #include "store/tables.h"
 
+/* Stands for broker_internal.role, whose OID is not fixed. */
+#define ROLEOID REGROLEOID
+
 static const struct
 {
 	const char *name;
@@ -38,7 +41,7 @@ static const struct
 	[TABLE_QUEUE] = {"queue",
 					 {INT4OID, UUIDOID,		   TEXTOID,		  TEXTOID, BOOLOID, INT4OID,
 					  TEXTOID, INT8OID,		   BOOLOID,		  TEXTOID, TEXTOID, CHAROID,
-					  BOOLOID, INT4OID,		   TEXTOID,		  CHAROID, INT4OID, INT8OID,
+					  BOOLOID, INT4OID,		   ROLEOID,		  CHAROID, INT4OID, INT8OID,
 					  BOOLOID, TIMESTAMPTZOID, TIMESTAMPTZOID}},
 	[TABLE_SERVICE] = {"service", {INT4OID, TEXTOID, INT4OID, INT4ARRAYOID}},
 	[TABLE_PRIORITY] = {"priority",
@@ -48,9 +51,9 @@ static const struct
 					  TEXTOID}},
 	[TABLE_LISTENER] = {"listener", {INT4OID, TEXTOID, CHAROID, BOOLOID}},
 	[TABLE_CERTIFICATE] = {"certificate",
-						   {INT4OID, TEXTOID, TEXTOID, TEXTOID, TEXTOID, TEXTOID, BOOLOID,
+						   {INT4OID, TEXTOID, TEXTOID, TEXTOID, TEXTOID, ROLEOID, BOOLOID,
 							BYTEAOID, TEXTOID, TEXTOID, TIMESTAMPTZOID, TIMESTAMPTZOID}},
-	[TABLE_BINDING] = {"binding", {INT4OID, TEXTOID, TEXTOID, TEXTOID, BOOLOID}},
+	[TABLE_BINDING] = {"binding", {INT4OID, TEXTOID, TEXTOID, ROLEOID, BOOLOID}},
 	[TABLE_GROUP] = {"conversation_group", {UUIDOID, INT4OID, INT4OID}},
 	[TABLE_CLAIM] = {"claim", {INT8OID, INT8OID}},
 	[TABLE_ENDPOINT] = {"endpoint",
@@ -65,14 +68,14 @@ static const struct
 							{UUIDOID, INT8OID, TIMESTAMPTZOID, INT4OID, BYTEAOID}},
 	[TABLE_NOTIFICATION] = {"notification",
 							{INT4OID, CHAROID, INT4OID, TEXTOID, INT4ARRAYOID,
-							 INT4ARRAYOID, TEXTOID, UUIDOID, INT4OID, TEXTOID,
+							 INT4ARRAYOID, TEXTOID, UUIDOID, INT4OID, ROLEOID,
 							 TIMESTAMPTZOID}},
-	[TABLE_EVENT_DIALOG] = {"event_dialog", {INT8OID, INT4OID, TEXTOID}},
+	[TABLE_EVENT_DIALOG] = {"event_dialog", {INT8OID, INT4OID, ROLEOID}},
 	[TABLE_EVENT_BACKLOG] = {"event_backlog", {INT4OID, INT8OID, BYTEAOID}},
 	[TABLE_REMOTE] = {"remote",
 					  {INT8OID, INT8OID, TIMESTAMPTZOID, INT8OID, TIMESTAMPTZOID, UUIDOID,
 					   UUIDOID, BOOLOID, CHAROID, BOOLOID, BOOLOID, BOOLOID, CHAROID,
-					   UUIDOID, TEXTOID, TEXTOID, TEXTOID, BYTEAOID, TEXTOID}},
+					   UUIDOID, ROLEOID, ROLEOID, ROLEOID, BYTEAOID, TEXTOID}},
 	[TABLE_TASK] = {"task", {INT8OID, TIMESTAMPTZOID, CHAROID}},
 	[TABLE_ERROR_LOG] = {"error_log",
 						 {INT8OID, TIMESTAMPTZOID, INT4OID, UUIDOID, INT4OID, TEXTOID}},
@@ -338,12 +341,16 @@ check_table(TableId id, Relation heap)
 {
 	TupleDesc  desc = RelationGetDescr(heap);
 	const Oid *types = table_shapes[id].types;
+	Oid		   role_type =
+		GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("role"),
+						ObjectIdGetDatum(internal_schema));
 	bool right = heap->rd_rel->relam == HEAP_TABLE_AM_OID && desc->natts <= MAX_COLUMNS &&
 				 !OidIsValid(types[desc->natts]);
 
 	for (int i = 0; right && i < desc->natts; i++)
 		right = !TupleDescAttr(desc, i)->attisdropped &&
-				TupleDescAttr(desc, i)->atttypid == types[i];
+				TupleDescAttr(desc, i)->atttypid ==
+					(types[i] == ROLEOID ? role_type : types[i]);
 	if (!right)
 		report_wrong_shape(table_shapes[id].name);
 

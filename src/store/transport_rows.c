@@ -21,7 +21,7 @@ decode_certificate(Certificate *certificate, const Row *row)
 	certificate->pem = row_get_string(row, 2);
 	certificate->private_key = row_get_string(row, 3);
 	certificate->private_key_file = row_get_string(row, 4);
-	certificate->role = row_get_string(row, 5);
+	certificate->role = row_get_role(row, 5);
 	certificate->active = DatumGetBool(row->values[6]);
 	memcpy(certificate->fingerprint, VARDATA_ANY(fingerprint),
 		   Min(VARSIZE_ANY_EXHDR(fingerprint), FINGERPRINT_BYTES));
@@ -37,7 +37,7 @@ encode_certificate(const Certificate *certificate, Row *row)
 	row_set_string(row, 2, certificate->pem);
 	row_set_string(row, 3, certificate->private_key);
 	row_set_string(row, 4, certificate->private_key_file);
-	row_set_string(row, 5, certificate->role);
+	row_set_role(row, 5, certificate->role);
 	row_set(row, 6, BoolGetDatum(certificate->active), true);
 	row_set(row, 7,
 			PointerGetDatum(
@@ -72,7 +72,7 @@ transport_definition_decode(Definition *base, const Row *row)
 	else if (base->kind == KIND_BINDING)
 	{
 		((Binding *) base)->service = row_get_string(row, 2);
-		((Binding *) base)->role = row_get_string(row, 3);
+		((Binding *) base)->role = row_get_role(row, 3);
 		((Binding *) base)->anonymous = DatumGetBool(row->values[4]);
 	}
 	else
@@ -100,7 +100,7 @@ transport_definition_encode(const Definition *base, Row *row)
 	else if (base->kind == KIND_BINDING)
 	{
 		row_set_string(row, 2, ((const Binding *) base)->service);
-		row_set_string(row, 3, ((const Binding *) base)->role);
+		row_set_role(row, 3, ((const Binding *) base)->role);
 		row_set(row, 4, BoolGetDatum(((const Binding *) base)->anonymous), true);
 	}
 	else

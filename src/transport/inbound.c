@@ -95,11 +95,10 @@ check_opening(const Arriving *arriving, Oid role, Dialog *guest)
 			frame, COUNTER_DROPPED_MESSAGES,
 			answer_wait(
 				"The message is too old, or the two servers' clocks differ by more than half of broker.replay_window."));
-	if (opened->far_role != NULL &&
-		!OidIsValid(role = get_role_oid(opened->far_role, true)))
+	if (opened->far_role != NULL && !OidIsValid(role = role_oid(opened->far_role)))
 		return answer_wait(
 			psprintf("The certificate's role \"%s\" does not exist at the far side.",
-					 opened->far_role));
+					 role_label(opened->far_role)));
 	if (object_aclcheck(DatabaseRelationId, MyDatabaseId, role, ACL_CONNECT) !=
 		ACLCHECK_OK)
 		return answer_wait(
@@ -122,7 +121,7 @@ check_opening(const Arriving *arriving, Oid role, Dialog *guest)
 	if (guest->far_queue != NULL && far_queue_obstacle(guest->far_queue) != NULL)
 		return answer_wait(far_queue_obstacle(guest->far_queue));
 	if (guest->far_queue != NULL && opened->own_role != NULL &&
-		!queue_allows(guest->far_queue, get_role_oid(opened->own_role, true), ACL_DELETE))
+		!queue_allows(guest->far_queue, role_oid(opened->own_role), ACL_DELETE))
 		return answer_wait(
 			"The role of the target's certificate may not receive from the target's queue (28056).");
 	if (guest->far_service != NULL && guest->self.contract == 0)
@@ -166,8 +165,8 @@ open_dialog(const Arriving *arriving, Oid role)
 							 .received = {1, arriving->messages[0].stamp},
 							 .far_phase = PHASE_OPEN,
 							 .security = frame->security,
-							 .own_role = unconstify(char *, arriving->opened.own_role),
-							 .far_role = unconstify(char *, arriving->opened.far_role)};
+							 .own_role = arriving->opened.own_role,
+							 .far_role = arriving->opened.far_role};
 	if (frame->security == SECURITY_ANONYMOUS)
 		dialog.remote.secret =
 			cstring_to_text_with_len((const char *) frame->envelope.data,
@@ -178,12 +177,6 @@ open_dialog(const Arriving *arriving, Oid role)
 	return remote_enter(guest.peer.id, &dialog) == LOCK_TAKEN ?
 			   arriving_continue(arriving, &dialog) :
 			   (Answer){.verdict = VERDICT_BUSY};
-}
-
-static bool
-is_same_role(const char *a, const char *b)
-{
-	return a != NULL && b != NULL && strcmp(a, b) == 0;
 }
 
 static Answer
@@ -201,7 +194,7 @@ continue_dialog(const Arriving *arriving, const Remote *known)
 		return reject(frame, COUNTER_CORRUPTED_MESSAGES,
 					  answer_wait("The message's security is not the dialog's (11231)."));
 	if (known->security == SECURITY_FULL &&
-		!is_same_role(arriving->opened.far_role, known->far_role))
+		!role_equal(arriving->opened.far_role, known->far_role))
 		return reject(frame, COUNTER_CORRUPTED_MESSAGES,
 					  answer_wait(
 						  "The message is signed with a certificate of another role (11233)."));

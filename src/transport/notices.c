@@ -59,8 +59,7 @@ notice_send(int32 type, const char *service)
 					 .contract = contract_by_id(CONTRACT_CONFIGURATION)->base.name,
 					 .by_broker = true});
 	event_dialog_add(&(Notification){.id = number,
-									 .creator =
-										 GetUserNameFromId(database_owner(), false)},
+									 .creator = role_store(database_owner())},
 					 id_of_handle(&handle));
 	if (dialog_lock_id(id_of_handle(&handle), true, &dialog) == LOCK_TAKEN)
 	{

@@ -30,10 +30,10 @@ outbound_has_work(const Dialog *dialog)
 static Oid
 principal_of(const Dialog *dialog)
 {
-	const char *last = dialog->remote.last_principal;
+	const StoredRole *last = dialog->remote.last_principal;
 
 	if (last != NULL)
-		return get_role_oid(last, true);
+		return role_oid(last);
 	return dialog->queue ? dialog_principal(dialog) : InvalidOid;
 }
 

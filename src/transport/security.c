@@ -86,17 +86,18 @@ check_dates(const Certificate *certificate)
 
 /* The role's usable certificate that expires last. */
 static const char *
-choose_certificate(const char *role, bool own, const Certificate **best)
+choose_certificate(const StoredRole *role, bool own, const Certificate **best)
 {
-	const char *problem = psprintf("Role \"%s\" has no certificate (9731).", role);
-	ListCell   *cell;
+	const char *problem =
+		psprintf("Role \"%s\" has no certificate (9731).", role_label(role));
+	ListCell *cell;
 
 	*best = NULL;
 	foreach(cell, definitions_all(KIND_CERTIFICATE))
 	{
 		const Certificate *certificate = lfirst(cell);
 
-		if (strcmp(certificate->role, role) != 0)
+		if (!role_equal(certificate->role, role))
 			continue;
 		if (check_dates(certificate) != NULL)
 			problem = check_dates(certificate);
@@ -124,7 +125,7 @@ security_choose(Remote *terms, const char *service, bool encryption, Oid princip
 							service) :
 				   NULL;
 	terms->security = binding->anonymous ? SECURITY_ANONYMOUS : SECURITY_FULL;
-	terms->own_role = GetUserNameFromId(principal, false);
+	terms->own_role = role_store(principal);
 	terms->far_role = binding->role;
 	return NULL;
 }
@@ -241,7 +242,7 @@ write_secret(Remote *remote, const Certificate *holder, const uint8 *key)
 
 /* The certificate that best keeps a role's secrets, if any does. */
 static const Certificate *
-choose_holder(const char *role, const Certificate *except)
+choose_holder(const StoredRole *role, const Certificate *except)
 {
 	const Certificate *best = NULL;
 	ListCell		  *cell;
@@ -250,7 +251,7 @@ choose_holder(const char *role, const Certificate *except)
 	{
 		const Certificate *certificate = lfirst(cell);
 
-		if (strcmp(certificate->role, role) == 0 && has_private_key(certificate) &&
+		if (role_equal(certificate->role, role) && has_private_key(certificate) &&
 			(except == NULL || except->base.id != certificate->base.id) &&
 			(best == NULL || certificate->valid_until >= best->valid_until))
 			best = certificate;

@@ -13,11 +13,11 @@
 /* What opening a frame has shown. */
 typedef struct Opened
 {
-	FrameKeys	keys;
-	Bytes		payload;
-	const char *own_role;
-	const char *far_role; /* NULL unless the frame is signed */
-	bool		same_key; /* false if an anonymous dialog that exists has another */
+	FrameKeys		  keys;
+	Bytes			  payload;
+	const StoredRole *own_role;
+	const StoredRole *far_role; /* NULL unless the frame is signed */
+	bool			  same_key; /* false if an anonymous dialog that exists has another */
 } Opened;
 
 extern const char *security_choose(Remote *terms, const char *service, bool encryption,

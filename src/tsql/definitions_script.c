@@ -259,16 +259,20 @@ pin_setting(const char *name, const char *value)
 char *
 definitions_script(Oid extension_schema)
 {
-	const char *schema = quote_identifier(get_namespace_name(extension_schema));
-	Datum		call_start = CStringGetTextDatum(psprintf("SELECT %s.broker_", schema));
-	int			level = NewGUCNestLevel();
+	const char	  *schema;
+	Datum		   call_start;
+	int			   level = NewGUCNestLevel();
 	StringInfoData sql;
 
 	/* Names come out qualified, and times in forms that every session reads alike. */
 	pin_setting("search_path", "pg_catalog, pg_temp");
+	pin_setting("quote_all_identifiers", "off");
+	pin_setting("timezone", "UTC");
 	pin_setting("datestyle", "ISO");
 	pin_setting("intervalstyle", "postgres");
 
+	schema = quote_identifier(get_namespace_name(extension_schema));
+	call_start = CStringGetTextDatum(psprintf("SELECT %s.broker_", schema));
 	initStringInfo(&sql);
 	if (strcmp(get_namespace_name(extension_schema), "public") != 0)
 		appendStringInfo(&sql, "CREATE SCHEMA IF NOT EXISTS %s;\n", schema);

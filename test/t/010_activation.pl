@@ -275,14 +275,10 @@ sub test_roles
 			'permission denied for (routine|procedure)'
 		],
 		[
-			'ALTER ROLE regress_runner RENAME TO regress_renamed',
-			'ALTER ROLE regress_renamed RENAME TO regress_runner',
-			'regress_runner.* does not exist'
-		],
-		[
 			'DROP OWNED BY regress_runner; DROP ROLE regress_runner',
-			'CREATE ROLE regress_runner LOGIN ROLE regress_owner;
-			 GRANT DELETE ON climbing TO regress_runner',
+			q{CREATE ROLE regress_runner LOGIN ROLE regress_owner;
+			  GRANT DELETE ON climbing TO regress_runner;
+			  SELECT broker_alter_queue('climbing', execute_as => 'regress_runner')},
 			'regress_runner.* does not exist'
 		])
 	{

@@ -188,7 +188,8 @@ is_handled('none');
 
 run(q{
 	SELECT broker_drop_queue('"Nobody''s"'), broker_drop_queue('narrow');
-	ALTER FUNCTION handle RENAME TO renamed;
+	SELECT replace(pg_get_functiondef('handle'::regproc), 'public.handle(', 'public.renamed(') \gexec
+	DROP FUNCTION handle;
 	SELECT broker_enqueue('jobs', 'orphan')});
 is_cured($node, 'error', 'activation_routine_missing', 'public.jobs', 'public.handle does not exist',
 	with => { routine => 'renamed' });

@@ -79,11 +79,11 @@ rename "$keys/hq.key", "$keys/away.key";
 install($hq, 'shop', 'shop');
 retry_now();
 status_like($shop, $handle, 'private key file cannot be read', "a target's key file that is missing");
-query($hq, 'ALTER ROLE shop RENAME TO renamed');
+query($hq, 'DROP OWNED BY shop; DROP ROLE shop; CREATE ROLE shop; GRANT INSERT ON office_queue TO shop');
 rename "$keys/away.key", "$keys/hq.key";
 retry_now();
 status_like($shop, $handle, 'role "shop" does not exist at the far side', "a signer whose role is gone");
-query($hq, 'ALTER VIEW office_queue OWNER TO other; ALTER ROLE renamed RENAME TO shop');
+query($hq, q{ALTER VIEW office_queue OWNER TO other; SELECT broker_alter_certificate('shop', role => 'shop')});
 retry_now();
 status_like($shop, $handle, "may not receive from the target's queue", "a target's certificate of the wrong role");
 query($hq, 'ALTER VIEW office_queue OWNER TO hq');
@@ -91,6 +91,13 @@ retry_now();
 is(query($hq, $take), 'SECRETMARK', "it arrives, with the rights of the certificate's role");
 
 my $secured = q{FROM broker.conversation_endpoints WHERE security = 'full'};
+
+# The open dialog follows a rename, and the certificate of a dropped role to its next one.
+query($shop, 'ALTER ROLE hq RENAME TO renamed; CREATE ROLE hq');
+is(query($shop, "SELECT far_principal_id::regrole $secured"), 'renamed', "the far side's role can be renamed");
+query(
+	$shop, q{DROP ROLE renamed;
+	SELECT broker_alter_certificate('hq', role => 'hq'), broker_alter_remote_service_binding('office', 'hq')});
 is(query($hq, "SELECT far_principal_id::regrole, broker_send(conversation_handle, 'SECRETMARK') $secured"), 'shop|0', 'the target knows who it is');
 is(query($shop, q{SELECT message_text FROM broker_receive('till_queue', 1, '50 s')}), 'SECRETMARK', 'and replies');
 

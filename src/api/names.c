@@ -1,0 +1,81 @@
+/*
+ * names.c
+ *	  The SQL functions that keep references to roles, routines and queues true.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/event_trigger.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "api/args.h"
+#include "base/compat.h"
+#include "ddl/ddl.h"
+#include "ddl/references.h"
+
+API_FUNCTION(broker_role_in);
+Datum
+broker_role_in(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(role_from_text(PG_GETARG_CSTRING(0)));
+}
+
+API_FUNCTION(broker_role_out);
+Datum
+broker_role_out(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_CSTRING(role_to_text((StoredRole *) PG_DETOAST_DATUM(PG_GETARG_DATUM(0))));
+}
+
+/* The update script calls broker_queue_role(), when arg() would refuse. */
+static char *
+string_or_null(FunctionCallInfo fcinfo, int n)
+{
+	return fcinfo->args[n].isnull ? NULL : TextDatumGetCString(PG_GETARG_DATUM(n));
+}
+
+/* Makes the execute_as of a queue's row that is being restored or updated. */
+API_FUNCTION(broker_queue_role);
+Datum
+broker_queue_role(PG_FUNCTION_ARGS)
+{
+	char *role = string_or_null(fcinfo, 0);
+	char *name = TextDatumGetCString(arg_any_version(fcinfo, 1));
+	char *schema = TextDatumGetCString(arg_any_version(fcinfo, 2));
+	Queue queue = {.routine_schema = string_or_null(fcinfo, 3),
+				   .routine_name = string_or_null(fcinfo, 4)};
+
+	if (role == NULL)
+		PG_RETURN_NULL();
+	queue.execute_as = role_from_text(role);
+	execute_as_tie(&queue, get_relname_relid(name, get_namespace_oid(schema, true)));
+	PG_RETURN_POINTER(queue.execute_as);
+}
+
+API_FUNCTION(broker_qualify_change_triggers);
+Datum
+broker_qualify_change_triggers(PG_FUNCTION_ARGS)
+{
+	change_triggers_qualify();
+	PG_RETURN_VOID();
+}
+
+API_FUNCTION(broker_follow_names);
+Datum
+broker_follow_names(PG_FUNCTION_ARGS)
+{
+	EventTriggerData *data = (EventTriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not called as an event trigger");
+	if (IsBinaryUpgrade || !tables_installed())
+		PG_RETURN_VOID();
+	if (strcmp(data->event, "ddl_command_start") == 0)
+		references_before_command(data->parsetree);
+	else if (strcmp(data->event, "ddl_command_end") == 0)
+		references_after_command(data->parsetree);
+	else
+		change_triggers_after_drop(data->parsetree);
+	PG_RETURN_VOID();
+}

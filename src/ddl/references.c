@@ -1,0 +1,161 @@
+/*
+ * references.c
+ *	  Follows DDL on the routines, foreign servers and columns that we know by name.
+ *
+ * These run as event triggers.  A name is stored, and not an OID, because it
+ * survives a dump, and a deployment that drops a routine and creates it again.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/tablecmds.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "activation/activation.h"
+#include "base/compat.h"
+#include "ddl/ddl.h"
+#include "ddl/references.h"
+
+/* A queue's routine, as it was found before a command that may rename or move it. */
+typedef struct Sighting
+{
+	Node *command;
+	int32 queue;
+	Oid	  routine;
+	Oid	  schema;
+	char *name;
+} Sighting;
+
+static List *sightings;
+
+static void
+forget_sightings(void *arg)
+{
+	sightings = NIL;
+}
+
+static void
+note_routine(Node *command, const Queue *queue, Oid routine)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Sighting	 *sighting = palloc(sizeof(Sighting));
+
+	if (sightings == NIL)
+	{
+		MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
+
+		callback->func = forget_sightings;
+		MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	}
+	*sighting = (Sighting){command, queue->base.id, routine, get_func_namespace(routine),
+						   pstrdup(queue->routine_name)};
+	sightings = lappend(sightings, sighting);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+may_move_routines(Node *command)
+{
+	ObjectType type;
+
+	if (IsA(command, RenameStmt))
+		type = ((RenameStmt *) command)->renameType;
+	else if (IsA(command, AlterObjectSchemaStmt))
+		type = ((AlterObjectSchemaStmt *) command)->objectType;
+	else
+		return false;
+	return type == OBJECT_FUNCTION || type == OBJECT_PROCEDURE ||
+		   type == OBJECT_ROUTINE || type == OBJECT_EXTENSION;
+}
+
+static void
+follow_routine(const Sighting *sighting)
+{
+	char		*name = get_func_name(sighting->routine);
+	Oid			 schema = get_func_namespace(sighting->routine);
+	const Queue *queue;
+
+	if (name == NULL || (schema == sighting->schema && strcmp(name, sighting->name) == 0))
+		return;
+
+	/* Whoever is altering the queue would write the old name back. */
+	definitions_begin();
+	queue = queue_by_id(sighting->queue);
+	if (queue != NULL && OidIsValid(queue->relation))
+		LockRelationOid(queue->relation, ShareUpdateExclusiveLock);
+	definitions_begin();
+	queue = queue_by_id(sighting->queue);
+	if (queue != NULL && queue->routine_kind != ROUTINE_NONE &&
+		strcmp(queue->routine_name, sighting->name) == 0 &&
+		get_namespace_oid(queue->routine_schema, true) == sighting->schema)
+		queue_rename_routine(sighting->queue, get_namespace_name(schema), name);
+}
+
+/* The view that the command gives to another owner, if any, locked as the command locks it. */
+static Oid
+view_changing_hands(Node *command, bool done)
+{
+	AlterTableStmt *alter = (AlterTableStmt *) command;
+	ListCell	   *cell;
+
+	if (!IsA(command, AlterTableStmt))
+		return InvalidOid;
+	foreach(cell, alter->cmds)
+	{
+		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_ChangeOwner)
+		{
+			Oid relation = done ? RangeVarGetRelid(alter->relation, NoLock, true) :
+								  AlterTableLookupRelation(alter, AccessExclusiveLock);
+
+			return get_rel_relkind(relation) == RELKIND_VIEW ? relation : InvalidOid;
+		}
+	}
+	return InvalidOid;
+}
+
+void
+references_before_command(Node *command)
+{
+	ListCell *cell;
+
+	execute_as_follow_owner(view_changing_hands(command, false), false);
+	if (!may_move_routines(command))
+		return;
+	definitions_begin();
+	foreach(cell, definitions_all(KIND_QUEUE))
+	{
+		Oid routine = routine_look_up(lfirst(cell));
+
+		if (OidIsValid(routine))
+			note_routine(command, lfirst(cell), routine);
+	}
+}
+
+void
+references_after_command(Node *command)
+{
+	RenameStmt *rename = IsA(command, RenameStmt) ? (RenameStmt *) command : NULL;
+	ListCell   *cell;
+
+	if (rename != NULL && rename->renameType == OBJECT_FOREIGN_SERVER)
+		routes_follow_server(strVal(rename->object), rename->newname);
+	if (rename != NULL &&
+		(rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_ATTRIBUTE))
+		change_triggers_follow_column(rename->subname, rename->newname);
+	execute_as_follow_owner(view_changing_hands(command, true), true);
+
+	foreach(cell, sightings)
+	{
+		const Sighting *sighting = lfirst(cell);
+
+		if (sighting->command == command)
+		{
+			sightings = foreach_delete_current(sightings, cell);
+			follow_routine(sighting);
+		}
+	}
+	if (may_move_routines(command) || IsA(command, AlterOwnerStmt) ||
+		IsA(command, CreateFunctionStmt))
+		execute_as_follow_routines();
+}

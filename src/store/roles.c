@@ -1,0 +1,112 @@
+/*
+ * roles.c
+ *	  A role, as the private tables remember it.
+ *
+ * A role can be renamed or dropped from any database, where none of our code
+ * runs.  So it is stored by OID, which pg_upgrade keeps, and dumped by its
+ * present name.  That much regrole would do.  But regrole dumps a dropped role
+ * as a number, which is another role's elsewhere, and one missing role would
+ * make a restore refuse the whole table.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "utils/syscache.h"
+
+#include "base/compat.h"
+#include "store/roles.h"
+
+/* Marks the name of a role that is gone.  No role can be given such a name. */
+#define DROPPED "pg_dropped:"
+
+static StoredRole *
+make(Oid oid, Oid view, const char *name)
+{
+	Size		size = offsetof(StoredRole, name) + strlen(name) + 1;
+	StoredRole *role = palloc(size);
+
+	SET_VARSIZE(role, size);
+	role->oid = oid;
+	role->view = view;
+	strlcpy(role->name, name, size - offsetof(StoredRole, name));
+	return role;
+}
+
+StoredRole *
+role_store(Oid role)
+{
+	return role_store_owner(role, InvalidOid);
+}
+
+/* For a role that owns the view, and is to be succeeded by the view's next owner. */
+StoredRole *
+role_store_owner(Oid role, Oid view)
+{
+	const char *name = GetUserNameFromId(role, true);
+
+	return make(role, view, name ? name : "");
+}
+
+/* A name that no role has stands for one that is gone. */
+StoredRole *
+role_from_text(const char *text)
+{
+	if (strncmp(text, DROPPED, strlen(DROPPED)) == 0)
+		return make(InvalidOid, InvalidOid, text + strlen(DROPPED));
+	return make(get_role_oid(text, true), InvalidOid, text);
+}
+
+/* Invalid if the role is gone. */
+Oid
+role_oid(const StoredRole *role)
+{
+	HeapTuple view = OidIsValid(role->view) ?
+						 SearchSysCache1(RELOID, ObjectIdGetDatum(role->view)) :
+						 NULL;
+	Oid		  oid = role->oid;
+
+	if (HeapTupleIsValid(view))
+	{
+		oid = ((Form_pg_class) GETSTRUCT(view))->relowner;
+		ReleaseSysCache(view);
+	}
+	return SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(oid)) ? oid : InvalidOid;
+}
+
+char *
+role_to_text(const StoredRole *role)
+{
+	char *name = GetUserNameFromId(role_oid(role), true);
+
+	return name ? name : psprintf(DROPPED "%s", role->name);
+}
+
+/* For messages only: a new role may have the name of one that is gone. */
+const char *
+role_label(const StoredRole *role)
+{
+	const char *name = GetUserNameFromId(role_oid(role), true);
+
+	return name ? name : role->name;
+}
+
+/* A role that is gone still equals itself, so that its open dialogs can be finished. */
+bool
+role_equal(const StoredRole *a, const StoredRole *b)
+{
+	return a != NULL && b != NULL && a->oid == b->oid &&
+		   (OidIsValid(a->oid) || strcmp(a->name, b->name) == 0);
+}
+
+StoredRole *
+row_get_role(const Row *row, int column)
+{
+	return row->nulls[column] ? NULL :
+								(StoredRole *) PG_DETOAST_DATUM_COPY(row->values[column]);
+}
+
+void
+row_set_role(Row *row, int column, const StoredRole *role)
+{
+	row_set(row, column, PointerGetDatum(role), role != NULL);
+}
