@@ -73,6 +73,50 @@ END
 $$;
 
 
+-- Keys leave the private tables; see src/transport/stored_keys.c.  This must precede any other
+-- change to a row of certificate or remote, which logical decoding would show with its key.
+
+CREATE FOREIGN DATA WRAPPER broker_vault;
+COMMENT ON FOREIGN DATA WRAPPER broker_vault IS 'Its servers hold parts of the broker''s keys, and lead nowhere';
+
+CREATE FUNCTION broker_internal.hide_private_key() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_hide_private_key';
+CREATE TRIGGER hide_key BEFORE INSERT OR UPDATE ON broker_internal.certificate
+FOR EACH ROW EXECUTE FUNCTION broker_internal.hide_private_key();
+ALTER TABLE broker_internal.certificate ENABLE ALWAYS TRIGGER hide_key;
+
+CREATE FUNCTION broker_internal.hide_dialog_key() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_hide_dialog_key';
+CREATE TRIGGER hide_key BEFORE INSERT OR UPDATE ON broker_internal.remote
+FOR EACH ROW EXECUTE FUNCTION broker_internal.hide_dialog_key();
+ALTER TABLE broker_internal.remote ENABLE ALWAYS TRIGGER hide_key;
+
+-- The triggers do the work.  Under REPLICA IDENTITY FULL the old rows would be decoded too.
+DO $$
+DECLARE
+    whole regclass[] := ARRAY(
+        SELECT oid FROM pg_class WHERE relreplident = 'f'
+        AND oid IN ('broker_internal.certificate'::regclass, 'broker_internal.remote'::regclass));
+    relation regclass;
+BEGIN
+    FOREACH relation IN ARRAY whole LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY DEFAULT', relation);
+    END LOOP;
+    UPDATE broker_internal.certificate SET private_key = private_key WHERE private_key IS NOT NULL;
+    UPDATE broker_internal.remote SET secret = secret WHERE secret IS NOT NULL AND is_initiator;
+    FOREACH relation IN ARRAY whole LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', relation);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION broker_internal.empty_vault() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_empty_vault';
+CREATE EVENT TRIGGER broker_before_drop_extension ON ddl_command_start WHEN TAG IN ('DROP EXTENSION')
+EXECUTE FUNCTION broker_internal.empty_vault();
+ALTER EVENT TRIGGER broker_before_drop_extension ENABLE ALWAYS;
+
+
 -- Private tables: new columns, tables and sequences.  src/store/tables.c repeats their shapes.
 
 -- Roles are stored by OID and dumped by name; see src/store/roles.c.
@@ -149,6 +193,15 @@ SELECT b.name, b.id AS remote_service_binding_id, datdba AS principal_id,
 FROM broker_internal.binding b LEFT JOIN pg_roles r ON r.rolname::text = b.role::text COLLATE "C",
      broker_internal.database_owner;
 
+-- The sequences' high-water marks; see src/store/high_water.c.  They are overwritten in place,
+-- so the UPDATE makes the row hold them.
+ALTER TABLE broker_internal.installation
+    ADD last_definition_id bigint NOT NULL DEFAULT 0,
+    ADD last_dialog_id bigint NOT NULL DEFAULT 0,
+    ADD last_arrival bigint NOT NULL DEFAULT 0,
+    ADD last_error_id bigint NOT NULL DEFAULT 0;
+UPDATE broker_internal.installation SET last_error_id = 0;
+
 
 -- New arguments of released routines
 
@@ -201,6 +254,25 @@ EXECUTE FUNCTION broker_internal.follow_names();
 ALTER EVENT TRIGGER broker_names_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER broker_names_end ENABLE ALWAYS;
 ALTER EVENT TRIGGER broker_names_drop ENABLE ALWAYS;
+
+-- An error's text is for those who may read its queue.
+CREATE FUNCTION broker_internal.visible_error(queue_id integer, error text) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'broker_visible_error';
+
+CREATE OR REPLACE VIEW broker.errors WITH (security_barrier) AS
+WITH q AS MATERIALIZED (SELECT id, relation FROM broker_internal.queues WHERE may_watch
+                        UNION ALL SELECT 2, NULL FROM broker_internal.queue_facts(2) WHERE may_watch)
+SELECT e.logged_at, q.relation AS queue, e.handle AS conversation_handle, e.code,
+       broker_internal.visible_error(q.id, e.description) AS description
+FROM broker_internal.error_log e JOIN q ON q.id = e.queue_id;
+
+CREATE OR REPLACE VIEW broker.queue_stats WITH (security_barrier) AS
+SELECT s.queue, s.name, s.is_enabled, s.depth, clock_timestamp() - s.oldest AS oldest_age,
+       s.delayed, s.dead_letters, s.blocked, s.enqueued, s.received, s.rollbacks, s.readers, s.waiters,
+       broker_internal.visible_error(s.id, e.description) AS last_error, e.logged_at AS last_error_time
+FROM broker_internal.queue_stats() s
+LEFT JOIN (SELECT DISTINCT ON (queue_id) queue_id, description, logged_at
+           FROM broker_internal.error_log ORDER BY queue_id, id DESC) e ON e.queue_id = s.id;
 
 
 -- Stored data
@@ -265,6 +337,8 @@ $$;
 --
 -- Never grant or revoke on a released object.  The server would record all its privileges as
 -- the extension's own, and dumps would then leave out those that users have set.
+
+GRANT EXECUTE ON FUNCTION broker_internal.visible_error TO PUBLIC;
 
 
 -- The end

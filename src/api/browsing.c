@@ -8,6 +8,7 @@
 
 #include "executor/executor.h"
 #include "funcapi.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
@@ -139,6 +140,7 @@ add_dead_letters(ReturnSetInfo *result, const Queue *queue, RowScan *scan,
 	MemoryContext scratch =
 		AllocSetContextCreate(caller, "broker row", ALLOCSET_DEFAULT_SIZES);
 	bool	   with_bodies = queue_allows(queue, GetUserId(), ACL_SELECT);
+	bool	   with_keys = may_read_queue(queue);
 	Endpoint   endpoint;
 	Message	   message;
 	MessageRow row;
@@ -152,6 +154,13 @@ add_dead_letters(ReturnSetInfo *result, const Queue *queue, RowScan *scan,
 			message.body = NULL;
 		if (show_message(queue, &message, GetActiveSnapshot(), &endpoint, &row))
 		{
+			/* A key's group id holds a hash of the key, against which a guess can be tried. */
+			if (!with_keys && message.key != NULL)
+				row.nulls[COLUMN_MESSAGE_KEY] = row.nulls[COLUMN_CONVERSATION_GROUP_ID] =
+					true;
+			if (message.last_error != NULL)
+				message.last_error = cstring_to_text(
+					visible_error(queue, text_to_cstring(message.last_error)));
 			row.values[MESSAGE_COLUMNS] = ObjectIdGetDatum(queue->relation);
 			row.values[MESSAGE_COLUMNS + 1] =
 				Int32GetDatum(failure ? failure->count : message.attempts);

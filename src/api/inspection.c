@@ -16,7 +16,6 @@
 #include "dialog/dialog.h"
 #include "operations/census.h"
 #include "queue/status.h"
-#include "transport/transport.h"
 
 static Datum
 result_record(FunctionCallInfo fcinfo, Row *row)
@@ -51,7 +50,7 @@ broker_queue_facts(PG_FUNCTION_ARGS)
 	row_set(&row, 0, ObjectIdGetDatum(queue->relation), OidIsValid(queue->relation));
 	row_set(&row, 1, ObjectIdGetDatum(queue->owner), OidIsValid(queue->owner));
 	row_set(&row, 2, BoolGetDatum(queue_is_on(queue)), true);
-	row_set_string(&row, 3, queue_disabled_reason(queue, &culprit));
+	row_set_string(&row, 3, visible_disabled_reason(queue, &culprit));
 	row.nulls[3] |= !watch;
 	row_set(&row, 4, Int64GetDatum(culprit), culprit != 0 && watch);
 	row_set(&row, 5,
@@ -62,6 +61,19 @@ broker_queue_facts(PG_FUNCTION_ARGS)
 	row_set(&row, 6, BoolGetDatum(watch), true);
 	row_set(&row, 7, BoolGetDatum(queue_allows(queue, GetUserId(), ACL_SELECT)), true);
 	PG_RETURN_DATUM(result_record(fcinfo, &row));
+}
+
+API_FUNCTION(broker_visible_error);
+Datum
+broker_visible_error(PG_FUNCTION_ARGS)
+{
+	const Queue *queue;
+
+	definitions_begin();
+	queue = queue_by_id(arg_int32(fcinfo, 0));
+	if (queue == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(visible_error(queue, arg_string(fcinfo, 1))));
 }
 
 API_FUNCTION(broker_identity);
@@ -147,6 +159,7 @@ broker_get_transmission_status(PG_FUNCTION_ARGS)
 {
 	Dialog dialog;
 
-	PG_RETURN_TEXT_P(cstring_to_text(
-		read_dialog(arg_uuid(fcinfo, 0), &dialog) ? transport_status(&dialog) : ""));
+	PG_RETURN_TEXT_P(cstring_to_text(read_dialog(arg_uuid(fcinfo, 0), &dialog) ?
+										 visible_transmission_status(&dialog) :
+										 ""));
 }

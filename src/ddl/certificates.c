@@ -11,6 +11,7 @@
 #include "shmem/outcome.h"
 #include "transport/keys.h"
 #include "transport/security.h"
+#include "transport/stored_keys.h"
 
 /* Whoever holds a role's certificate acts as that role, so naming one is becoming it. */
 static StoredRole *
@@ -43,27 +44,42 @@ check_may_use_file(void)
 }
 
 static void
+report_invalid_key(const Certificate *certificate, const char *problem)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("invalid private key for certificate \"%s\"", certificate->base.name),
+			 errdetail_internal("%s", problem),
+			 errhint(
+				 "Give the certificate's own key, in PEM form and without a passphrase.")));
+}
+
+/*
+ * The certificate holds the key as it was given, until it is saved.  A
+ * ticket is no secret, and must not get its holder the key that it stands for.
+ */
+static void
 set_private_key(Certificate *certificate, const CertificateOptions *options)
 {
-	const char *problem;
-
 	if (options->private_key != NULL && options->private_key_file != NULL)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("cannot give both private_key_pem and private_key_file"),
 						errhint("Give one of them.")));
 	if (options->private_key_file != NULL)
 		check_may_use_file();
+	if (options->private_key != NULL && private_key_is_ticket(options->private_key))
+		report_invalid_key(certificate, "The private key is not in PEM form.");
 	certificate->private_key = unconstify(char *, options->private_key);
 	certificate->private_key_file = unconstify(char *, options->private_key_file);
-	problem = keys_check_private(certificate);
+}
+
+static void
+check_private_key(const Certificate *certificate)
+{
+	const char *problem = keys_check_private(certificate);
+
 	if (problem != NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("invalid private key for certificate \"%s\"",
-						certificate->base.name),
-				 errdetail_internal("%s", problem),
-				 errhint(
-					 "Give the certificate's own key, in PEM form and without a passphrase.")));
+		report_invalid_key(certificate, problem);
 }
 
 static void
@@ -89,12 +105,17 @@ apply_options(Certificate *certificate, const CertificateOptions *options)
 	if (options->active != NULL)
 		certificate->active = *options->active;
 	if (options->private_key != NULL || options->private_key_file != NULL)
+	{
 		set_private_key(certificate, options);
+		check_private_key(certificate);
+	}
 }
 
 static void
 save(Certificate *certificate)
 {
+	if (certificate->private_key != NULL)
+		certificate->private_key = private_key_store(certificate->private_key);
 	definition_save(&certificate->base);
 	outcome_review();
 }
@@ -109,13 +130,15 @@ certificate_create(const char *name, const char *pem, const CertificateOptions *
 
 	if (!ddl_start_create(KIND_CERTIFICATE, name, if_not_exists))
 		return;
+	set_private_key(&certificate, options);
 	problem = keys_read_certificate(pem, &certificate);
 	if (problem != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("invalid certificate \"%s\"", name),
 				 errdetail_internal("%s", problem),
-				 errhint("Make one with openssl req -x509 -newkey rsa:2048 -nodes.")));
+				 errhint("Give one certificate, alone or with its chain.  "
+						 "Make one with openssl req -x509 -newkey rsa:2048 -nodes.")));
 
 	/* A peer is known by its certificate, which must therefore stand for one role. */
 	definition_lock(KIND_CERTIFICATE, "", AccessExclusiveLock);
@@ -148,6 +171,8 @@ certificate_alter(const char *name, const CertificateOptions *options)
 		remotes_replace_role(before.role, certificate.role);
 	if (certificate.private_key == NULL && certificate.private_key_file == NULL)
 		security_retire(&before);
+	if (before.private_key != NULL && before.private_key != certificate.private_key)
+		private_key_discard(before.private_key);
 	save(&certificate);
 }
 
@@ -159,6 +184,8 @@ certificate_drop(const char *name, bool if_exists)
 	if (certificate == NULL)
 		return;
 	security_retire(certificate);
+	if (certificate->private_key != NULL)
+		private_key_discard(certificate->private_key);
 	definition_delete(&certificate->base);
 	outcome_review();
 }

@@ -30,6 +30,7 @@ events_init(void)
 		GUC_UNIT_MS, NULL, NULL, NULL);
 
 	commands_init();
+	logged_errors_init();
 	definition_hook = definition_report;
 	queue_stopped_hook = queue_report_disabled;
 	event_hooks.housekeep = housekeep;

@@ -73,6 +73,9 @@ extern bool	 text_shows_secret(const char *text);
 extern bool	 text_may_hold_secret(const char *text);
 extern char *text_without_literals(const char *text);
 
+/* logged_errors.c */
+extern void logged_errors_init(void);
+
 /* post.c */
 extern bool		   events_are_held_back(void);
 extern bool		   events_are_watched(Scope scope, int32 queue);

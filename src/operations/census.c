@@ -52,19 +52,6 @@ typedef struct Counting
 	HTAB		 *traffic;
 } Counting;
 
-/* May the current user see what is going on in the queue, if not its bodies? */
-bool
-may_watch_queue(const Queue *queue)
-{
-	Oid user = GetUserId();
-
-	return has_privs_of_role(user, ROLE_PG_MONITOR) ||
-		   queue_allows(queue, user, ACL_SELECT | ACL_DELETE) ||
-		   (OidIsValid(queue->owner) && has_privs_of_role(user, queue->owner)) ||
-		   (queue->base.id == EVENT_QUEUE &&
-			object_ownercheck(DatabaseRelationId, MyDatabaseId, user));
-}
-
 static HTAB *
 create_table(const char *name, Size key_size, Size entry_size)
 {

@@ -72,8 +72,14 @@ typedef bool (*SideVisitor)(const Dialog *dialog, void *arg);
 /* census.c */
 extern List *census_of_queues(void);
 extern void	 census_take(Census *census, int64 patience, bool with_dialogs);
-extern bool	 may_watch_queue(const Queue *queue);
 extern bool	 message_is_pending(const Message *message, TimestampTz overdue);
+
+/* visibility.c */
+extern bool		   may_watch_queue(const Queue *queue);
+extern bool		   may_read_queue(const Queue *queue);
+extern const char *visible_error(const Queue *queue, const char *error);
+extern const char *visible_disabled_reason(const Queue *queue, int64 *culprit);
+extern const char *visible_transmission_status(const Dialog *dialog);
 
 /* sides.c */
 extern int64 side_count_held(const Dialog *dialog);

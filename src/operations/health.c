@@ -78,10 +78,6 @@ health_check(Health *health, bool with_dialogs)
 
 	/* All that reads a view comes first, as the census points to definitions. */
 	check_snapshots(health);
-	health->last_errors =
-		query_rows("SELECT DISTINCT ON (queue) queue::oid, description FROM broker.errors "
-				   "WHERE queue IS NOT NULL ORDER BY queue, logged_at DESC",
-				   NULL);
 
 	definitions_begin();
 	census_take(&health->census, health->patience, with_dialogs);

@@ -52,7 +52,6 @@ typedef struct Health
 	const char *schema; /* of the extension's functions, quoted */
 	int64		patience;
 	int64		notice; /* how long before an expiry to report it; both in microseconds */
-	List	   *last_errors; /* rows of a queue's OID and its newest error */
 	Census		census;
 	List	   *findings;
 } Health;

@@ -12,6 +12,7 @@
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "operations/health.h"
+#include "store/error_log.h"
 
 static bool
 check_routine(Health *health, const Queue *queue)
@@ -70,21 +71,6 @@ check_switched_off(Health *health, const QueueCensus *counts)
 	return true;
 }
 
-static const char *
-last_error(const Health *health, const Queue *queue)
-{
-	ListCell *cell;
-
-	foreach(cell, health->last_errors)
-	{
-		char **row = lfirst(cell);
-
-		if (atooid(row[0]) == queue->relation)
-			return row[1];
-	}
-	return NULL;
-}
-
 static void
 report_failures(Health *health, const Queue *queue, int failures, const char *error)
 {
@@ -94,7 +80,8 @@ report_failures(Health *health, const Queue *queue, int failures, const char *er
 				  stalled ? "activation_stalled" : "activation_failing",
 				  queue_subject(queue),
 				  psprintf("The routine %s has got nowhere %lld time%s in a row: %s",
-						   routine_label(queue), COUNTED(failures), error),
+						   routine_label(queue), COUNTED(failures),
+						   visible_error(queue, error)),
 				  remedy_alter_queue(health,
 									 stalled ?
 										 "Make the routine receive from this queue.  Then, "
@@ -138,7 +125,8 @@ check_readers(Health *health, const QueueCensus *counts)
 
 	if (copy.delay == DELAY_FAILED)
 	{
-		const char *error = copy.error_unlogged ? copy.error : last_error(health, queue);
+		const char *error =
+			copy.error_unlogged ? copy.error : error_log_newest(queue->base.id);
 
 		report_failures(health, queue, copy.failures,
 						error ? error : "see broker.errors.");

@@ -142,7 +142,7 @@ report(Health *health, const Traffic *traffic, const HeldCensus *held,
 					  service_subject(traffic->from->service),
 					  psprintf("The service holds %lld message%s on %lld dialog%s to \"%s\".  %s",
 							   COUNTED(held->messages), COUNTED(held->dialogs),
-							   traffic->far_service, transport_status(dialog)),
+							   traffic->far_service, visible_transmission_status(dialog)),
 					  cause.remedy);
 }
 

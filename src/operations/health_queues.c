@@ -59,7 +59,7 @@ check_closed(Health *health, const QueueCensus *counts)
 {
 	const Queue *queue = counts->queue;
 	int64		 culprit;
-	const char	*reason = queue_disabled_reason(queue, &culprit);
+	const char	*reason = visible_disabled_reason(queue, &culprit);
 	const char	*code = "queue_disabled";
 	const char	*problem = "The queue has been switched off.";
 
@@ -97,7 +97,7 @@ check_dead_letters(Health *health, const QueueCensus *counts)
 	{
 		message_decode(&scan, &newest);
 		if (newest.last_error != NULL)
-			error = text_to_cstring(newest.last_error);
+			error = visible_error(queue, text_to_cstring(newest.last_error));
 	}
 	scan_end(&scan);
 

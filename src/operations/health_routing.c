@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 
 #include "operations/health.h"
+#include "transport/stored_keys.h"
 #include "transport/servers.h"
 #include "transport/transport.h"
 
@@ -134,6 +135,20 @@ check_certificate(Health *health, const Certificate *certificate)
 }
 
 static void
+check_private_key(Health *health, const Certificate *certificate)
+{
+	if (certificate->private_key == NULL ||
+		private_key_fetch(certificate->private_key) != NULL)
+		return;
+	health_report(health, SEVERITY_ERROR, "private_key_missing",
+				  (HealthSubject){SUBJECT_OTHER, certificate->base.name},
+				  "The certificate's private key " KEY_IS_MISSING ".",
+				  health_call(health, NULL, "broker_alter_certificate",
+							  psprintf("%s, :'private_key_pem'",
+									   quote_literal_cstr(certificate->base.name))));
+}
+
+static void
 check_listener(Health *health, const Listener *listener)
 {
 	if (listener->state == LISTENER_STARTED)
@@ -156,7 +171,10 @@ check_routing(Health *health)
 	foreach(cell, definitions_all(KIND_ROUTE))
 		check_route(health, lfirst(cell), is_renewed);
 	foreach(cell, definitions_all(KIND_CERTIFICATE))
+	{
 		check_certificate(health, lfirst(cell));
+		check_private_key(health, lfirst(cell));
+	}
 	foreach(cell, definitions_all(KIND_LISTENER))
 		check_listener(health, lfirst(cell));
 }

@@ -208,7 +208,8 @@ static const struct
 	 "  UNION ALL SELECT id FROM broker_internal.certificate"
 	 "  UNION ALL SELECT id FROM broker_internal.binding"
 	 "  UNION ALL SELECT id FROM broker_internal.priority) d WHERE id >= 65536))) s (name, used)"
-	 " WHERE used > coalesce(pg_sequence_last_value(('broker_internal.' || name)::regclass), 0)"},
+	 " WHERE used > greatest(pg_sequence_last_value(('broker_internal.' || name)::regclass), 0,"
+	 " (SELECT max((to_jsonb(i) ->> ('last_' || name))::bigint) FROM broker_internal.installation i))"},
 };
 
 /* The caller must be able to read the tables, and have a safe search_path. */

@@ -6,6 +6,9 @@
  * advanced with setval() instead.  The busy ones advance a block at a time.  The
  * block is shared, so numbers rise across all connections, and its WAL record
  * precedes that of any row numbered from it.
+ *
+ * The sequences carry the numbers into a dump, but pg_write_all_data can set them.
+ * So one is believed only until it has a high-water mark; see high_water.c.
  */
 #include "postgres.h"
 
@@ -15,6 +18,7 @@
 #include "base/compat.h"
 #include "store/counters.h"
 #include "store/definitions.h"
+#include "store/high_water.h"
 
 static const struct
 {
@@ -27,29 +31,47 @@ static const struct
 	[SEQUENCE_ERROR] = {1, 1},
 };
 
-/*
- * Returns the first of the next size numbers, which is not below lowest even if
- * somebody has set the sequence back.  The caller keeps others out.
- */
+/* Returns 0 if it has never been advanced. */
 static int64
-advance(SequenceId sequence, int size, int64 lowest)
+last_value(Datum sequence)
+{
+	LOCAL_FCINFO(call, 1);
+	Datum last;
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){sequence, false};
+	last = pg_sequence_last_value(call);
+	return call->isnull ? 0 : DatumGetInt64(last);
+}
+
+/* Returns the first of the next size numbers.  The caller keeps others out. */
+static int64
+advance(SequenceId sequence, int size, NumberBlock spent, uint32 epoch)
 {
 	Datum oid = ObjectIdGetDatum(tables_sequence(sequence));
-	LOCAL_FCINFO(call, 1);
+	int64 mark = high_water_read(sequence);
 	int64 first;
 	Oid	  user;
 	int	  context;
 
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
-	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
-	call->args[0] = (NullableDatum){oid, false};
-	first = DatumGetInt64(pg_sequence_last_value(call)) + 1;
-	if (call->isnull)
-		first = sequences[sequence].start;
-	first = Max(first, lowest);
+
+	/*
+	 * A restore brings rows of which the mark knows nothing.  It shows as a new
+	 * epoch or, if the server has restarted since, as a sequence that differs.
+	 */
+	if (spent.epoch == epoch)
+		mark = Max(mark, spent.end - 1);
+	else if (mark == 0)
+		mark = high_water_measure(sequence, last_value(oid));
+	else if (spent.end != 0 || mark != last_value(oid))
+		mark = high_water_measure(sequence, mark);
+	first = Max(mark + 1, sequences[sequence].start);
+
 	(void) DirectFunctionCall2(setval_oid, oid, Int64GetDatum(first + size - 1));
 	SetUserIdAndSecContext(user, context);
+	high_water_write(sequence, first + size - 1);
 	return first;
 }
 
@@ -93,7 +115,7 @@ counter_draw(SequenceId sequence, int count)
 		int			size = Max(count, sequences[sequence].block);
 		NumberBlock spent = database->blocks[sequence];
 
-		first = advance(sequence, size, spent.epoch == epoch ? spent.end : 0);
+		first = advance(sequence, size, spent, epoch);
 		SpinLockAcquire(&database->mutex);
 		database->blocks[sequence] = (NumberBlock){epoch, first + count, first + size};
 		SpinLockRelease(&database->mutex);

@@ -46,3 +46,20 @@ error_log_add(int32 queue, const pg_uuid_t *handle, int32 code, const char *desc
 	if (id % TRIM_EVERY == 0 && id > ERRORS_KEPT)
 		trim(id);
 }
+
+/* The description in the queue's newest row, or NULL. */
+char *
+error_log_newest(int32 queue)
+{
+	char   *description = NULL;
+	RowScan scan;
+
+	scan_begin(&scan, INDEX_ERROR_LOG, NULL);
+	while (description == NULL && scan_next(&scan, BackwardScanDirection))
+	{
+		if (DatumGetInt32(scan.row.values[2]) == queue)
+			description = row_get_string(&scan.row, 5);
+	}
+	scan_end(&scan);
+	return description;
+}

@@ -7,7 +7,8 @@
 
 #include "utils/uuid.h"
 
-extern void error_log_add(int32 queue, const pg_uuid_t *handle, int32 code,
-						  const char *description);
+extern void	 error_log_add(int32 queue, const pg_uuid_t *handle, int32 code,
+						   const char *description);
+extern char *error_log_newest(int32 queue);
 
 #endif

@@ -32,7 +32,8 @@ static const struct
 	const char *name;
 	Oid			types[MAX_COLUMNS + 1];
 } table_shapes[TABLE_COUNT] = {
-	[TABLE_INSTALLATION] = {"installation", {UUIDOID}},
+	[TABLE_INSTALLATION] = {"installation",
+							{UUIDOID, INT8OID, INT8OID, INT8OID, INT8OID}},
 	[TABLE_IDENTITY] = {"identity",
 						{UUIDOID, UUIDOID, INT8OID, BOOLOID, BOOLOID, BOOLOID}},
 	[TABLE_SCHEMA_COLLECTION] = {"schema_collection", {INT4OID, TEXTOID, TEXTARRAYOID}},

@@ -60,6 +60,13 @@ cipher_derive(const uint8 *key, Bytes salt, bool from_initiator, FrameKeys *keys
 	derive(key, salt, from_initiator ? "broker 1 initiator" : "broker 1 target", keys);
 }
 
+/* For a key that is kept in the database, and not sent. */
+void
+cipher_derive_for_storage(const uint8 *key, Bytes salt, FrameKeys *keys)
+{
+	derive(key, salt, "broker 1 storage", keys);
+}
+
 /* Writes the tag when it encrypts, and checks it when it decrypts. */
 static bool
 run_gcm(const FrameKeys *keys, bool encrypt, Bytes header, Bytes input, uint8 *output,

@@ -20,6 +20,7 @@ extern void cipher_random(uint8 *bytes, size_t length);
 extern void cipher_digest(Bytes text, uint8 *digest);
 extern void cipher_derive(const uint8 *key, Bytes salt, bool from_initiator,
 						  FrameKeys *keys);
+extern void cipher_derive_for_storage(const uint8 *key, Bytes salt, FrameKeys *keys);
 extern void cipher_encrypt(const FrameKeys *keys, Bytes header, StringInfo payload);
 extern bool cipher_decrypt(const FrameKeys *keys, Bytes header, Bytes *payload);
 extern void cipher_seal_answer(const FrameKeys *keys, Answer *answer);

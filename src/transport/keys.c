@@ -18,10 +18,11 @@
 #include "utils/timestamp.h"
 
 #include "transport/keys.h"
+#include "transport/pem.h"
+#include "transport/stored_keys.h"
 
 #define MIN_KEY_BITS 2048
 #define MAX_KEY_BYTES 1024
-#define MAX_PEM_BYTES 65536
 #define MAX_NAME_BYTES 1024
 
 /* Reading a key costs more than using it, so the last few are kept, by their text. */
@@ -32,52 +33,29 @@ static struct
 	EVP_PKEY *key;
 } kept[16];
 
-static int
-no_passphrase(char *buffer, int size, int writing, void *arg)
-{
-	return -1;
-}
-
-static X509 *
-read_x509(const char *pem)
-{
-	BIO	 *bio = strlen(pem) <= MAX_PEM_BYTES ? BIO_new_mem_buf(pem, -1) : NULL;
-	X509 *x509 = bio ? PEM_read_bio_X509(bio, NULL, no_passphrase, NULL) : NULL;
-
-	BIO_free(bio);
-	return x509;
-}
-
 static EVP_PKEY *
 parse_key(const char *pem, bool is_private)
 {
-	EVP_PKEY *key = NULL;
+	X509	 *x509 = NULL;
+	EVP_PKEY *key;
 
 	if (is_private)
-	{
-		BIO *bio = strlen(pem) <= MAX_PEM_BYTES ? BIO_new_mem_buf(pem, -1) : NULL;
-
-		key = bio ? PEM_read_bio_PrivateKey(bio, NULL, no_passphrase, NULL) : NULL;
-		BIO_free(bio);
-	}
-	else
-	{
-		X509 *x509 = read_x509(pem);
-
-		key = x509 ? X509_get_pubkey(x509) : NULL;
-		X509_free(x509);
-	}
+		return pem_read_private_key(pem);
+	(void) pem_read_certificate(pem, NULL, &x509);
+	key = x509 ? X509_get_pubkey(x509) : NULL;
+	X509_free(x509);
 	ERR_clear_error();
 	return key;
 }
 
 /* The key lasts until the next call.  Returns NULL if there is none. */
 static EVP_PKEY *
-poison_key(const char *pem, bool is_private)
+cached_key(const char *pem, bool is_private)
 {
 	static unsigned next;
 	unsigned		slot;
 	char		   *copy;
+	EVP_PKEY	   *key;
 
 	for (slot = 0; slot < lengthof(kept); slot++)
 	{
@@ -86,6 +64,7 @@ poison_key(const char *pem, bool is_private)
 			return kept[slot].key;
 	}
 	copy = MemoryContextStrdup(TopMemoryContext, pem);
+	key = parse_key(pem, is_private);
 	slot = next++ % lengthof(kept);
 	if (kept[slot].pem != NULL)
 	{
@@ -95,8 +74,8 @@ poison_key(const char *pem, bool is_private)
 	}
 	kept[slot].pem = copy;
 	kept[slot].is_private = is_private;
-	kept[slot].key = parse_key(pem, is_private);
-	return kept[slot].key;
+	kept[slot].key = key;
+	return key;
 }
 
 /* In ASCII, with other characters escaped. */
@@ -127,42 +106,6 @@ read_time(const ASN1_TIME *time, TimestampTz *result)
 						0, NULL, result) == 0;
 }
 
-/* Fills in what the text says.  It is written afresh, lest it hold a private key too. */
-const char *
-keys_read_certificate(const char *pem, Certificate *certificate)
-{
-	const char *problem =
-		"The text holds no X.509 certificate in PEM form, or is over 64 kB.";
-	EVP_PKEY *key;
-	X509	 *x509;
-	BIO		 *bio;
-
-	certificate->pem = palloc0((Size) 2 * MAX_PEM_BYTES);
-	certificate->subject = palloc(MAX_NAME_BYTES);
-	certificate->issuer = palloc(MAX_NAME_BYTES);
-	x509 = read_x509(pem);
-	key = x509 ? X509_get0_pubkey(x509) : NULL;
-	bio = BIO_new(BIO_s_mem());
-	if (key != NULL &&
-		(EVP_PKEY_base_id(key) != EVP_PKEY_RSA || EVP_PKEY_bits(key) < MIN_KEY_BITS ||
-		 EVP_PKEY_size(key) > MAX_KEY_BYTES))
-		problem = "The certificate's key is not an RSA key of 2048 to 8192 bits.";
-	else if (key != NULL && bio != NULL && PEM_write_bio_X509(bio, x509) == 1 &&
-			 BIO_read(bio, certificate->pem, 2 * MAX_PEM_BYTES - 1) > 0 &&
-			 X509_digest(x509, EVP_sha256(), certificate->fingerprint, NULL) == 1 &&
-			 read_time(X509_get0_notBefore(x509), &certificate->valid_from) &&
-			 read_time(X509_get0_notAfter(x509), &certificate->valid_until))
-	{
-		print_name(X509_get_subject_name(x509), certificate->subject);
-		print_name(X509_get_issuer_name(x509), certificate->issuer);
-		problem = NULL;
-	}
-	BIO_free(bio);
-	X509_free(x509);
-	ERR_clear_error();
-	return problem;
-}
-
 static const char *
 read_key_file(const char *path, char **pem)
 {
@@ -188,7 +131,7 @@ read_key_file(const char *path, char **pem)
 static const char *
 private_key(const Certificate *certificate, EVP_PKEY **key)
 {
-	char *pem = certificate->private_key;
+	char *pem = NULL;
 
 	if (certificate->private_key_file != NULL)
 	{
@@ -197,13 +140,61 @@ private_key(const Certificate *certificate, EVP_PKEY **key)
 		if (problem != NULL)
 			return problem;
 	}
+	else if (certificate->private_key != NULL)
+		pem = private_key_fetch(certificate->private_key);
 	if (pem == NULL)
-		return psprintf("The certificate \"%s\" has no private key (9733).",
+		return psprintf(certificate->private_key == NULL ?
+							"The certificate \"%s\" has no private key (9733)." :
+							"The private key of certificate \"%s\" " KEY_IS_MISSING
+							" (9733).",
 						certificate->base.name);
-	*key = poison_key(pem, true);
-	if (certificate->private_key_file != NULL)
-		pfree(pem);
+	*key = cached_key(pem, true);
+	pfree(pem);
 	return *key ? NULL : "The private key is not in PEM form, or has a passphrase.";
+}
+
+/*
+ * Fills in what the text says.  It is written afresh, lest it hold a private key
+ * too.  Of several certificates, one that has the private key given is preferred.
+ */
+const char *
+keys_read_certificate(const char *pem, Certificate *certificate)
+{
+	const char *problem;
+	EVP_PKEY   *own = NULL;
+	EVP_PKEY   *key;
+	X509	   *x509;
+	BIO		   *bio;
+
+	certificate->pem = palloc0((Size) 2 * MAX_PEM_BYTES);
+	certificate->subject = palloc(MAX_NAME_BYTES);
+	certificate->issuer = palloc(MAX_NAME_BYTES);
+	(void) private_key(certificate, &own);
+	problem = pem_read_certificate(pem, own, &x509);
+	if (problem != NULL)
+		return problem;
+
+	problem = "The certificate's key or dates cannot be read.";
+	key = X509_get0_pubkey(x509);
+	bio = BIO_new(BIO_s_mem());
+	if (key != NULL &&
+		(EVP_PKEY_base_id(key) != EVP_PKEY_RSA || EVP_PKEY_bits(key) < MIN_KEY_BITS ||
+		 EVP_PKEY_size(key) > MAX_KEY_BYTES))
+		problem = "The certificate's key is not an RSA key of 2048 to 8192 bits.";
+	else if (key != NULL && bio != NULL && PEM_write_bio_X509(bio, x509) == 1 &&
+			 BIO_read(bio, certificate->pem, 2 * MAX_PEM_BYTES - 1) > 0 &&
+			 X509_digest(x509, EVP_sha256(), certificate->fingerprint, NULL) == 1 &&
+			 read_time(X509_get0_notBefore(x509), &certificate->valid_from) &&
+			 read_time(X509_get0_notAfter(x509), &certificate->valid_until))
+	{
+		print_name(X509_get_subject_name(x509), certificate->subject);
+		print_name(X509_get_issuer_name(x509), certificate->issuer);
+		problem = NULL;
+	}
+	BIO_free(bio);
+	X509_free(x509);
+	ERR_clear_error();
+	return problem;
 }
 
 const char *
@@ -262,7 +253,7 @@ Bytes
 keys_seal(const Certificate *receiver, Bytes label, const uint8 *key)
 {
 	uint8 *sealed = palloc(MAX_KEY_BYTES);
-	size_t length = run_oaep(poison_key(receiver->pem, false), true, label,
+	size_t length = run_oaep(cached_key(receiver->pem, false), true, label,
 							 (Bytes){key, KEY_BYTES}, sealed);
 
 	if (length == 0)
@@ -325,7 +316,7 @@ keys_sign(const Certificate *signer, Bytes text, Bytes *signature)
 bool
 keys_verify(const Certificate *signer, Bytes text, Bytes signature)
 {
-	EVP_MD_CTX *context = start_pss(poison_key(signer->pem, false), false);
+	EVP_MD_CTX *context = start_pss(cached_key(signer->pem, false), false);
 	bool		valid =
 		context != NULL && EVP_DigestVerify(context, signature.data, signature.length,
 											text.data, text.length) == 1;

@@ -22,6 +22,7 @@
 #include "transport/keys.h"
 #include "transport/known_keys.h"
 #include "transport/security.h"
+#include "transport/stored_keys.h"
 
 static const Bytes nothing = {0};
 
@@ -198,12 +199,21 @@ open_envelope(const pg_uuid_t *conversation, bool from_initiator,
 }
 
 static bool
-read_stored(const Remote *remote, Envelope *envelope)
+read_stored(const bytea *secret, Envelope *envelope)
 {
-	return remote->secret != NULL &&
-		   wire_read_envelope((Bytes){(uint8 *) VARDATA(remote->secret),
-									  VARSIZE(remote->secret) - VARHDRSZ},
-							  envelope);
+	return secret != NULL && wire_read_envelope((Bytes){(uint8 *) VARDATA(secret),
+														VARSIZE(secret) - VARHDRSZ},
+												envelope);
+}
+
+static bytea *
+to_stored(Envelope envelope)
+{
+	StringInfoData buffer;
+
+	initStringInfo(&buffer);
+	wire_put_envelope(&buffer, &envelope);
+	return cstring_to_text_with_len(buffer.data, buffer.len);
 }
 
 static const char *
@@ -212,32 +222,41 @@ read_secret(const Remote *remote, uint8 *key)
 	const Certificate *holder;
 	Envelope		   envelope;
 
-	if (!read_stored(remote, &envelope))
+	if (!read_stored(remote->secret, &envelope))
 		return "The dialog's key is damaged.";
-	if (envelope.receiver.length == 0 && envelope.sealed.length == KEY_BYTES)
-	{
-		memcpy(key, envelope.sealed.data, KEY_BYTES);
-		return NULL;
-	}
+	if (envelope.receiver.length == 0)
+		return dialog_key_fetch(&envelope, key) ? NULL :
+												  "The dialog's key " KEY_IS_MISSING ".";
 	holder = find_certificate(envelope.receiver);
 	if (holder == NULL)
 		return not_installed("dialog's");
 	return open_envelope(&remote->conversation_id, true, &envelope, holder, NULL, key);
 }
 
-/* Sealed to the certificate if there is one, so that a dump does not give it away. */
+/* Sealed to the certificate if there is one, and otherwise to the database's master key. */
 static void
 write_secret(Remote *remote, const Certificate *holder, const uint8 *key)
 {
-	Envelope envelope = {.receiver = fingerprint_of(holder), .sealed = {key, KEY_BYTES}};
-	StringInfoData buffer;
+	Envelope envelope = {.receiver = fingerprint_of(holder)};
 
 	if (holder != NULL)
 		envelope.sealed =
 			keys_seal(holder, label_of(&remote->conversation_id, true, &envelope), key);
-	initStringInfo(&buffer);
-	wire_put_envelope(&buffer, &envelope);
-	remote->secret = cstring_to_text_with_len(buffer.data, buffer.len);
+	else
+		envelope = dialog_key_store(key);
+	remote->secret = to_stored(envelope);
+}
+
+/* Encrypts a dialog's stored key if it is in clear, as version 1.0 could leave it. */
+bytea *
+security_hide_secret(bytea *secret)
+{
+	Envelope envelope;
+
+	return read_stored(secret, &envelope) && envelope.receiver.length == 0 &&
+				   envelope.signer.length == 0 && envelope.sealed.length == KEY_BYTES ?
+			   to_stored(dialog_key_store(envelope.sealed.data)) :
+			   secret;
 }
 
 /* The certificate that best keeps a role's secrets, if any does. */
@@ -290,7 +309,7 @@ security_retire(const Certificate *certificate)
 		 has_private_key(certificate) && remote_next(remote.endpoint, &remote);
 		 MemoryContextReset(scratch))
 	{
-		if (!read_stored(&remote, &envelope) ||
+		if (!read_stored(remote.secret, &envelope) ||
 			envelope.receiver.length != FINGERPRINT_BYTES ||
 			memcmp(envelope.receiver.data, certificate->fingerprint, FINGERPRINT_BYTES) !=
 				0 ||

@@ -25,6 +25,7 @@ extern const char *security_choose(Remote *terms, const char *service, bool encr
 extern const char *security_check(const Remote *terms);
 extern const char *security_prepare(const Remote *terms, Frame *frame, FrameKeys *keys);
 extern void		   security_make_secret(Remote *remote);
+extern bytea	  *security_hide_secret(bytea *secret);
 extern const char *security_open(const Frame *frame, const Remote *known, Opened *opened);
 extern void		   security_retire(const Certificate *certificate);
 

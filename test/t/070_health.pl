@@ -269,4 +269,48 @@ is( run(qq{
 like(error_of($node, 'SELECT broker_health(NULL)'), qr/22004: older_than/, 'NULL is refused');
 like(error_of($node, q{SELECT broker_health('-1 s')}), qr/22023: older_than/, 'so is a negative age');
 
+# Each of these fails with an error that quotes its message.
+run(q{
+	CREATE ROLE looker;
+	CREATE ROLE taker;
+	CREATE PROCEDURE quote(m broker.message) LANGUAGE plpgsql AS $$ BEGIN PERFORM m.message_text::integer; END $$;
+	CREATE PROCEDURE peek() LANGUAGE plpgsql AS $$ BEGIN PERFORM message_text::integer FROM quoted_failing; END $$;
+	CREATE PROCEDURE idle() LANGUAGE plpgsql AS $$ BEGIN END $$;
+	SELECT broker_create_queue('quoted_stopped', activation_procedure => 'quote', max_attempts => 1),
+		broker_create_queue('quoted_parked', activation_procedure => 'quote', max_attempts => 1, on_poison => 'dead_letter'),
+		broker_create_queue('quoted_failing', activation_procedure => 'peek'),
+		broker_create_queue('quoted_stalled', activation_procedure => 'idle');
+	GRANT SELECT ON quoted_stopped, quoted_parked, quoted_failing TO looker;
+	GRANT DELETE ON quoted_stopped, quoted_parked, quoted_failing TO taker;
+	SELECT broker_enqueue(queue, 'PRIVATEBODY', key => 'PRIVATEKEY') FROM broker.service_queues WHERE name ~ '^quoted'});
+eventually_is(
+	$node, q{
+	SET ROLE watcher;
+	SELECT string_agg(code, ' ' ORDER BY code) FROM broker_health() WHERE object ~ 'quoted';
+	SELECT count(last_error), count(last_error_time) FROM broker.queue_stats WHERE name ~ 'quoted'},
+	"activation_failing activation_stalled dead_letters poison_message\n4|4",
+	'pg_monitor sees that there were errors');
+for my $source (
+	'description FROM broker.errors',
+	'last_error FROM broker.queue_stats',
+	'last_error FROM broker.dead_letters',
+	'message_key FROM broker.dead_letters',
+	'disabled_reason FROM broker.service_queues',
+	map { "problem FROM broker_health() WHERE code = '$_'" } qw(activation_failing dead_letters poison_message))
+{
+	my $quotes = "SELECT EXISTS (SELECT FROM (SELECT $source) s (text) WHERE text ~ 'PRIVATE');";
+
+	eventually_is($node, join(q{}, map { "SET ROLE $_; $quotes" } qw(looker taker watcher)),
+		"t\nt\nf", "only those who may read the queue see a message in $source");
+}
+is( run(q{
+		SET ROLE watcher;
+		SELECT last_error, conversation_group_id FROM broker.dead_letters WHERE queue = 'quoted_parked'::regclass;
+		SELECT regexp_replace(disabled_reason, '\d+', 'N') FROM broker.service_queues WHERE name = 'quoted_stopped';
+		SELECT broker_diagram() ~ 'PRIVATE', broker_script() ~ 'PRIVATE'}),
+	"<insufficient privilege>|\npoison message with queuing_order N failed 1 time: <insufficient privilege>\nf|f",
+	'pg_monitor is told that the text is withheld');
+like(error_of($node, q{SET ROLE watcher; SELECT broker_receive('quoted_stopped')}),
+	qr/\A(?!.*PRIVATE).*42501/s, 'and cannot get it from a receive');
+
 done_testing();

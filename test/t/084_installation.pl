@@ -86,4 +86,70 @@ is( query(
 	"unkeyed\nearly",
 	'a running server repeats no number after its sequences are set back');
 
+my $SET_BACK = q{
+	SET ROLE writer;
+	SELECT setval(oid, seqstart, false) FROM pg_class JOIN pg_sequence ON seqrelid = oid
+	WHERE relnamespace = 'broker_internal'::regnamespace};
+
+# Leaves a message with a key and one on a dialog, in queues that the name sets apart.
+sub leave_messages
+{
+	my ($name) = @_;
+
+	query(
+		$node, qq{
+		SELECT broker_create_service('$name', broker_create_queue('$name'), '{DEFAULT}');
+		SELECT broker_enqueue(broker_create_queue('${name}_jobs'), 'first', key => 'k');
+		SELECT broker_send(broker_begin_dialog('initiator', '$name'), 'first')});
+	return;
+}
+
+sub numbers_go_on
+{
+	my ($name, $test_name, %options) = @_;
+	my (undef, $output, $error) = $node->psql(
+		$options{dbname} // 'postgres', qq{
+		SELECT broker_enqueue('${name}_jobs', 'second', key => 'k') \\g /dev/null
+		SELECT broker_send(broker_begin_dialog('initiator', '$name'), 'second') \\g /dev/null
+		SELECT broker_create_queue('${name}_more') \\g /dev/null
+		SELECT string_agg(message_text, ' ') FROM broker_receive('${name}_jobs', 10);
+		SELECT count(DISTINCT conversation_handle) FROM $name;
+		SELECT * FROM broker_check()});
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return is($output . $error, "first second\n2", $test_name);
+}
+
+leave_messages('restarted');
+query($node, $SET_BACK);
+is(query($node, 'SELECT * FROM broker_check()'), q{}, 'a sequence that is set back is no damage');
+$node->restart;
+numbers_go_on('restarted', 'no number is repeated after a restart');
+
+# No row is left to show how far these numbers had gone.
+leave_messages('crashed');
+query($node, 'CHECKPOINT');
+my $highest = query(
+	$node, q{
+	SELECT broker_enqueue_batch('jobs', array_fill('gone'::text, '{2000}')) \g /dev/null
+	SELECT max(queuing_order) FROM jobs;
+	SELECT broker_purge('jobs') \g /dev/null
+	VACUUM broker_internal.message});
+query($node, "$SET_BACK; RESET ROLE; CREATE TABLE flushed ()");
+$node->stop('immediate');
+$node->start;
+cmp_ok(query($node, q{SELECT broker_enqueue('jobs', 'next')}), '>', $highest, 'numbers still rise after a crash');
+numbers_go_on('crashed', 'and none is repeated');
+
+leave_messages('exhausted');
+query($node, $SET_BACK =~ s/seqstart, false/seqmax/r);
+$node->restart;
+numbers_go_on('exhausted', 'sequences that are set to their end stop nothing');
+
+leave_messages('dumped');
+query($node, "$SET_BACK; RESET ROLE; CREATE DATABASE restored");
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $node->basedir . '/dump', 'postgres' ], 'dump');
+$node->command_ok([ 'pg_restore', '-d', 'restored', $node->basedir . '/dump' ], 'restore');
+numbers_go_on('dumped', 'nor after the restore of sequences that were set back', dbname => 'restored');
+
 done_testing();

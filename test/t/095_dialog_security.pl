@@ -217,6 +217,14 @@ eventually_is($shop, 'SELECT description FROM till_queue, broker_error_details(m
 query($hq, q{SELECT broker_alter_certificate('shop2', role => 'other')});
 query($shop, "SELECT broker_send('$handle', 'impostor')");
 status_like($shop, $handle, 'certificate of another role', "a signer must stay the dialog's");
+is( query(
+		$shop, qq{
+		CREATE ROLE watcher IN ROLE pg_monitor;
+		SET ROLE watcher;
+		SELECT transmission_status FROM broker.transmission_queue WHERE conversation_handle = '$handle';
+		SELECT count(*) > 0, bool_or(problem ~ 'another role') FROM broker_health('0') WHERE code = 'held_undelivered'}),
+	"The last attempt to deliver the message failed: <insufficient privilege>\nt|f",
+	'what the far side says may quote a message, so pg_monitor is not shown it');
 
 # Definitions
 my $key = slurp_file("$keys/shop.key");
@@ -245,8 +253,8 @@ like(($shop->psql('postgres', q{SET ROLE shop; SELECT broker_alter_certificate('
 like(($hq->psql('postgres', q{SELECT broker_drop_certificate('hq2')}))[2],
 	qr/WARNING:  anonymous dialogs that cannot go on/, "dropping a target's last certificate draws a warning");
 query($shop, q{SELECT broker_alter_certificate('shop2', reset => '{private_key_file}')});
-is(query($shop, 'SELECT DISTINCT length(secret) FROM broker_internal.remote WHERE secret IS NOT NULL'),
-	'48', 'an anonymous initiator keeps its keys without one');
+is(query($shop, q{SELECT DISTINCT encode(secret, 'escape') ~ 'broker_master_key' FROM broker_internal.remote WHERE secret IS NOT NULL}),
+	't', "an anonymous initiator without one keeps its keys under the database's master key");
 query($shop, "SELECT broker_create_certificate('both', '$key$pem', '$key')");
 is(query($shop, q{SELECT subject, has_private_key, c::text ~ 'PRIVATE', broker_script() ~ 'PRIVATE KEY' FROM broker.certificates c WHERE name = 'both'}),
 	'CN=shop|t|f|f', 'no view shows a key, even one pasted with its certificate');

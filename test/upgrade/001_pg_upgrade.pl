@@ -12,6 +12,9 @@ my $new_bindir = $ENV{BROKER_NEW_BINDIR};
 my $old = new_node('old', settings => { max_worker_processes => 0 });
 
 leave_work($old);
+system_or_bail(qw(openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=own),
+	'-keyout', $old->data_dir . '/own.key', '-out', $old->data_dir . '/own.crt');
+query($old, q{SELECT broker_create_certificate('own', pg_read_file('own.crt'), pg_read_file('own.key'))});
 
 # PostgreSQL 15.20 gives every column of every table an option that 18.6 rejects, so no
 # database with a table can be upgraded from the one to the other as it is.
@@ -81,6 +84,11 @@ cmp_ok(query($new, 'SHOW server_version_num') / 10000, '>', $old->pg_version->ma
 is(broker_state($new), $state, 'everything is as it was, and no worker has run');
 is(query($new, 'SELECT has_moved FROM broker.databases'), 'f', 'an upgrade is not a move');
 is(query($new, 'SELECT has_moved FROM broker.databases', dbname => 'clone'), 't', 'and does not hide one');
+is( query(
+		$new, q{
+		SELECT has_private_key FROM broker.certificates;
+		SELECT code FROM broker_health() WHERE code = 'private_key_missing'}),
+	't', 'a private key can still be decrypted');
 pg_ctl('stop');
 
 pg_ctl('start');

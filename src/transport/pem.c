@@ -1,0 +1,163 @@
+/*
+ * pem.c
+ *	  Finds a certificate or a private key in the text of a PEM file.
+ *
+ * A file may hold a key and a whole chain, in any order and among other text.
+ * As in keys.c, no error is raised while OpenSSL's objects are held, and its
+ * error queue is left empty.  The caller frees what is returned.
+ */
+#include "postgres.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include "lib/stringinfo.h"
+
+#include "transport/pem.h"
+
+#define BEGIN_MARK "-----BEGIN "
+
+static int
+no_passphrase(char *buffer, int size, int writing, void *arg)
+{
+	return -1;
+}
+
+/*
+ * OpenSSL passes over a block that does not begin its line, as after a byte order
+ * mark, in indented text, or where files were joined without a line break.  So
+ * this puts each at the start of a line, and ends all lines alike.
+ */
+static BIO *
+open_text(const char *text)
+{
+	StringInfoData tidy;
+	BIO			  *bio;
+
+	if (strlen(text) > MAX_PEM_BYTES)
+		return NULL;
+	initStringInfo(&tidy);
+	appendStringInfoChar(&tidy, '\n');
+	for (const char *c = text; *c != '\0'; c++)
+	{
+		bool at_start = tidy.data[tidy.len - 1] == '\n';
+
+		if (!at_start && strncmp(c, BEGIN_MARK, strlen(BEGIN_MARK)) == 0)
+			appendStringInfoChar(&tidy, '\n');
+		if (IS_HIGHBIT_SET(*c) || (*c == '\r' && c[1] == '\n') ||
+			(at_start && (*c == ' ' || *c == '\t')))
+			continue;
+		appendStringInfoChar(&tidy, *c == '\r' ? '\n' : *c);
+	}
+
+	bio = BIO_new(BIO_s_mem());
+	if (bio != NULL)
+	{
+		BIO_set_mem_eof_return(bio, 0);
+		(void) BIO_write(bio, tidy.data, tidy.len);
+	}
+	explicit_bzero(tidy.data, tidy.len);
+	pfree(tidy.data);
+	return bio;
+}
+
+/* Returns NULL if there is none, or it has a passphrase. */
+EVP_PKEY *
+pem_read_private_key(const char *text)
+{
+	BIO		 *bio = open_text(text);
+	EVP_PKEY *key = bio ? PEM_read_bio_PrivateKey(bio, NULL, no_passphrase, NULL) : NULL;
+
+	BIO_free(bio);
+	ERR_clear_error();
+	return key;
+}
+
+static bool
+has_issued_another(X509 *issuer, STACK_OF(X509) * all)
+{
+	for (int i = 0; i < sk_X509_num(all); i++)
+	{
+		X509 *other = sk_X509_value(all, i);
+
+		if (X509_cmp(issuer, other) != 0 &&
+			X509_NAME_cmp(X509_get_subject_name(issuer), X509_get_issuer_name(other)) ==
+				0 &&
+			X509_verify(other, X509_get0_pubkey(issuer)) == 1)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * How plainly a certificate is the one that was meant: it has the private key, or
+ * else it ends the chain, or else, where the chain has a gap, it is no authority.
+ */
+static int
+rank(X509 *x509, STACK_OF(X509) * all, EVP_PKEY *own)
+{
+	return 4 * (own != NULL && X509_check_private_key(x509, own) == 1) +
+		   2 * !has_issued_another(x509, all) + (X509_check_ca(x509) == 0);
+}
+
+/* Returns NULL if two are as good. */
+static X509 *
+choose_leaf(STACK_OF(X509) * all, EVP_PKEY *own)
+{
+	X509 *best = NULL;
+	int	  best_rank = -1;
+	bool  tied = false;
+
+	for (int i = 0; i < sk_X509_num(all); i++)
+	{
+		X509 *x509 = sk_X509_value(all, i);
+		int	  this_rank = rank(x509, all, own);
+
+		if (this_rank > best_rank)
+		{
+			best = x509;
+			best_rank = this_rank;
+			tied = false;
+		}
+		else if (this_rank == best_rank && X509_cmp(x509, best) != 0)
+			tied = true;
+	}
+	return tied ? NULL : best;
+}
+
+/* Finds the leaf, given its private key if known.  Returns NULL, or else what is wrong. */
+const char *
+pem_read_certificate(const char *text, EVP_PKEY *own, X509 **result)
+{
+	BIO *bio = open_text(text);
+	STACK_OF(X509) *all = sk_X509_new_null();
+	const char *problem = NULL;
+	X509	   *x509;
+
+	*result = NULL;
+	ERR_clear_error();
+	while (bio != NULL &&
+		   (x509 = PEM_read_bio_X509(bio, NULL, no_passphrase, NULL)) != NULL)
+	{
+		if (sk_X509_push(all, x509) <= 0)
+		{
+			X509_free(x509);
+			break;
+		}
+	}
+
+	/* Unless the text was read to its end, what was not read may be the leaf. */
+	if (sk_X509_num(all) <= 0)
+		problem = "The text holds no X.509 certificate in PEM form, or is over 64 kB.";
+	else if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
+		problem = "A part of the text is damaged or cut short.";
+	else if ((*result = choose_leaf(all, own)) == NULL)
+		problem = "The text holds several certificates that are not one chain.";
+	else
+		(void) sk_X509_delete_ptr(all, *result);
+	sk_X509_pop_free(all, X509_free);
+	BIO_free(bio);
+	ERR_clear_error();
+	return problem;
+}
