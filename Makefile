@@ -32,7 +32,7 @@ TAP_TESTS := $(if $(PROVE_TESTS),1)
 # The library shares libxml2's global state with the server, so both must use the
 # same copy. These flags follow the server's own, which therefore win.
 XML2_CONFIG ?= $(or $(wildcard $(bindir)/xml2-config),xml2-config)
-SHLIB_LINK = $(shell $(XML2_CONFIG) --libs) -lcrypto
+SHLIB_LINK = $(shell $(XML2_CONFIG) --libs) -lcrypto -pthread
 SHLIB_LINK_INTERNAL = $(libpq)
 
 # Nothing here gains from JIT inlining, so spare users the need for clang.

@@ -10,7 +10,70 @@
 #include "common/hashfn.h"
 #include "utils/timestamp.h"
 
+#include "base/sorted_list.h"
 #include "dialog/route.h"
+
+/* The definitions of one kind in an order of our own, in the memory of their cache. */
+typedef struct Sorted
+{
+	DefinitionKind		 kind;
+	list_sort_comparator compare;
+	uint64				 version;
+	List				*list;
+} Sorted;
+
+static List *
+sorted_get(Sorted *sorted)
+{
+	if (unlikely(sorted->version != definitions_version()))
+	{
+		List		 *all = definitions_all(sorted->kind);
+		MemoryContext caller = MemoryContextSwitchTo(definitions_context());
+
+		sorted->list = list_copy(all);
+		MemoryContextSwitchTo(caller);
+		list_sort(sorted->list, sorted->compare);
+		sorted->version = definitions_version();
+	}
+	return sorted->list;
+}
+
+/* NULL, which stands for any service, comes first. */
+static int
+compare_services(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? (a != NULL) - (b != NULL) : strcmp(a, b);
+}
+
+/* By service, then by broker if there is a service, and then by age. */
+static int
+compare_routes(const ListCell *a, const ListCell *b)
+{
+	const Route *first = lfirst(a);
+	const Route *second = lfirst(b);
+	int			 order = compare_services(first->service, second->service);
+
+	if (order == 0 && first->service != NULL)
+		order = memcmp(&first->broker, &second->broker, UUID_LEN);
+	return order != 0 ?
+			   order :
+			   (first->base.id > second->base.id) - (first->base.id < second->base.id);
+}
+
+static int
+compare_bindings(const ListCell *a, const ListCell *b)
+{
+	const Binding *first = lfirst(a);
+	const Binding *second = lfirst(b);
+	int			   order = strcmp(first->service, second->service);
+
+	return order != 0 ?
+			   order :
+			   (first->base.id > second->base.id) - (first->base.id < second->base.id);
+}
+
+static Sorted routes = {KIND_ROUTE, compare_routes};
+static Sorted bindings = {KIND_BINDING, compare_bindings};
 
 /*
  * AutoCreatedLocal has no row until it is altered.  A row that CREATE EXTENSION
@@ -89,6 +152,31 @@ consider(RouteMatch *match, const Route *route, const Destination *destination)
 		*place = route;
 }
 
+/* Considers the routes for that service, and that broker unless it is NULL. */
+static void
+consider_all(RouteMatch *match, const char *service, const pg_uuid_t *broker,
+			 const Destination *destination)
+{
+	List	 *all = sorted_get(&routes);
+	Route	  key = {.service = unconstify(char *, service)};
+	int		  first;
+	ListCell *cell;
+
+	if (broker != NULL)
+		key.broker = *broker;
+	first = sorted_list_find(all, &key, compare_routes);
+	for_each_from(cell, all, first)
+	{
+		const Route *route = lfirst(cell);
+
+		if (compare_services(route->service, service) != 0 ||
+			(broker != NULL && !uuid_equal(&route->broker, broker)))
+			break;
+		consider(match, route, destination);
+	}
+}
+
+/* Only the routes that could match are looked at, however many others there are. */
 RouteMatch
 route_match(const Destination *destination)
 {
@@ -96,12 +184,22 @@ route_match(const Destination *destination)
 						.broker = destination->broker,
 						.local = !uuid_is_nil(&destination->broker),
 						.until = NEVER};
-	ListCell  *cell;
+	bool	   has_broker = !uuid_is_nil(&destination->broker);
 
-	if (route_default() != NULL)
-		consider(&match, route_default(), destination);
-	foreach(cell, definitions_all(KIND_ROUTE))
-		consider(&match, lfirst(cell), destination);
+	if (has_broker)
+		consider_all(&match, destination->service, &destination->broker, destination);
+	if (match.step > STEP_NAME)
+		consider_all(&match, destination->service, &(pg_uuid_t){{0}}, destination);
+	if (match.step > STEP_NAME && !has_broker)
+		consider_all(&match, destination->service, NULL, destination);
+	if (match.step > STEP_ASK && destination->may_ask)
+		consider_all(&match, CONFIGURATION_SERVICE, NULL, destination);
+	if (match.step > STEP_ASK)
+	{
+		if (route_default() != NULL)
+			consider(&match, route_default(), destination);
+		consider_all(&match, NULL, NULL, destination);
+	}
 	return match;
 }
 
@@ -123,14 +221,12 @@ route_leads_here(const RouteMatch *match, bool has_service)
 const Binding *
 binding_for(const char *service)
 {
-	ListCell *cell;
+	List *all = sorted_get(&bindings);
+	int first = sorted_list_find(all, &(Binding){.service = unconstify(char *, service)},
+								 compare_bindings);
+	const Binding *binding = first < list_length(all) ? list_nth(all, first) : NULL;
 
-	foreach(cell, definitions_all(KIND_BINDING))
-	{
-		if (strcmp(((Binding *) lfirst(cell))->service, service) == 0)
-			return lfirst(cell);
-	}
-	return NULL;
+	return binding != NULL && strcmp(binding->service, service) == 0 ? binding : NULL;
 }
 
 /* The database's endpoint, or NULL if it has none. */

@@ -69,6 +69,7 @@ extern Event *document_of_object(const EventType *type, TimestampTz time,
 
 /* secrets.c */
 extern bool	 text_mentions(const char *text, const char *word);
+extern bool	 text_shows_key(const char *text);
 extern bool	 text_shows_secret(const char *text);
 extern bool	 text_may_hold_secret(const char *text);
 extern char *text_without_literals(const char *text);

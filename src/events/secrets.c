@@ -29,7 +29,7 @@ text_mentions(const char *text, const char *word)
 	return false;
 }
 
-static bool
+bool
 text_shows_key(const char *text)
 {
 	return text_mentions(text, "private key-----");

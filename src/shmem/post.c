@@ -4,14 +4,21 @@
  *
  * Whichever of the two lets go of a letter last frees it.  A letter can be lost
  * like any other batch, and is then sent again.
+ *
+ * A sender may instead bequeath a letter to its database's next transmitter.  It
+ * is then taken and answered as usual, and kept for that heir, who is then called.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/timestamp.h"
 
 #include "shmem/post.h"
 #include "shmem/workers.h"
+
+/* How long a letter is kept for an heir, whose database may have been dropped. */
+#define HEIR_PATIENCE MILLISECONDS(600000)
 
 struct Letter
 {
@@ -19,10 +26,16 @@ struct Letter
 	dsa_pointer next;
 	LinkKey		key;
 	LetterState state;
-	Latch	   *sender; /* NULL once it is withdrawn */
+	Latch	   *sender; /* NULL once it is withdrawn or bequeathed */
 	Latch	   *taker;
 	dsa_pointer data; /* the batch, and later the answer */
 	Size		length;
+
+	/* Of a letter that is bequeathed. */
+	Oid			heir; /* a database, or invalid */
+	TimestampTz expires;
+	dsa_pointer memo;
+	Size		memo_length;
 };
 
 typedef struct Post
@@ -53,10 +66,12 @@ link_to(dsa_pointer letter)
 static void
 free_if_unused(Letter *letter)
 {
-	if (letter->sender != NULL || letter->state == LETTER_TAKEN)
+	if (letter->sender != NULL || OidIsValid(letter->heir) ||
+		letter->state == LETTER_TAKEN)
 		return;
 	*link_to(letter->self) = letter->next;
 	area_free(letter->data);
+	area_free(letter->memo);
 	area_free(letter->self);
 }
 
@@ -71,7 +86,8 @@ finish(Letter *letter, LetterState state)
 static void
 at_exit(int code, Datum arg)
 {
-	Letter *next;
+	TimestampTz now = GetCurrentTimestamp();
+	Letter	   *next;
 
 	LWLockReleaseAll();
 	LWLockAcquire(&post->lock, LW_EXCLUSIVE);
@@ -80,6 +96,8 @@ at_exit(int code, Datum arg)
 		next = area_address(letter->next);
 		if (letter->sender == MyLatch)
 			letter->sender = NULL;
+		if (letter->expires <= now)
+			letter->heir = InvalidOid;
 		if (letter->state == LETTER_TAKEN && letter->taker == MyLatch)
 			finish(letter, LETTER_LOST);
 		free_if_unused(letter);
@@ -146,6 +164,89 @@ post_withdraw(Letter *letter)
 	LWLockRelease(&post->lock);
 }
 
+/* Is the letter waiting for a transmitter that has not been started? */
+bool
+post_lacks_taker(Letter *letter)
+{
+	bool waiting;
+
+	LWLockAcquire(&post->lock, LW_SHARED);
+	waiting = letter->state == LETTER_SENT;
+	LWLockRelease(&post->lock);
+	return waiting && !registry_database(letter->key.database)->has_transmitter;
+}
+
+static void
+call_heir(Oid heir)
+{
+	if (OidIsValid(heir))
+		workers_call_transmitter(registry_database(heir), 0);
+}
+
+/* The heir gets a copy of the memo.  Without room for that, the letter is withdrawn. */
+void
+post_bequeath(Letter *letter, const void *memo, Size length)
+{
+	dsa_pointer copy = area_copy(memo, length);
+	bool		ready;
+
+	LWLockAcquire(&post->lock, LW_EXCLUSIVE);
+	area_free(letter->memo);
+	letter->memo = copy;
+	letter->memo_length = length;
+	letter->heir = DsaPointerIsValid(copy) ? MyDatabaseId : InvalidOid;
+	letter->expires = GetCurrentTimestamp() + HEIR_PATIENCE;
+	letter->sender = NULL;
+	ready = letter->state >= LETTER_ANSWERED || !DsaPointerIsValid(copy);
+	free_if_unused(letter);
+	LWLockRelease(&post->lock);
+	if (ready)
+		call_heir(MyDatabaseId);
+}
+
+/* Becomes the sender of the oldest letter that was bequeathed to this database, if any. */
+Letter *
+post_inherit(LinkKey *key, void **memo, Size *length)
+{
+	Letter *letter;
+
+	attach();
+	LWLockAcquire(&post->lock, LW_EXCLUSIVE);
+	letter = area_address(post->first);
+	while (letter != NULL && letter->heir != MyDatabaseId)
+		letter = area_address(letter->next);
+	if (letter != NULL)
+	{
+		*key = letter->key;
+		*length = letter->memo_length;
+		*memo = memcpy(palloc(*length), area_address(letter->memo), *length);
+		letter->heir = InvalidOid;
+		letter->sender = MyLatch;
+	}
+	LWLockRelease(&post->lock);
+	return letter;
+}
+
+static bool
+is_waiting_here(const Letter *letter)
+{
+	return letter->key.database == MyDatabaseId && letter->state == LETTER_SENT;
+}
+
+int
+post_count_waiting(void)
+{
+	int count = 0;
+
+	attach();
+	LWLockAcquire(&post->lock, LW_SHARED);
+	for (Letter *letter = area_address(post->first); letter != NULL;
+		 letter = area_address(letter->next))
+		count += is_waiting_here(letter);
+	LWLockRelease(&post->lock);
+	return count;
+}
+
 /* The oldest letter for this database, if any.  The batch lasts until it is answered. */
 Letter *
 post_take(LinkKey *key, const void **batch, Size *length)
@@ -155,8 +256,7 @@ post_take(LinkKey *key, const void **batch, Size *length)
 	attach();
 	LWLockAcquire(&post->lock, LW_EXCLUSIVE);
 	letter = area_address(post->first);
-	while (letter != NULL &&
-		   (letter->key.database != MyDatabaseId || letter->state != LETTER_SENT))
+	while (letter != NULL && !is_waiting_here(letter))
 		letter = area_address(letter->next);
 	if (letter != NULL)
 	{
@@ -170,17 +270,21 @@ post_take(LinkKey *key, const void **batch, Size *length)
 	return letter;
 }
 
-/* Without an answer, the letter is lost. */
-void
+/* Without an answer, the letter is lost.  Returns whether it had been bequeathed. */
+bool
 post_answer(Letter *letter, const StringInfoData *answer)
 {
 	dsa_pointer data = answer ? area_copy(answer->data, answer->len) : InvalidDsaPointer;
+	Oid			heir;
 
 	LWLockAcquire(&post->lock, LW_EXCLUSIVE);
 	area_free(letter->data);
 	letter->data = data;
 	letter->length = answer ? answer->len : 0;
 	finish(letter, DsaPointerIsValid(data) ? LETTER_ANSWERED : LETTER_LOST);
+	heir = letter->heir;
 	free_if_unused(letter);
 	LWLockRelease(&post->lock);
+	call_heir(heir);
+	return OidIsValid(heir);
 }

@@ -42,7 +42,8 @@ typedef struct NumberBlock
 typedef struct TransmitRequests
 {
 	bool  review; /* everything, and at once */
-	int64 from;	  /* every endpoint from this one on, unless it is 0 */
+	int64 from;	  /* every endpoint from this one, unless it is 0, */
+	int64 to;	  /* up to this one */
 	int	  count;
 	int64 endpoints[MAX_TRANSMIT_REQUESTS];
 } TransmitRequests;

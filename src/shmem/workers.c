@@ -203,6 +203,13 @@ workers_call_transmitter(SharedDatabase *database, TimestampTz due)
 	call(&database->transmitter);
 }
 
+static void
+widen_range(TransmitRequests *requests, int64 from, int64 to)
+{
+	requests->to = requests->from == 0 ? to : Max(requests->to, to);
+	requests->from = requests->from == 0 ? from : Min(requests->from, from);
+}
+
 /* Lists an endpoint or, without room, widens the range. */
 void
 transmit_requests_add(TransmitRequests *requests, int64 endpoint)
@@ -211,8 +218,8 @@ transmit_requests_add(TransmitRequests *requests, int64 endpoint)
 		return;
 	if (requests->count < MAX_TRANSMIT_REQUESTS)
 		requests->endpoints[requests->count++] = endpoint;
-	else if (requests->from == 0 || endpoint < requests->from)
-		requests->from = endpoint;
+	else
+		widen_range(requests, endpoint, endpoint);
 }
 
 /* Tells the transmitter of new messages. */
@@ -225,8 +232,8 @@ workers_request_transmission(SharedDatabase *database, const TransmitRequests *r
 	SpinLockAcquire(&database->mutex);
 	for (int i = 0; i < requests->count; i++)
 		transmit_requests_add(shared, requests->endpoints[i]);
-	if (requests->from != 0 && (shared->from == 0 || requests->from < shared->from))
-		shared->from = requests->from;
+	if (requests->from != 0)
+		widen_range(shared, requests->from, requests->to);
 	called = database->transmit_due == 0;
 	database->transmit_due = 0;
 	SpinLockRelease(&database->mutex);

@@ -21,18 +21,22 @@
 #include "transport/channel.h"
 
 #define FIRST_PAUSE MILLISECONDS(100)
-#define LONGEST_PAUSE MILLISECONDS(60000)
+
+/* How long a login is safe from others that need its file descriptor. */
+#define LOGIN_TURN MILLISECONDS(1000)
 
 /* How long a letter may lie unopened. */
 #define POST_PATIENCE MILLISECONDS(10000)
 
 #define is_local(channel) OidIsValid((channel)->facts.key.database)
 
+static dlist_head channels = DLIST_STATIC_INIT(channels);
+
 /* Doubles with each failure after the first, up to a minute. */
 int64
 retry_pause(int failures, int64 first)
 {
-	return Min(first << Min(failures - 1, 20), LONGEST_PAUSE);
+	return Min(first << Min(failures - 1, 20), LONGEST_RETRY_PAUSE);
 }
 
 static void
@@ -60,6 +64,7 @@ channel_create(const LinkKey *key)
 												   MyWorker->kind == WORKER_TRANSMITTER};
 	namestrcpy(&channel->facts.address, name ? name : "");
 	channel->entry = links_add(&channel->facts);
+	dlist_push_tail(&channels, &channel->node);
 	return channel;
 }
 
@@ -67,6 +72,7 @@ void
 channel_destroy(Channel *channel)
 {
 	channel_close(channel);
+	dlist_delete(&channel->node);
 	links_remove(channel->entry);
 	MemoryContextDelete(channel->context);
 }
@@ -139,7 +145,7 @@ channel_close(Channel *channel)
 		call->failed |= !call->finished;
 		call->finished = true;
 	}
-	connection_close(channel);
+	login_end(channel);
 	channel->facts.state = LINK_CLOSED;
 	channel->deadline = NEVER;
 	publish(channel);
@@ -176,6 +182,39 @@ channel_fail(Channel *channel, const char *problem)
 	back_off(channel);
 }
 
+/* Closes the channel for a while, though nothing is wrong with it. */
+void
+channel_pause(Channel *channel, int64 pause)
+{
+	channel->facts.retry_at = Max(channel->facts.retry_at, GetCurrentTimestamp() + pause);
+	channel_close(channel);
+}
+
+/*
+ * Frees a file descriptor by failing the oldest login, so that silent peers cannot
+ * keep them all.  Returns false if none has had its turn yet.
+ */
+bool
+channel_make_room(void)
+{
+	Channel	  *oldest = NULL;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &channels)
+	{
+		Channel *channel = dlist_container(Channel, node, iter.cur);
+
+		if (channel->facts.state == LINK_CONNECTING && channel->connection != NULL &&
+			(oldest == NULL || channel->dialed < oldest->dialed))
+			oldest = channel;
+	}
+	if (oldest == NULL || GetCurrentTimestamp() < oldest->dialed + LOGIN_TURN)
+		return false;
+	channel_fail(oldest,
+				 login_failure(oldest, "it is slow to answer, and " NO_DESCRIPTOR));
+	return true;
+}
+
 /* Goes on through the hosts until one is worth waiting for. */
 static void
 try_next_host(Channel *channel, const char *problem)
@@ -183,14 +222,14 @@ try_next_host(Channel *channel, const char *problem)
 	while (problem != NULL)
 	{
 		note_problem(channel, problem, channel->hosts_tried > 0);
-		connection_close(channel);
+		login_end(channel);
 		channel->host++;
 		if (++channel->hosts_tried >= list_length(channel->hosts))
 		{
 			back_off(channel);
 			return;
 		}
-		problem = connection_start(channel);
+		problem = login_start(channel);
 	}
 }
 
@@ -209,7 +248,7 @@ channel_connect(Channel *channel)
 	if (is_local(channel))
 		facts->login_time = now;
 	else
-		try_next_host(channel, connection_start(channel));
+		try_next_host(channel, login_start(channel));
 	publish(channel);
 }
 
@@ -239,6 +278,12 @@ channel_submit(Channel *channel, Call *call)
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(call->context, channel->context);
 	call->failed = call->finished = channel->facts.state == LINK_CLOSED;
+	if (channel_is_open(channel))
+		channel->awaited |= WL_SOCKET_WRITEABLE;
+
+	/* A letter that was sent by an earlier transmitter has been counted. */
+	if (call->letter != NULL)
+		return;
 	channel->facts.sends++;
 	channel->facts.bytes_sent += call->batch.len;
 	statistics_add(COUNTER_TRANSPORT_BATCHES_SENT, 1);
@@ -344,46 +389,4 @@ channel_read_answers(Channel *channel, Call *call)
 	facts->last_activity = GetCurrentTimestamp();
 	publish(channel);
 	return answers;
-}
-
-static long
-channels_timeout(List *channels, TimestampTz deadline)
-{
-	TimestampTz now = GetCurrentTimestamp();
-	ListCell   *cell;
-
-	foreach(cell, channels)
-		deadline = Min(deadline, ((Channel *) lfirst(cell))->deadline);
-	return TimestampDifferenceMilliseconds(now, Min(deadline, now + LONGEST_PAUSE));
-}
-
-/* Sleeps until the latch is set, one of the channels may advance, or the deadline. */
-void
-channels_wait(List *channels, TimestampTz deadline)
-{
-	static uint32 wait_event;
-	WaitEventSet *set = CreateWaitEventSet(NULL, list_length(channels) + 2);
-	WaitEvent	  event;
-	ListCell	 *cell;
-
-	PG_TRY();
-	{
-		AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-		AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
-		foreach(cell, channels)
-		{
-			const Channel *channel = lfirst(cell);
-
-			if (channel->connection != NULL && PQsocket(channel->connection) >= 0)
-				AddWaitEventToSet(set, channel->awaited, PQsocket(channel->connection),
-								  NULL, NULL);
-		}
-		(void) WaitEventSetWait(set, channels_timeout(channels, deadline), &event, 1,
-								named_wait_event(&wait_event, "BrokerTransport"));
-	}
-	PG_FINALLY();
-	{
-		FreeWaitEventSet(set);
-	}
-	PG_END_TRY();
 }

@@ -1,6 +1,6 @@
 /*
  * connection.c
- *	  A channel's libpq connection to another server.
+ *	  Carries a channel's batches over its libpq connection to another server.
  *
  * Each batch is a CALL of broker.deliver(), and the calls are pipelined.  These
  * functions return NULL, or else why the connection is of no more use.
@@ -8,11 +8,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "commands/defrem.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "storage/latch.h"
-#include "utils/builtins.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -24,120 +21,19 @@
 #define ANSWER_PATIENCE MILLISECONDS(120000)
 #define FEEDING_TIME MILLISECONDS(5)
 
-static const Host *
-current_host(const Channel *channel)
-{
-	Assert(channel->hosts != NIL);
-	return list_nth(channel->hosts, channel->host % list_length(channel->hosts));
-}
-
-static const char *
-complain(const Channel *channel, const char *what, const char *why, int number)
+const char *
+connection_complaint(const Channel *channel, const char *what, const char *why,
+					 int number)
 {
 	return psprintf("%s server \"%s\": %s (%d).", what, NameStr(channel->facts.address),
 					text_from_anywhere(why), number);
 }
 
 static const char *
-cannot_connect(const Channel *channel, const char *why)
-{
-	return complain(channel, "Could not connect to", why, 9753);
-}
-
-static const char *
 lost(const Channel *channel)
 {
-	return complain(channel, "Lost the connection to",
-					PQerrorMessage(channel->connection), 9754);
-}
-
-static void
-ignore_notice(void *arg, const PGresult *result)
-{
-}
-
-const char *
-connection_start(Channel *channel)
-{
-	const Host	*host = current_host(channel);
-	const char **keywords = palloc0((list_length(host->options) + 1) * sizeof(char *));
-	const char **values = palloc0((list_length(host->options) + 1) * sizeof(char *));
-	ListCell	*cell;
-
-	foreach(cell, host->options)
-	{
-		keywords[foreach_current_index(cell)] = ((DefElem *) lfirst(cell))->defname;
-		values[foreach_current_index(cell)] = defGetString(lfirst(cell));
-	}
-	namestrcpy(&channel->facts.address, host->server);
-	if (!AcquireExternalFD())
-		return cannot_connect(channel,
-							  "too many connections are open; see max_files_per_process");
-	channel->connection = PQconnectStartParams(keywords, values, false);
-	if (channel->connection == NULL)
-	{
-		ReleaseExternalFD();
-		return cannot_connect(channel, "out of memory");
-	}
-	PQsetNoticeReceiver(channel->connection, ignore_notice, NULL);
-	channel->awaited = WL_SOCKET_WRITEABLE;
-	channel->deadline = GetCurrentTimestamp() + host->timeout * USECS_PER_SEC;
-	return PQstatus(channel->connection) == CONNECTION_BAD ?
-			   cannot_connect(channel, PQerrorMessage(channel->connection)) :
-			   NULL;
-}
-
-void
-connection_close(Channel *channel)
-{
-	if (channel->connection == NULL)
-		return;
-	PQfinish(channel->connection);
-	channel->connection = NULL;
-	ReleaseExternalFD();
-}
-
-/* PQconnectPoll() takes a socket that is not writable yet for one that has connected. */
-static bool
-is_ready(const Channel *channel)
-{
-	return (WaitLatchOrSocket(NULL, channel->awaited | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-							  PQsocket(channel->connection), 0, 0) &
-			channel->awaited) != 0;
-}
-
-static const char *
-log_in(Channel *channel)
-{
-	PGconn					 *connection = channel->connection;
-	PostgresPollingStatusType status;
-
-	if (!is_ready(channel))
-		return GetCurrentTimestamp() < channel->deadline ?
-				   NULL :
-				   cannot_connect(channel, "timeout expired");
-	status = PQconnectPoll(connection);
-	channel->awaited =
-		status == PGRES_POLLING_WRITING ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE;
-	if (status == PGRES_POLLING_FAILED)
-		return cannot_connect(channel, PQerrorMessage(connection));
-	if (status != PGRES_POLLING_OK)
-		return GetCurrentTimestamp() < channel->deadline ?
-				   NULL :
-				   cannot_connect(channel, "timeout expired");
-
-	if (current_host(channel)->needs_password && !PQconnectionUsedPassword(connection))
-		return cannot_connect(channel,
-							  "it asked for no password, and only a superuser may connect so");
-	if (PQsetnonblocking(connection, 1) != 0 || PQenterPipelineMode(connection) != 1)
-		return cannot_connect(channel, PQerrorMessage(connection));
-	channel->facts.state = LINK_LOGGED_IN;
-	channel->facts.login_time = channel->facts.last_activity = GetCurrentTimestamp();
-	channel->facts.encrypted = PQsslInUse(connection);
-	namestrcpy(&channel->facts.remote_user, PQuser(connection));
-	channel->deadline = NEVER;
-	statistics_add(COUNTER_CONNECTIONS_OPENED, 1);
-	return NULL;
+	return connection_complaint(channel, "Lost the connection to",
+								PQerrorMessage(channel->connection), 9754);
 }
 
 static bool
@@ -218,10 +114,10 @@ take_result(Channel *channel, Call *call, const PGresult *result)
 	else if (message == NULL && PQresultStatus(result) != PGRES_TUPLES_OK)
 		return lost(channel);
 	else if (state != NULL && strcmp(state, "42501") == 0)
-		return complain(channel, "The login lacks the connect right at",
-						message ? message : "", 28034);
+		return connection_complaint(channel, "The login lacks the connect right at",
+									message ? message : "", 28034);
 	else if (message != NULL)
-		return complain(channel, "Could not deliver to", message, 9748);
+		return connection_complaint(channel, "Could not deliver to", message, 9748);
 	else if (PQntuples(result) == 1 && PQnfields(result) == 1 &&
 			 PQgetlength(result, 0, 0) < MAX_BATCH_BYTES - call->answer.len)
 		appendBinaryStringInfo(&call->answer, PQgetvalue(result, 0, 0),
@@ -284,7 +180,7 @@ const char *
 connection_advance(Channel *channel)
 {
 	const Call *oldest = oldest_unfinished(channel);
-	const char *problem = channel_is_open(channel) ? NULL : log_in(channel);
+	const char *problem = channel_is_open(channel) ? NULL : login_advance(channel);
 	const char *broken;
 
 	if (problem != NULL || !channel_is_open(channel))
@@ -311,5 +207,6 @@ connection_advance(Channel *channel)
 		channel->deadline = GetCurrentTimestamp() + ANSWER_PATIENCE;
 	return GetCurrentTimestamp() < channel->deadline ?
 			   NULL :
-			   complain(channel, "Gave up on", "no answer for two minutes", 9754);
+			   connection_complaint(channel, "Gave up on", "no answer for two minutes",
+									9754);
 }

@@ -23,6 +23,10 @@
 /* Short enough to keep the connection, and with it the forwarder's attempt. */
 #define PENDING_PAUSE MILLISECONDS(300)
 
+/* After that many, the sides of a link together ask about once in PENDING_SPACING. */
+#define EAGER_PENDINGS 10
+#define PENDING_SPACING MILLISECONDS(1)
+
 static MemoryContext scratch;
 
 static void
@@ -40,6 +44,16 @@ rest(Stream *stream, int64 first_pause)
 	rest_for(stream, retry_pause(++stream->failures, first_pause));
 }
 
+/* However many sides wait for a dead peer behind a forwarder, they must not fill the link. */
+static int64
+pending_pause(const Stream *stream)
+{
+	if (stream->pendings <= EAGER_PENDINGS)
+		return PENDING_PAUSE;
+	return Min(Max(stream->link->members * PENDING_SPACING, PENDING_PAUSE),
+			   LONGEST_RETRY_PAUSE);
+}
+
 static void
 record(Stream *stream, const Sent *sent, const Answer *answer)
 {
@@ -52,8 +66,9 @@ record(Stream *stream, const Sent *sent, const Answer *answer)
 		return;
 	}
 	stream_keep_answer(stream, NULL, NULL);
+	stream->pendings = verdict == VERDICT_PENDING ? stream->pendings + 1 : 0;
 	if (verdict == VERDICT_PENDING)
-		rest_for(stream, PENDING_PAUSE);
+		rest_for(stream, pending_pause(stream));
 	else if (verdict == VERDICT_BUSY || verdict == VERDICT_WAIT)
 		rest(stream, verdict == VERDICT_BUSY ? BUSY_PAUSE : WAIT_PAUSE);
 	else
@@ -77,6 +92,8 @@ take_answer(const Sent *sent, const Answer *raw)
 		return;
 	}
 	answer = answer_read(sent, raw);
+	if (answer.verdict == VERDICT_TAKEN || answer.verdict == VERDICT_REFUSED)
+		stream->link->on_trial = false;
 	if (answer.verdict != VERDICT_TAKEN)
 		stream_rewind(stream);
 	else if (sent->kind == FRAME_MESSAGES)
@@ -105,6 +122,11 @@ take_answers(Link *link)
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(call->context);
 	}
+	if (link->on_trial && link->channel->calls == NIL)
+	{
+		link->on_trial = false;
+		channel_pause(link->channel, HANDOVER_PAUSE);
+	}
 }
 
 static void
@@ -115,7 +137,7 @@ wake_resting(TimestampTz until)
 	while ((stream = streams_first_resting()) != NULL && stream->time <= until)
 	{
 		if (until == NEVER)
-			stream->failures = 0;
+			stream->failures = stream->pendings = 0;
 		stream_make_ready(stream);
 	}
 }
@@ -233,10 +255,9 @@ fill_batch(Link *link)
 }
 
 static void
-serve_link(Link *link)
+serve_link(Link *link, TimestampTz now)
 {
-	Channel	   *channel = link->channel;
-	TimestampTz now = GetCurrentTimestamp();
+	Channel *channel = link->channel;
 
 	placement_refill(link);
 	while (link->nready > 0 && can_connect(link, now))
@@ -276,21 +297,24 @@ review(void)
 void
 dispatch_turn(const TransmitRequests *requests)
 {
-	ListCell *cell;
+	TimestampTz now;
+	ListCell   *cell;
 
 	tables_intend_to_write();
 	quarantine_release_due();
 	if (requests->review)
 		review();
+	handover_take();
 	foreach(cell, links_in_use())
 		take_answers(lfirst(cell));
 	quarantine_suspect(0);
 	placement_turn(requests);
-	wake_resting(GetCurrentTimestamp());
+	now = GetCurrentTimestamp();
+	wake_resting(now);
 
 	/* Serving a link may remove it. */
 	foreach(cell, list_copy(links_in_use()))
-		serve_link(lfirst(cell));
+		serve_link(lfirst(cell), now);
 	placement_review_by(quarantine_report());
 }
 

@@ -10,6 +10,9 @@
 #define ERROR_PAUSE MILLISECONDS(1000)
 #define REVIEW_PAUSE MILLISECONDS(60000)
 
+/* Between two handovers that achieve nothing, so that other workers get the slot. */
+#define HANDOVER_PAUSE MILLISECONDS(1000)
+
 /* dispatch.c */
 extern void		   dispatch_reset(void);
 extern void		   dispatch_turn(const TransmitRequests *requests);
@@ -20,11 +23,17 @@ extern void		   dispatch_recover(const char *error);
 extern void		   placement_reset(void);
 extern void		   placement_review_by(TimestampTz time);
 extern TimestampTz placement_next_review(void);
+extern void		   placement_sweep_from(int64 endpoint);
 extern bool		   placement_is_sweeping(void);
 extern bool		   placement_find_way(int64 endpoint, Dialog *dialog, Course *course);
 extern void		   placement_turn(const TransmitRequests *requests);
 extern bool		   placement_can_refill(const Link *link);
 extern void		   placement_refill(Link *link);
+
+/* handover.c */
+extern bool handover_is_due(bool turn_is_due);
+extern void handover_leave(void);
+extern void handover_take(void);
 
 /* quarantine.c */
 extern void		   quarantine_suspect(int64 endpoint);

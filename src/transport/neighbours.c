@@ -20,10 +20,16 @@
 
 #define LISTING_PATIENCE MILLISECONDS(3000)
 
-/* The other databases; those with our owner; those that take no connections. */
-static List *all;
-static List *related;
-static List *closed;
+/* Another database of the cluster. */
+typedef struct Other
+{
+	Oid				oid;
+	bool			related; /* it has our owner */
+	bool			closed;	 /* it takes no connections */
+	SharedDatabase *shared;	 /* NULL until it is needed */
+} Other;
+
+static List *others;
 static bool	 loaded;
 
 static void
@@ -46,29 +52,35 @@ load(void)
 	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
 	HeapTuple	  tuple;
 
-	list_free(all);
-	list_free(related);
-	list_free(closed);
-	all = related = closed = NIL;
+	list_free_deep(others);
+	others = NIL;
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
 		MemoryContext	 caller;
+		Other			*other;
 
 		if (form->oid == MyDatabaseId || form->datistemplate ||
 			database_is_invalid_form(form))
 			continue;
 		caller = MemoryContextSwitchTo(TopMemoryContext);
-		all = lappend_oid(all, form->oid);
-		if (form->datdba == owner)
-			related = lappend_oid(related, form->oid);
-		if (!form->datallowconn)
-			closed = lappend_oid(closed, form->oid);
+		other = palloc(sizeof(Other));
+		*other = (Other){form->oid, form->datdba == owner, !form->datallowconn};
+		others = lappend(others, other);
 		MemoryContextSwitchTo(caller);
 	}
 	table_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	loaded = true;
+}
+
+/* The entry of a database that has been dropped may be given to another. */
+static SharedDatabase *
+shared_of(Other *other)
+{
+	if (other->shared == NULL || other->shared->oid != other->oid)
+		other->shared = registry_database(other->oid);
+	return other->shared;
 }
 
 /*
@@ -79,9 +91,10 @@ load(void)
 Neighbour
 neighbour_find(const pg_uuid_t *broker, const char *service, bool visit)
 {
-	bool	  by_id = !uuid_is_nil(broker);
-	Neighbour found = {0};
-	ListCell *cell;
+	static int last_found; /* by id; only one database can be open with it */
+	bool	   by_id = !uuid_is_nil(broker);
+	int		   first = by_id ? last_found : 0;
+	Neighbour  found = {0};
 
 	if (!loaded)
 		load();
@@ -91,19 +104,30 @@ neighbour_find(const pg_uuid_t *broker, const char *service, bool visit)
 		pg_memory_barrier();
 	}
 	service = name_to_wire(service);
-	foreach(cell, by_id ? all : related)
+	for (int i = 0; i < list_length(others); i++)
 	{
-		SharedDatabase *database = registry_database(lfirst_oid(cell));
-		Sighting		sighting = directory_look(database, service);
-		bool			matches = by_id ? uuid_equal(&sighting.guid, broker) :
-										  sighting.open && sighting.has_service;
+		int				index = (first + i) % list_length(others);
+		Other		   *other = list_nth(others, index);
+		SharedDatabase *database;
+		Sighting		sighting;
+		bool			matches;
 
-		if (list_member_oid(closed, database->oid))
+		if (!by_id && !other->related)
+			continue;
+		database = shared_of(other);
+		sighting = directory_look(database, service);
+		matches = by_id ? uuid_equal(&sighting.guid, broker) :
+						  sighting.open && sighting.has_service;
+		if (other->closed)
 			sighting = (Sighting){.current = true};
 		if (!sighting.current && visit)
 			workers_visit(database);
 		if (matches && sighting.open && (sighting.current || sighting.has_service))
+		{
+			if (by_id && sighting.current)
+				last_found = index;
 			return (Neighbour){database->oid, true, sighting.has_service, false};
+		}
 		if (matches)
 			found.database = database->oid;
 		found.undecided |= !sighting.current;

@@ -133,6 +133,7 @@ put_frame(Frame *frame, const Course *course, StringInfo payload, StringInfo bat
 	StringInfoData header;
 
 	sent->endpoint = course->terms.endpoint;
+	sent->conversation = frame->conversation;
 	sent->kind = frame->kind;
 	sent->to_broker = frame->to_broker;
 	sent->end = frame->start.count + frame->count;

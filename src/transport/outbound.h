@@ -23,6 +23,7 @@ typedef struct Course
 typedef struct Sent
 {
 	int64	  endpoint;
+	pg_uuid_t conversation;
 	uint32	  epoch; /* the stream's */
 	FrameKind kind;
 	pg_uuid_t to_broker;

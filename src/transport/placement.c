@@ -46,6 +46,13 @@ placement_next_review(void)
 	return next_review;
 }
 
+/* Starts a sweep there.  A review then takes the sides before it afterwards. */
+void
+placement_sweep_from(int64 endpoint)
+{
+	sweep_request(&sweep, endpoint, PG_INT64_MAX);
+}
+
 bool
 placement_is_sweeping(void)
 {
@@ -126,7 +133,7 @@ consider(int64 endpoint, const Link *only)
 							  identity_get()->honor_priority ? dialog.self.priority :
 															   PRIORITY_DEFAULT);
 		else
-			sweep_request(&link->backlog, endpoint);
+			sweep_request(&link->backlog, endpoint, endpoint);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scratch);
@@ -141,10 +148,10 @@ placement_turn(const TransmitRequests *requests)
 	if (requests->review || next_review <= GetCurrentTimestamp())
 	{
 		next_review = notices_tidy();
-		sweep_request(&sweep, 1);
+		placement_sweep_from(1);
 	}
 	if (requests->from != 0)
-		sweep_request(&sweep, requests->from);
+		sweep_request(&sweep, requests->from, requests->to);
 
 	for (int i = 0; i < requests->count; i++)
 	{

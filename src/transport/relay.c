@@ -5,6 +5,9 @@
  * Nothing is stored.  A link that is slow or down is answered for, so that it
  * does not hold up the frames that share a batch with it.  The sender tries
  * again, and by then the link has answered or failed.
+ *
+ * Every wait here holds up all that the sender has for us.  So a login is waited
+ * for only when there is reason to expect an answer.
  */
 #include "postgres.h"
 
@@ -20,12 +23,16 @@
 /* For each further step of a login that is slow. */
 #define LOGIN_PATIENCE MILLISECONDS(100)
 
+/* After a login has been waited for in vain, new links get no credit for this long. */
+#define WARY_TIME MILLISECONDS(60000)
+
 /* A link that outlives one batch. */
 typedef struct Onward
 {
 	Channel *channel;
-	int		 timeouts;	/* in a row */
-	bool	 cut_short; /* we closed it in the middle of the last call */
+	bool	 has_answered; /* since it was last answered for */
+	int		 timeouts;	   /* in a row */
+	bool	 cut_short;	   /* we closed it in the middle of the last call */
 } Onward;
 
 struct Relay
@@ -37,7 +44,8 @@ struct Relay
 	bool		was_open; /* when the call was made, or until we closed it */
 };
 
-static List *onwards;
+static List		  *onwards;
+static TimestampTz wary_until;
 
 static void
 discard_finished(Channel *channel)
@@ -125,6 +133,7 @@ answer_for(const Relay *relay)
 											   NameStr(channel->facts.address))));
 	ListCell *cell;
 
+	relay->onward->has_answered = false;
 	answer.verdict = failed ? VERDICT_WAIT : VERDICT_PENDING;
 	foreach(cell, relay->answers)
 		*(Answer *) lfirst(cell) = answer;
@@ -132,36 +141,54 @@ answer_for(const Relay *relay)
 		statistics_add(COUNTER_FORWARDED_DISCARDED, list_length(relay->answers));
 }
 
+/* How long to wait for a link that is not logged in; 0 for not at all. */
+static int64
+login_patience(const Onward *onward, bool was_connecting, bool has_spoken)
+{
+	if (was_connecting)
+		return has_spoken ? LOGIN_PATIENCE : 0;
+	if (onward->has_answered ||
+		(onward->channel->failures == 0 && GetCurrentTimestamp() >= wary_until))
+		return FIRST_PATIENCE;
+	return 0;
+}
+
 /* Returns false if the relay has been answered for. */
 static bool
 start(Relay *relay, int64 least_patience)
 {
-	Channel *channel = relay->onward->channel;
+	Onward	*onward = relay->onward;
+	Channel *channel = onward->channel;
 	bool	 was_connecting = channel->facts.state == LINK_CONNECTING;
+	uint32	 replies = channel->replies;
 	int64	 patience;
 
 	channel_advance(channel);
 	discard_finished(channel);
 	if (least_patience > 0)
 		channel->facts.retry_at = 0;
-	channel_connect(channel);
-	if (channel->facts.state == LINK_CLOSED || (channel->calls != NIL && !was_connecting))
+	if (channel->facts.state == LINK_CLOSED)
+	{
+		channel_connect(channel);
+		channel_advance(channel);
+	}
+
+	/* A link that was only too slow earns more patience, like one that stayed open. */
+	relay->was_open = channel_is_open(channel) || onward->cut_short;
+	patience = Max(least_patience, relay->was_open ?
+									   retry_pause(onward->timeouts + 1, FIRST_PATIENCE) :
+									   login_patience(onward, was_connecting,
+													  channel->replies != replies));
+	if (channel->facts.state == LINK_CLOSED ||
+		(channel->calls != NIL && !was_connecting) || patience == 0)
 	{
 		answer_for(relay);
 		return false;
 	}
-
-	/* A link that was only too slow earns more patience, like one that stayed open. */
-	relay->was_open = channel_is_open(channel) || relay->onward->cut_short;
-	relay->onward->cut_short = false;
-	if (relay->was_open)
-		patience = retry_pause(relay->onward->timeouts + 1, FIRST_PATIENCE);
-	else
-		patience = was_connecting ? LOGIN_PATIENCE : FIRST_PATIENCE;
+	onward->cut_short = false;
 
 	/* A microsecond for each byte allows for a megabyte a second. */
-	relay->deadline =
-		GetCurrentTimestamp() + relay->call->batch.len + Max(least_patience, patience);
+	relay->deadline = GetCurrentTimestamp() + relay->call->batch.len + patience;
 	channel_submit(channel, relay->call);
 	return true;
 }
@@ -188,7 +215,10 @@ finish(Relay *relay)
 
 		/* A call that has not left need not be kept, and nobody would send the rest of one. */
 		if (!channel_is_open(channel))
+		{
 			call->finished = call->failed = true;
+			wary_until = GetCurrentTimestamp() + WARY_TIME;
+		}
 		else if (relay->onward->cut_short)
 			channel_close(channel);
 		discard_finished(channel);
@@ -201,6 +231,7 @@ finish(Relay *relay)
 	/* The answers point into the call's memory, which the caller's now takes over. */
 	MemoryContextSetParent(call->context, CurrentMemoryContext);
 	answers = channel_read_answers(channel, call);
+	relay->onward->has_answered = true;
 	if (answers == NULL)
 		answer_for(relay);
 	foreach(cell, answers ? relay->answers : NIL)
@@ -242,7 +273,7 @@ relay_run(List *relays, int64 least_patience)
 			}
 		}
 		if (channels != NIL)
-			channels_wait(channels, deadline);
+			sockets_wait(channels, deadline);
 		list_free(channels);
 	}
 }

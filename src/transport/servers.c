@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
+#include "base/sorted_list.h"
 #include "transport/servers.h"
 
 #define DEFAULT_CONNECT_TIMEOUT 10
@@ -34,7 +35,7 @@ typedef struct ServerAlias
 
 static uint64 version = 1;
 static uint64 aliases_version;
-static List	 *aliases;
+static List	 *aliases; /* in the order of compare_places() */
 
 static void
 invalidate(Datum arg, int cache, uint32 hash)
@@ -235,6 +236,20 @@ add_aliases(const ForeignServer *server)
 	}
 }
 
+static int
+compare_places(const HostPort *a, const HostPort *b)
+{
+	return a->port != b->port ? (a->port > b->port) - (a->port < b->port) :
+								pg_strcasecmp(a->host, b->host);
+}
+
+static int
+compare_aliases(const ListCell *a, const ListCell *b)
+{
+	return compare_places(&((const ServerAlias *) lfirst(a))->place,
+						  &((const ServerAlias *) lfirst(b))->place);
+}
+
 static void
 load_aliases(void)
 {
@@ -264,6 +279,7 @@ load_aliases(void)
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
+	list_sort(aliases, compare_aliases);
 	aliases_version = loading;
 }
 
@@ -272,17 +288,18 @@ Oid
 server_at(const HostPort *wanted, const char **problem)
 {
 	Oid		  found = InvalidOid;
+	int		  first;
 	ListCell *cell;
 
 	if (aliases_version != version)
 		load_aliases();
-	foreach(cell, aliases)
+	first = sorted_list_find(aliases, &(ServerAlias){*wanted}, compare_aliases);
+	for_each_from(cell, aliases, first)
 	{
 		const ServerAlias *alias = lfirst(cell);
 
-		if (alias->place.port != wanted->port ||
-			pg_strcasecmp(alias->place.host, wanted->host) != 0)
-			continue;
+		if (compare_places(&alias->place, wanted) != 0)
+			break;
 		if (OidIsValid(found) && found != alias->server)
 		{
 			*problem = psprintf("More than one foreign server has the address %s:%d.",
@@ -405,9 +422,10 @@ server_hosts(Oid server_oid, Oid role)
 
 	for (int i = 0; i == 0 || i < Max(list_length(names), list_length(addresses)); i++)
 	{
-		Host *host = palloc(sizeof(Host));
+		Host *host = palloc0(sizeof(Host));
 
 		host->server = server->servername;
+		host->name = *item_at(addresses, i) == '\0' ? item_at(names, i) : "";
 		host->needs_password = needs_password(server_oid, role, mapping);
 		host->timeout = seconds > 0 ? seconds : DEFAULT_CONNECT_TIMEOUT;
 		host->options = with_option(list_copy(common), "host", item_at(names, i));

@@ -12,10 +12,12 @@
 /* What libpq needs to reach one host. */
 typedef struct Host
 {
-	char *server;
-	List *options; /* of DefElem; a later one overrides an earlier */
-	bool  needs_password;
-	int	  timeout; /* for connecting, in seconds */
+	char  *server;
+	char  *name;	/* the option host, or empty if hostaddr is given */
+	List  *options; /* of DefElem; a later one overrides an earlier */
+	bool   needs_password;
+	int	   timeout;	 /* for connecting, in seconds */
+	uint16 timeouts; /* so far; each moves another address of the name to the front */
 } Host;
 
 extern void		   servers_init(void);

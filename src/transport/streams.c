@@ -16,7 +16,10 @@
 #include "transport/streams.h"
 
 #define MAX_ACTIVE_PER_LINK 4096
-#define MAX_RESTING 16384
+#define MAX_RESTING_PER_LINK 16384
+
+/* There is always room for a rest this short.  Those who wake from it keep new sides out. */
+#define SHORT_REST MILLISECONDS(1000)
 
 /* One level of priority counts for as much as this much waiting. */
 #define HEAD_START MILLISECONDS(1000)
@@ -30,12 +33,16 @@ static int			 nresting;
 static uint32		 last_epoch;
 
 void
-sweep_request(Sweep *sweep, int64 from)
+sweep_request(Sweep *sweep, int64 from, int64 to)
 {
 	if (sweep->next == 0)
 		sweep->next = from;
-	else if (from < sweep->next && (sweep->again == 0 || from < sweep->again))
-		sweep->again = from;
+	sweep->last = Max(sweep->last, to);
+	if (from < sweep->next)
+	{
+		sweep->again = sweep->again == 0 ? from : Min(sweep->again, from);
+		sweep->again_last = Max(sweep->again_last, Min(to, sweep->next - 1));
+	}
 }
 
 /* Returns 0 at the end. */
@@ -46,12 +53,12 @@ sweep_next(Sweep *sweep)
 	{
 		int64 endpoint = held_next_sender(sweep->next);
 
-		if (endpoint != 0)
+		if (endpoint != 0 && endpoint <= sweep->last)
 		{
 			sweep->next = endpoint + 1;
 			return endpoint;
 		}
-		*sweep = (Sweep){sweep->again, 0};
+		*sweep = (Sweep){sweep->again, sweep->again_last};
 	}
 	return 0;
 }
@@ -208,7 +215,8 @@ bool
 stream_rest(Stream *stream, TimestampTz until)
 {
 	stream_make_waiting(stream);
-	if (nresting >= MAX_RESTING)
+	if (stream->link->resting >= MAX_RESTING_PER_LINK &&
+		until > GetCurrentTimestamp() + SHORT_REST)
 	{
 		stream_remove(stream);
 		return false;

@@ -11,11 +11,13 @@
 #include "transport/channel.h"
 #include "transport/outbound.h"
 
-/* A pass over the endpoints that hold messages, in order of id.  0 means none. */
+/* A pass over a range of the endpoints that hold messages, in order of id.  0 means none. */
 typedef struct Sweep
 {
 	int64 next;
+	int64 last;
 	int64 again; /* where the pass after this one starts */
+	int64 again_last;
 } Sweep;
 
 typedef struct Link
@@ -26,7 +28,8 @@ typedef struct Link
 	int		   nready;
 	int		   members; /* streams, resting or not */
 	int		   resting;
-	Sweep	   backlog; /* for sides that found no room */
+	Sweep	   backlog;	 /* for sides that found no room */
+	bool	   on_trial; /* it has inherited letters, and no answer has yet been of use */
 } Link;
 
 typedef enum StreamState
@@ -51,13 +54,14 @@ typedef struct Stream
 	int	   in_flight; /* frames of this epoch */
 	uint32 epoch;	  /* a new one disowns the frames in flight */
 	int	   failures;  /* in a row */
+	int	   pendings;  /* answers in a row that a forwarder is still trying */
 
 	/* An answer that found the side locked. */
 	Answer *unrecorded;
 	Sent	unrecorded_sent;
 } Stream;
 
-extern void	 sweep_request(Sweep *sweep, int64 from);
+extern void	 sweep_request(Sweep *sweep, int64 from, int64 to);
 extern int64 sweep_next(Sweep *sweep);
 
 extern void	   streams_reset(void);

@@ -26,6 +26,9 @@ static SharedDatabase *database;
 static bool			   installed;
 static TimestampTz	   idle_until;
 
+/* Another transmitter is likely to be waiting for this one's slot. */
+static bool slot_is_awaited;
+
 typedef struct Mail
 {
 	Bytes		   batch;
@@ -84,23 +87,34 @@ answer_letter(void *arg)
 }
 
 static void
+serve_letter(void)
+{
+	ErrorData *error;
+	Mail	   mail = {0};
+	Letter	  *letter =
+		post_take(&mail.key, (const void **) &mail.batch.data, &mail.batch.length);
+
+	if (letter == NULL)
+		return;
+	if (post_answer(letter, worker_try(answer_letter, &mail, &error) && installed ?
+								&mail.reply :
+								NULL))
+		slot_is_awaited = true;
+	idle_until = GetCurrentTimestamp() + CHANNEL_LINGER;
+}
+
+static void
 serve_visitors(void)
 {
 	ErrorData *error;
 	uint32	   version;
-	Letter	  *letter;
-	Mail	   mail = {0};
 
-	/* One at a time, so that our own messages get their turn too. */
-	letter = post_take(&mail.key, (const void **) &mail.batch.data, &mail.batch.length);
-	if (letter != NULL)
-	{
-		post_answer(letter, worker_try(answer_letter, &mail, &error) && installed ?
-								&mail.reply :
-								NULL);
-		idle_until = GetCurrentTimestamp() + CHANNEL_LINGER;
+	/* One at a time, so that our own messages get their turn too, unless we must leave. */
+	for (int count = MyWorker->asked_to_yield ? post_count_waiting() : 1; count > 0;
+		 count--)
+		serve_letter();
+	if (post_count_waiting() > 0)
 		workers_visit(database);
-	}
 
 	/* A database that cannot be read is listed as having nothing. */
 	if (!directory_is_current(database, &version) && !worker_try(list_self, NULL, &error))
@@ -126,17 +140,29 @@ has_unsent_call(const Channel *channel)
 		   channel->connection != NULL;
 }
 
+static List *
+channels_in_use(void)
+{
+	List	 *channels = NIL;
+	ListCell *cell;
+
+	foreach(cell, links_in_use())
+		channels = lappend(channels, ((Link *) lfirst(cell))->channel);
+	return channels;
+}
+
 /* What a turn has read leaves the server only once it is durable. */
 static void
 advance_links(void *arg)
 {
 	const char *problem = NULL;
 	bool		waited = false;
+	List	   *channels = channels_in_use();
 	ListCell   *cell;
 
-	foreach(cell, links_in_use())
+	foreach(cell, channels)
 	{
-		Channel *channel = ((Link *) lfirst(cell))->channel;
+		Channel *channel = lfirst(cell);
 
 		if (has_unsent_call(channel))
 		{
@@ -147,16 +173,34 @@ advance_links(void *arg)
 			if (problem != NULL)
 				channel_fail(channel, problem);
 		}
-		channel_advance(channel);
 	}
+	foreach(cell, sockets_sift(channels))
+		channel_advance(lfirst(cell));
 }
 
 static void
 leave(TimestampTz due)
 {
+	handover_leave();
 	if (due != NEVER)
 		workers_call_transmitter(database, due);
 	worker_leave(DEPARTURE_DONE);
+}
+
+/* The launcher takes an idle worker's slot at once, but looks only ten times a second. */
+static void
+offer_slot(bool at_work, bool stalled)
+{
+	static bool was_stalled;
+
+	slot_is_awaited |= stalled && !was_stalled;
+	was_stalled = stalled;
+	if ((at_work && !stalled) || database->has_visitors)
+		return;
+	worker_report_idle();
+	if (slot_is_awaited)
+		workers_wake_launcher();
+	slot_is_awaited = false;
 }
 
 static void
@@ -164,29 +208,33 @@ sleep_or_leave(void *arg)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz next = dispatch_next_turn();
-	List	   *channels = NIL;
+	List	   *channels = channels_in_use();
 	bool		has_streams = false;
 	bool		at_work = next <= now;
+	bool		stalled;
 	ListCell   *cell;
 
 	foreach(cell, links_in_use())
 	{
 		const Link *link = lfirst(cell);
 
-		channels = lappend(channels, link->channel);
 		has_streams |= link->members > 0 || link->backlog.next != 0;
 		at_work |=
 			link->channel->calls != NIL || link->channel->facts.state == LINK_CONNECTING;
 	}
-	if (!at_work)
-		worker_report_idle();
+	stalled = handover_is_due(next <= now);
+	offer_slot(at_work, stalled);
+
+	/* An answer calls us back sooner. */
+	if (MyWorker->asked_to_yield && stalled)
+		leave(now + HANDOVER_PAUSE);
 	if (MyWorker->asked_to_yield)
 		leave(at_work ? 0 : Min(has_streams ? next : NEVER, placement_next_review()));
 	if (channels == NIL && !at_work && now >= idle_until)
 		leave(placement_next_review());
 	next = Min(next, placement_next_review());
 	if (next > now)
-		channels_wait(channels, channels == NIL ? Min(next, idle_until) : next);
+		sockets_wait(channels, channels == NIL ? Min(next, idle_until) : next);
 }
 
 static bool

@@ -21,6 +21,7 @@ my %SIZES = (
 	hold => [ 300, 10 ],
 	remote_messages => [ 200_000, 20_000 ],
 	remote_backlog => [ 1_000_000, 100_000 ],
+	slot_dialogs => [ 10_000, 1_000 ],
 	growth_messages => [ 1_000_000, 50_000 ],
 	steady => [ 600, 24 ],
 	autovacuum_naptime => [ 5, 2 ],
