@@ -257,7 +257,7 @@ ALTER EVENT TRIGGER broker_names_drop ENABLE ALWAYS;
 
 -- An error's text is for those who may read its queue.
 CREATE FUNCTION broker_internal.visible_error(queue_id integer, error text) RETURNS text
-LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'broker_visible_error';
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_visible_error';
 
 CREATE OR REPLACE VIEW broker.errors WITH (security_barrier) AS
 WITH q AS MATERIALIZED (SELECT id, relation FROM broker_internal.queues WHERE may_watch

@@ -71,7 +71,7 @@ broker_visible_error(PG_FUNCTION_ARGS)
 
 	definitions_begin();
 	queue = queue_by_id(arg_int32(fcinfo, 0));
-	if (queue == NULL)
+	if (queue == NULL || PG_ARGISNULL(1))
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(visible_error(queue, arg_string(fcinfo, 1))));
 }

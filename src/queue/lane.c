@@ -107,6 +107,21 @@ read_rest_of_group(Receiver *receiver, Line *line)
 		(void) members_read(receiver, line, line->id);
 }
 
+/* Is the message that gave a watched line its turn still there? */
+static bool
+turn_stands(const LaneReader *reader, const Watched *watched)
+{
+	Message message;
+	RowScan scan;
+	bool	found;
+
+	lane_scan_begin(&scan, reader->receiver->queue->base.id, reader->lane, NULL);
+	scan_equal(&scan, Int64GetDatum(watched->turn));
+	found = message_scan_next(&scan, &message);
+	scan_end(&scan);
+	return found;
+}
+
 /*
  * The lowest place in this lane of a watched line's messages, or NO_TURN if none of those
  * that the entry stands for is left.  It may be too low.
@@ -120,6 +135,7 @@ find_turn(const LaneReader *reader, const Watched *watched, bool *met_own)
 {
 	int64	turn = NO_TURN;
 	int		rewritten = 0;
+	bool	turn_is_gone = false;
 	Message message;
 	Walk	walk;
 
@@ -139,11 +155,15 @@ find_turn(const LaneReader *reader, const Watched *watched, bool *met_own)
 			if (in_order && (message.place == born || ++rewritten > 1))
 				break;
 		}
-		else if (in_order && born < watched->turn)
+		else if (in_order && born < watched->turn && !turn_is_gone)
 		{
-			/* The message that gave the entry its turn is still behind this one. */
-			turn = watched->turn;
-			break;
+			/* That message is behind this one, unless it left before this one committed. */
+			turn_is_gone = !turn_stands(reader, watched);
+			if (!turn_is_gone)
+			{
+				turn = watched->turn;
+				break;
+			}
 		}
 	}
 	walk_end(&walk);

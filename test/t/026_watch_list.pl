@@ -51,6 +51,16 @@ is(value(q{SELECT message_text FROM generate_series(1, 2) n, broker_receive('loc
 	'1 2', 'until its holder rolls back to a savepoint');
 $holder->query('COMMIT');
 
+# An urgent message is passed over, and then taken by its key.  Only then does an earlier one of that key commit.
+value(q{BEGIN; SELECT broker_enqueue('locked', 'late', key => 'k'); PREPARE TRANSACTION 'late'});
+value(q{SELECT broker_enqueue_batch('locked', '{first,second}', key => 'k', priority => 9)});
+$holder->query(q{BEGIN; SELECT FROM broker_receive('locked')});
+value(q{SELECT FROM broker_receive('locked')});
+$holder->query(q{SELECT FROM broker_receive('locked', key => 'k'); COMMIT});
+value(q{COMMIT PREPARED 'late'; SELECT broker_enqueue('locked', 'urgent', priority => 9)});
+is(value(q{SELECT message_text FROM generate_series(1, 2) n, broker_receive('locked', n / n)}),
+	'urgent late', 'a key does not keep the turn of a message that has left');
+
 sub wal_of
 {
 	my ($work) = @_;

@@ -35,7 +35,7 @@ query(
 	CREATE TABLE exits ();
 	CREATE PROCEDURE wait_long() LANGUAGE plpgsql AS $$
 	BEGIN
-		WHILE EXISTS (SELECT FROM broker_receive('slow', wait => '1 hour')) LOOP
+		WHILE (SELECT count(*) FROM broker_receive('slow', wait => '1 hour')) > 0 LOOP
 			COMMIT;
 		END LOOP;
 		INSERT INTO exits DEFAULT VALUES;

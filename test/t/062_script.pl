@@ -71,7 +71,8 @@ my $views = q{
 	FROM broker.server_event_notifications JOIN broker.server_events USING (object_id);
 	SELECT to_jsonb(r) - '{route_id, lifetime}'::text[], date_trunc('day', lifetime - now() + '1 hour')
 	FROM broker.routes r ORDER BY name;
-	SELECT to_jsonb(s) - '{oid, srvfdw}'::text[] FROM pg_foreign_server s;
+	SELECT to_jsonb(s) - '{oid, srvfdw}'::text[] FROM pg_foreign_server s
+	WHERE srvfdw = (SELECT oid FROM pg_foreign_data_wrapper WHERE fdwname = 'broker');
 	SELECT to_jsonb(e) - 'endpoint_id' FROM broker.service_broker_endpoints e;
 	SELECT to_jsonb(b) - 'remote_service_binding_id' FROM broker.remote_service_bindings b;
 	SELECT to_jsonb(c) - '{certificate_id, has_private_key}'::text[] FROM broker.certificates c;

@@ -163,7 +163,8 @@ sub none
 
 none(
 	[   $session->query(
-			q{SELECT oid::regprocedure FROM routine WHERE proisstrict <> ('internal'::regtype = ANY (proargtypes))})
+			q{SELECT oid::regprocedure FROM routine
+			WHERE proisstrict <> ('{internal,cstring}'::regtype[]::oid[] && (proargtypes::oid[] || prorettype))})
 	],
 	'no routine is strict, but for those that would take NULL for a pointer');
 none(

@@ -213,9 +213,9 @@ sub leave_dialogs_and_failures
 	});
 	poll_until(
 		$node, q{
-		SELECT array_agg(lane ORDER BY lane) = '{1,2,3,3,3}' AND EXISTS (
+		SELECT array_agg(lane ORDER BY lane) = '{1,3,3,3}' AND EXISTS (
 			SELECT FROM broker_internal.queue WHERE name = 'stopped' AND NOT enabled)
-		FROM broker_internal.message WHERE lane BETWEEN 1 AND 3});
+		FROM broker_internal.message WHERE lane IN (1, 3)});
 	return;
 }
 
@@ -256,6 +256,9 @@ sub fill
 	poll_until($node, 'SELECT max(lifetime) < now() FROM broker.conversation_endpoints');
 	record_views($node);
 
+	# Only 1.0 has a lane for the messages behind a delayed or parked one.
+	my $lanes = query($node, q{SELECT extversion FROM pg_extension WHERE extname = 'broker'}) eq '1.0' ? '012345' : '01345';
+
 	is( query(
 			$node, q{
 			SELECT string_agg(DISTINCT phase::text, '') FROM broker_internal.endpoint;
@@ -267,7 +270,7 @@ sub fill
 			SELECT string_agg(DISTINCT security::text, ''), count(DISTINCT is_initiator), bool_or(farewell)
 			FROM broker_internal.remote;
 			SELECT min(notification_id) < 0 FROM broker_internal.event_dialog}),
-		join("\n", qw(cdeox 012345 bhnr|deil dqs chlt afn|2|t t)),
+		join("\n", 'cdeox', $lanes, qw(bhnr|deil dqs chlt afn|2|t t)),
 		'there is every kind of phase, lane, routine, policy, scope, task and remote side, and a notice');
 	is( query(
 			$node, q{

@@ -77,7 +77,7 @@ query($shop, "SELECT broker_end_conversation('$stuck', cleanup => true)");
 
 # A peer that has the connect right, and plays false.
 query($hq, q{SELECT count(*) FROM broker_receive('office_queue', NULL, max_groups => 9)});
-my $state = 'SELECT (SELECT count(*) FROM broker_internal.message), md5(array_agg(r ORDER BY r)::text) FROM broker_internal.remote r';
+my $state = 'SELECT (SELECT count(*) FROM broker_internal.message), md5(array_agg(r ORDER BY r::text)::text) FROM broker_internal.remote r';
 my $before = query($hq, $state);
 my $conversation = query($shop, "SELECT conversation_id FROM broker.conversation_endpoints WHERE conversation_handle = '$handle'");
 my $frame = new_frame(broker_id($hq), to_service => 'office', messages('DEFAULT', 'one', 'two'));
