@@ -26,7 +26,8 @@ typedef struct Anchor
 	LWLock		lock; /* guards the fields below */
 	bool		created;
 	dsa_handle	handle;
-	dsa_pointer parts[AREA_PARTS];
+	dsa_pointer parts; /* an array with a pointer for each AreaPart */
+	dsa_pointer spare[8];
 } Anchor;
 
 static Anchor	*anchor;
@@ -72,6 +73,7 @@ attach(void)
 	else
 	{
 		attached = dsa_create(anchor->tranche);
+		anchor->parts = dsa_allocate0(attached, AREA_PARTS * sizeof(dsa_pointer));
 		dsa_pin(attached);
 		anchor->handle = dsa_get_handle(attached);
 		anchor->created = true;
@@ -90,20 +92,22 @@ attach(void)
 void *
 area_part(AreaPart part, Size size, void (*initialize)(void *))
 {
-	void *address;
+	dsa_pointer *parts;
+	void		*address;
 
 	if (area == NULL)
 		attach();
 
+	parts = area_address(anchor->parts);
 	LWLockAcquire(&anchor->lock, LW_EXCLUSIVE);
-	if (!DsaPointerIsValid(anchor->parts[part]))
+	if (!DsaPointerIsValid(parts[part]))
 	{
 		dsa_pointer pointer = area_allocate(size);
 
 		initialize(area_address(pointer));
-		anchor->parts[part] = pointer;
+		parts[part] = pointer;
 	}
-	address = area_address(anchor->parts[part]);
+	address = area_address(parts[part]);
 	LWLockRelease(&anchor->lock);
 	return address;
 }

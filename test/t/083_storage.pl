@@ -289,7 +289,8 @@ sub fill
 	return;
 }
 
-# A later version may add columns, and rows for built-in objects.
+# A later version may add columns, and rows for built-in objects.  Version 1.0 showed a message
+# behind a delayed one as ready until a reader had met it.
 sub views_are_unchanged
 {
 	my ($node, $label, $ignored, %options) = @_;
@@ -298,7 +299,8 @@ sub views_are_unchanged
 			$node, qq{
 			SELECT view, old FROM recorded, unnest(rows) old
 			WHERE NOT EXISTS (SELECT FROM rows_of(view) new WHERE new @> (old - ARRAY(
-				SELECT key FROM jsonb_object_keys(old) key WHERE key ~ '^($ignored)\$')))
+				SELECT key FROM jsonb_object_keys(old) key WHERE key ~ '^($ignored)\$'
+					OR (view, key, old ->> 'message_text') = ('retrying', 'status', 'behind'))))
 			LIMIT 10}, %options),
 		q{},
 		"$label: the views show what they did");
