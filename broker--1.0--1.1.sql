@@ -218,11 +218,23 @@ CALL broker_internal.add_arguments(
 
 -- New routines, views and triggers
 
--- A dump of 1.0 grants and revokes by the old argument lists.
-CREATE EVENT TRIGGER broker_before_grant ON ddl_command_start
-WHEN TAG IN ('GRANT', 'REVOKE')
+-- src/api/triggers.c says what follows each of these commands.  Others do not call it.
+DROP EVENT TRIGGER broker_before_ddl;
+CREATE EVENT TRIGGER broker_before_ddl ON ddl_command_start
+WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE', 'CREATE INDEX',
+             'ALTER EXTENSION', 'DROP EXTENSION', 'ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE',
+             'GRANT', 'REVOKE')
 EXECUTE FUNCTION broker_internal.follow_ddl();
-ALTER EVENT TRIGGER broker_before_grant ENABLE ALWAYS;
+ALTER EVENT TRIGGER broker_before_ddl ENABLE ALWAYS;
+
+DROP EVENT TRIGGER broker_after_ddl;
+CREATE EVENT TRIGGER broker_after_ddl ON ddl_command_end
+WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE',
+             'ALTER EXTENSION', 'ALTER SCHEMA', 'CREATE TRIGGER', 'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION',
+             'ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE', 'CREATE FUNCTION', 'CREATE PROCEDURE',
+             'ALTER FOREIGN TABLE', 'ALTER MATERIALIZED VIEW', 'ALTER TYPE', 'ALTER SERVER')
+EXECUTE FUNCTION broker_internal.follow_ddl();
+ALTER EVENT TRIGGER broker_after_ddl ENABLE ALWAYS;
 
 -- A dump has only the name of a queue's role.  src/ddl/reassign.c explains its tie to the view.
 CREATE FUNCTION broker_internal.tie_role() RETURNS trigger
@@ -235,25 +247,7 @@ END
 $$;
 CREATE TRIGGER tie_role BEFORE INSERT ON broker_internal.queue
 FOR EACH ROW EXECUTE FUNCTION broker_internal.tie_role();
-
--- Queues, routes and change triggers follow DDL on what they name.
-CREATE FUNCTION broker_internal.follow_names() RETURNS event_trigger
-LANGUAGE c AS 'MODULE_PATHNAME', 'broker_follow_names';
-
-CREATE EVENT TRIGGER broker_names_start ON ddl_command_start
-WHEN TAG IN ('ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE', 'ALTER EXTENSION',
-             'ALTER VIEW', 'ALTER TABLE')
-EXECUTE FUNCTION broker_internal.follow_names();
-CREATE EVENT TRIGGER broker_names_end ON ddl_command_end
-WHEN TAG IN ('ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE', 'ALTER EXTENSION',
-             'ALTER VIEW', 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER MATERIALIZED VIEW',
-             'ALTER TYPE', 'ALTER SERVER', 'CREATE FUNCTION', 'CREATE PROCEDURE')
-EXECUTE FUNCTION broker_internal.follow_names();
-CREATE EVENT TRIGGER broker_names_drop ON sql_drop
-EXECUTE FUNCTION broker_internal.follow_names();
-ALTER EVENT TRIGGER broker_names_start ENABLE ALWAYS;
-ALTER EVENT TRIGGER broker_names_end ENABLE ALWAYS;
-ALTER EVENT TRIGGER broker_names_drop ENABLE ALWAYS;
+ALTER TABLE broker_internal.queue ENABLE ALWAYS TRIGGER tie_role;
 
 -- An error's text is for those who may read its queue.
 CREATE FUNCTION broker_internal.visible_error(queue_id integer, error text) RETURNS text
@@ -273,6 +267,20 @@ SELECT s.queue, s.name, s.is_enabled, s.depth, clock_timestamp() - s.oldest AS o
 FROM broker_internal.queue_stats() s
 LEFT JOIN (SELECT DISTINCT ON (queue_id) queue_id, description, logged_at
            FROM broker_internal.error_log ORDER BY queue_id, id DESC) e ON e.queue_id = s.id;
+
+-- Under 1.0, a tool that switched all triggers off and on again left the guards weaker.
+DO $$
+DECLARE
+    guarded regclass;
+BEGIN
+    FOR guarded IN
+        SELECT tgrelid FROM pg_trigger
+        WHERE tgfoid = 'broker_internal.guard_table'::regproc AND tgenabled <> 'A'
+    LOOP
+        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER guard', guarded);
+    END LOOP;
+END
+$$;
 
 
 -- Stored data

@@ -121,4 +121,5 @@ SELECT message_text FROM broker_receive('feed', NULL);
 
 SET client_min_messages = warning;
 DROP VIEW :"digits", "123", public.feed, public.later;
+SELECT count(broker_drop_queue(format('%I.%I', schema_name, name))) FROM broker.service_queues WHERE queue IS NULL;
 DROP SCHEMA app, parts, "My Queues" CASCADE;

@@ -27,7 +27,7 @@ SELECT * FROM broker_check();
 
 -- Lists the codes that a change to the private tables provokes, and undoes it.
 CREATE FUNCTION damage(change text, OUT codes text) LANGUAGE plpgsql
-SET search_path = broker_internal, test, public AS $$
+SET search_path = broker_internal, test, public SET allow_system_table_mods = on AS $$
 BEGIN
     EXECUTE change;
     SELECT string_agg(DISTINCT code, ', ') INTO codes FROM broker_check();
@@ -109,6 +109,7 @@ SELECT damage($$ALTER TABLE task DISABLE TRIGGER guard;
 BEGIN;
 UPDATE broker_internal.service SET contracts = '{1}' WHERE name = 'client';
 SELECT * FROM broker_check();
+SET LOCAL allow_system_table_mods = on;
 INSERT INTO broker_internal.claim SELECT -1, generate_series(1, 200);
 SELECT count(*) FROM broker_check() WHERE code = 'claim';
 ROLLBACK;

@@ -41,7 +41,7 @@ SELECT replace(pg_temp.columns(broker_create_queue('sample')), pg_temp.columns('
 
 -- A dump holds this call.
 SELECT pg_get_viewdef('sample') ~ 'SELECT broker\.queue_messages\(''[-0-9a-f]{36}''::uuid\)';
-DROP VIEW sample;
+SELECT broker_drop_queue('sample');
 
 -- Other objects
 SELECT type, identity FROM member, pg_identify_object(classid, oid, 0)

@@ -186,5 +186,6 @@ SELECT broker_queue_changes();
 
 DROP TABLE "Items";
 DROP VIEW jobs, other;
+SELECT count(broker_drop_queue(format('%I.%I', schema_name, name))) FROM broker.service_queues WHERE queue IS NULL;
 DROP ROLE regress_table_owner, regress_writer;
 SELECT broker_drop_message_type('document'), broker_drop_message_type('signal');

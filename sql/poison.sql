@@ -237,3 +237,4 @@ SELECT broker_alter_queue('work', max_attempts => 0);
 SELECT broker_alter_queue('work', retry_delay => '-1 s');
 
 DROP VIEW state, dead, work, front, second;
+SELECT count(broker_drop_queue(format('%I.%I', schema_name, name))) FROM broker.service_queues WHERE queue IS NULL;

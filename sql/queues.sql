@@ -75,11 +75,12 @@ DO $$ BEGIN EXECUTE 'CREATE VIEW twin AS ' || pg_get_viewdef('another.renamed');
 SELECT broker_create_queue('twin');
 SELECT peek('twin'), peek('another.renamed');
 
--- Dropping the schema or the view drops the queue and its services.
+-- Dropping the schema, or a queue that has lost its view, drops the services too.
 DROP SCHEMA another CASCADE;
 SELECT states('a'), take('client');
 SELECT broker_create_service('s1', 'q'), broker_create_service('s2', 'q'), broker_create_priority('p', local_service => 's1');
 DROP VIEW q;
+SELECT broker_drop_queue('q');
 SELECT (SELECT string_agg(name, ',' ORDER BY name) FROM broker.service_queues),
        (SELECT string_agg(name, ',') FROM broker.services), (SELECT count(*) FROM broker.conversation_priorities);
 

@@ -12,6 +12,7 @@
 #include "activation/activation.h"
 #include "api/discards.h"
 #include "base/compat.h"
+#include "ddl/private_tables.h"
 #include "ddl/references.h"
 #include "events/events.h"
 #include "queue/receipts.h"
@@ -32,6 +33,7 @@ _PG_init(void)
 	events_init();
 	tables_init();
 	definitions_init();
+	private_tables_init();
 	dialog_hooks_init();
 	remote_init();
 	slots_init();

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "commands/event_trigger.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -58,24 +57,5 @@ Datum
 broker_qualify_change_triggers(PG_FUNCTION_ARGS)
 {
 	change_triggers_qualify();
-	PG_RETURN_VOID();
-}
-
-API_FUNCTION(broker_follow_names);
-Datum
-broker_follow_names(PG_FUNCTION_ARGS)
-{
-	EventTriggerData *data = (EventTriggerData *) fcinfo->context;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not called as an event trigger");
-	if (IsBinaryUpgrade || !tables_installed())
-		PG_RETURN_VOID();
-	if (strcmp(data->event, "ddl_command_start") == 0)
-		references_before_command(data->parsetree);
-	else if (strcmp(data->event, "ddl_command_end") == 0)
-		references_after_command(data->parsetree);
-	else
-		change_triggers_after_drop(data->parsetree);
 	PG_RETURN_VOID();
 }

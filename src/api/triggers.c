@@ -11,6 +11,8 @@
 
 #include "api/args.h"
 #include "ddl/ddl.h"
+#include "ddl/private_tables.h"
+#include "ddl/references.h"
 #include "shmem/outcome.h"
 
 /*
@@ -32,6 +34,8 @@ broker_guard_table(PG_FUNCTION_ARGS)
 				 errhint(
 					 "Use the broker's functions.  Only a superuser can write its tables.")));
 
+	private_tables_before_write((TriggerData *) fcinfo->context);
+
 	/* Until the extension is current, there is no hint or cache to distrust. */
 	if (tables_installed())
 	{
@@ -41,6 +45,36 @@ broker_guard_table(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
+static void
+before_command(Node *command)
+{
+	/* A dump of 1.0 grants and revokes by the old argument lists. */
+	if (IsA(command, GrantStmt))
+	{
+		signatures_complete((GrantStmt *) command);
+		return;
+	}
+	private_tables_before_command(command);
+	queues_before_command(command);
+	if (tables_installed())
+		references_before_command(command);
+}
+
+static void
+after_command(Node *command)
+{
+	if (IsA(command, CreateTrigStmt))
+		change_triggers_check_new();
+	subscriptions_after_command(command);
+	queues_after_command(command);
+	if (tables_installed())
+		references_after_command(command);
+}
+
+/*
+ * Most commands that come here have nothing to do with the broker.  For those on
+ * tables, views and routines, the parse tree or one look-up must show that.
+ */
 API_FUNCTION(broker_follow_ddl);
 Datum
 broker_follow_ddl(PG_FUNCTION_ARGS)
@@ -51,19 +85,12 @@ broker_follow_ddl(PG_FUNCTION_ARGS)
 		elog(ERROR, "not called as an event trigger");
 	if (IsBinaryUpgrade)
 		PG_RETURN_VOID();
-	if (IsA(data->parsetree, GrantStmt))
-		signatures_complete((GrantStmt *) data->parsetree);
-	else if (strcmp(data->event, "ddl_command_start") == 0)
-		queues_before_command(data->parsetree);
-	else if (data->tag == CMDTAG_CREATE_TRIGGER)
-		change_triggers_check_new();
-	else if (data->tag == CMDTAG_CREATE_SUBSCRIPTION ||
-			 data->tag == CMDTAG_ALTER_SUBSCRIPTION)
-		subscriptions_after_command(data->parsetree);
+	if (strcmp(data->event, "ddl_command_start") == 0)
+		before_command(data->parsetree);
 	else if (strcmp(data->event, "ddl_command_end") == 0)
-		queues_after_command(data->parsetree);
+		after_command(data->parsetree);
 	else
-		queues_after_drop();
+		queues_after_drop(data->parsetree);
 	PG_RETURN_VOID();
 }
 

@@ -67,6 +67,14 @@ typedef bool TU_UpdateIndexes;
 	PortalRun(portal, count, is_top_level, true, dest, altdest, completion)
 #define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#define ProcedureCreate(name, schema, replace, set, result, owner, language, validator, \
+						source, binary, body, kind, definer, leakproof, strict, \
+						volatility, parallel, types, all_types, modes, names, defaults, \
+						transform_types, transforms, ...) \
+	ProcedureCreate(name, schema, replace, set, result, owner, language, validator, \
+					source, binary, body, kind, definer, leakproof, strict, volatility, \
+					parallel, types, all_types, modes, names, defaults, transform_types, \
+					__VA_ARGS__)
 #endif
 
 /* Its header needs those of Kerberos, which the server's development files do not bring. */

@@ -272,25 +272,6 @@ change_triggers_follow_column(const char *old_name, const char *new_name)
 	}
 }
 
-static bool
-says_cascade(Node *command)
-{
-	ListCell *cell;
-
-	if (IsA(command, DropStmt))
-		return ((DropStmt *) command)->behavior == DROP_CASCADE;
-	if (IsA(command, DropOwnedStmt))
-		return ((DropOwnedStmt *) command)->behavior == DROP_CASCADE;
-	if (!IsA(command, AlterTableStmt))
-		return false;
-	foreach(cell, ((AlterTableStmt *) command)->cmds)
-	{
-		if (lfirst_node(AlterTableCmd, cell)->behavior == DROP_CASCADE)
-			return true;
-	}
-	return false;
-}
-
 static void
 refuse_or_drop(const ChangeTrigger *trigger, const char *dropped, bool cascade)
 {
@@ -313,44 +294,41 @@ refuse_or_drop(const ChangeTrigger *trigger, const char *dropped, bool cascade)
 }
 
 /*
- * Treats a trigger as dependent on its queue and its key column.  An entry in
- * pg_depend would be lost by pg_upgrade, and would forbid changing the column's type.
+ * These two treat a trigger as dependent on its queue and its key column.  An entry
+ * in pg_depend would be lost by pg_upgrade, and would forbid changing the column's type.
  */
 void
-change_triggers_after_drop(Node *command)
+change_triggers_lose_queue(const char *schema, const char *name, bool cascade)
 {
-	List	 *triggers = all_triggers();
+	char	 *dropped = psprintf("queue %s", quote_qualified_identifier(schema, name));
 	ListCell *cell;
 
-	if (triggers == NIL)
-		return;
-	SPI_connect();
-	if (SPI_execute("SELECT address_names[1], address_names[2], address_names[3], objid, "
-					"object_identity FROM pg_catalog.pg_event_trigger_dropped_objects() "
-					"WHERE object_type OPERATOR(pg_catalog.=) ANY "
-					"('{view,table column,foreign table column}')",
-					true, 0) != SPI_OK_SELECT)
-		elog(ERROR, "could not list dropped objects");
-	for (uint64 i = 0; i < SPI_processed; i++)
+	foreach(cell, all_triggers())
 	{
-		HeapTuple row = SPI_tuptable->vals[i];
-		TupleDesc desc = SPI_tuptable->tupdesc;
-		char	 *column = SPI_getvalue(row, desc, 3);
-		char	 *dropped =
-			psprintf("%s %s", column ? "column" : "queue", SPI_getvalue(row, desc, 5));
-		bool isnull;
-		Oid	 relation = DatumGetObjectId(SPI_getbinval(row, desc, 4, &isnull));
+		const ChangeTrigger *trigger = lfirst(cell);
 
-		foreach(cell, triggers)
-		{
-			const ChangeTrigger *trigger = lfirst(cell);
-
-			if (!trigger->inherited &&
-				(column ? trigger->table == relation && has_lost_key(trigger, column) :
-						  feeds(trigger, SPI_getvalue(row, desc, 1),
-								SPI_getvalue(row, desc, 2))))
-				refuse_or_drop(trigger, dropped, says_cascade(command));
-		}
+		if (!trigger->inherited && feeds(trigger, schema, name))
+			refuse_or_drop(trigger, dropped, cascade);
 	}
-	SPI_finish();
+}
+
+void
+change_triggers_lose_column(Oid table, const char *identity, bool cascade)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(table));
+	List	 *names;
+	ListCell *cell;
+
+	if (tuple == NULL || !((Form_pg_class) GETSTRUCT(tuple))->relhastriggers)
+		return;
+	if (!SplitIdentifierString(pstrdup(identity), '.', &names))
+		elog(ERROR, "could not parse the name of dropped column %s", identity);
+	foreach(cell, all_triggers())
+	{
+		const ChangeTrigger *trigger = lfirst(cell);
+
+		if (!trigger->inherited && trigger->table == table &&
+			has_lost_key(trigger, llast(names)))
+			refuse_or_drop(trigger, psprintf("column %s", identity), cascade);
+	}
 }

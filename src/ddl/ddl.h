@@ -175,7 +175,12 @@ extern void subscriptions_after_command(Node *command);
 /* queue_events.c */
 extern void queues_before_command(Node *command);
 extern void queues_after_command(Node *command);
-extern void queues_after_drop(void);
+
+/* dropped_views.c */
+extern void queues_after_drop(Node *command);
+extern void queues_after_update(void);
+extern void queue_follow_new_view(Oid relation);
+extern void queue_require_own_without_view(const pg_uuid_t *uuid, const char *name);
 
 /* signatures.c */
 extern void signatures_complete(GrantStmt *command);

@@ -9,7 +9,7 @@
 #include "queue/send.h"
 
 /*
- * Dropping a queue's view takes its services and their rules along, without
+ * Dropping a queue can take its services and their rules along, without
  * locking their names.  This waits for such a drop, and keeps out the next.
  */
 static void

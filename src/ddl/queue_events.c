@@ -13,7 +13,6 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
-#include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -26,12 +25,12 @@
 #include "shmem/outcome.h"
 #include "store/queue_names.h"
 
-/* A command in progress on a queue's view.  Other triggers can nest commands. */
+/* A command in progress on a view.  Other triggers can nest commands. */
 typedef struct Watch
 {
 	Node *command;
 	Oid	  relation;
-	int32 queue;
+	int32 queue; /* 0 if the view stood for none */
 } Watch;
 
 static List *watches;
@@ -51,7 +50,7 @@ watch(Node *command, Oid relation, const QueueNames *queue)
 
 	callback->func = forget_watches;
 	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
-	*entry = (Watch){command, relation, queue->id};
+	*entry = (Watch){command, relation, queue ? queue->id : 0};
 	watches = lcons(entry, watches);
 	MemoryContextSwitchTo(caller);
 }
@@ -86,25 +85,23 @@ target_of(Node *command)
 static void
 watch_named(Node *command, RangeVar *range)
 {
-	const QueueNames *queue;
-
 	/* Whether the user may look in the schema is for the command to say. */
 	Oid relation = range->schemaname ?
 					   get_relname_relid(range->relname,
 										 get_namespace_oid(range->schemaname, true)) :
 					   RelnameGetRelid(range->relname);
 
-	if (get_rel_relkind(relation) != RELKIND_VIEW ||
-		queue_names_by_view(relation) == NULL ||
+	/* Before PostgreSQL 16, a rule can turn a table into a view. */
+	if ((get_rel_relkind(relation) != RELKIND_VIEW &&
+		 (get_rel_relkind(relation) != RELKIND_RELATION || !IsA(command, RuleStmt))) ||
 		!object_ownercheck(RelationRelationId, relation, GetUserId()))
 		return;
 
 	/* The command is about to take the same lock. */
 	relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
 										RangeVarCallbackOwnsRelation, NULL);
-	queue = queue_names_by_view(relation);
-	if (queue != NULL)
-		watch(command, relation, queue);
+	if (OidIsValid(relation))
+		watch(command, relation, queue_names_by_view(relation));
 }
 
 /* An extension that moves takes along the queues that its script made. */
@@ -146,7 +143,7 @@ register_name(const QueueNames *queue, const char *schema, const char *name)
 	if (queue_names_by_name(schema, name) != NULL)
 		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
 						errmsg("queue \"%s\" exists but its view is missing", name),
-						errhint("A superuser can drop it with broker_drop_queue().")));
+						errhint("Its owner can drop it with broker_drop_queue().")));
 	change_triggers_follow_queue(queue, schema, name);
 	queue_rename(queue->id, schema, name);
 }
@@ -158,6 +155,8 @@ follow_view(const Watch *entry)
 	char			 *schema = get_namespace_name(get_rel_namespace(entry->relation));
 	char			 *name = get_rel_name(entry->relation);
 
+	if (entry->queue == 0)
+		queue_follow_new_view(entry->relation);
 	if (queue == NULL || name == NULL)
 		return;
 	if (!queue_view_names(entry->relation, &queue->uuid))
@@ -221,6 +220,9 @@ follow_schema(const char *old_name, const char *new_name)
 	{
 		const QueueNames *queue = lfirst(cell);
 
+		if (strcmp(queue->schema, new_name) == 0)
+			queue_follow_new_view(
+				get_relname_relid(queue->name, get_namespace_oid(new_name, false)));
 		if (strcmp(queue->schema, old_name) == 0)
 			register_name(queue, new_name, queue->name);
 		if (has_routine_in(queue, old_name))
@@ -231,6 +233,7 @@ follow_schema(const char *old_name, const char *new_name)
 void
 queues_after_command(Node *command)
 {
+	bool	  watched = false;
 	ListCell *cell;
 
 	if (IsA(command, RenameStmt) && ((RenameStmt *) command)->renameType == OBJECT_SCHEMA)
@@ -245,53 +248,19 @@ queues_after_command(Node *command)
 		{
 			watches = foreach_delete_current(watches, cell);
 			follow_view(entry);
+			watched = true;
 		}
 	}
-}
 
-/*
- * While the extension awaits an update, the queue's messages cannot be removed.
- * It then stays without a view, and no copy of the dropped one may take it over.
- */
-static void
-follow_drop(const QueueNames *queue)
-{
-	if (tables_installed())
+	if (IsA(command, ViewStmt) && !watched)
 	{
-		const Queue *definition;
+		RangeVar *view = view_to_replace(((ViewStmt *) command)->view);
 
-		definitions_begin();
-		definition = queue_by_id(queue->id);
-		if (definition != NULL)
-			queue_remove(definition);
+		if (view != NULL)
+			queue_follow_new_view(
+				get_relname_relid(view->relname,
+								  get_namespace_oid(view->schemaname, true)));
 	}
-	else
-		queue_change_uuid(queue->id);
-}
-
-void
-queues_after_drop(void)
-{
-	SPI_connect();
-	if (SPI_execute("SELECT schema_name, object_name, objid "
-					"FROM pg_catalog.pg_event_trigger_dropped_objects() "
-					"WHERE object_type OPERATOR(pg_catalog.=) 'view' AND NOT is_temporary",
-					true, 0) != SPI_OK_SELECT)
-		elog(ERROR, "could not list dropped objects");
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		char *schema = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1);
-		char *name = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2);
-		bool  isnull;
-		Oid	  view = DatumGetObjectId(
-			  SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 3, &isnull));
-		const QueueNames *queue =
-			schema && name ? queue_names_by_name(schema, name) : NULL;
-
-		/* While a queue's view is missing, anybody's view may have its name. */
-		if (queue != NULL && !OidIsValid(queue_names_view(queue)) &&
-			queue_dropped_view_names(view, &queue->uuid))
-			follow_drop(queue);
-	}
-	SPI_finish();
+	else if (IsA(command, AlterExtensionStmt))
+		queues_after_update();
 }

@@ -4,12 +4,13 @@
  *
  * A queue is a row of a private table and a view in a user's schema.  The view
  * is made and dropped by ordinary DDL, as the current user, and queue_events.c
- * keeps the row in step with it.
+ * and dropped_views.c keep the row in step with it.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
 #include "catalog/namespace.h"
+#include "commands/tablecmds.h"
 #include "executor/spi.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
@@ -23,6 +24,7 @@
 #include "ddl/references.h"
 #include "shmem/outcome.h"
 #include "store/notifications.h"
+#include "store/placeholders.h"
 
 bool changing_queue_view;
 
@@ -262,7 +264,8 @@ adopt_view(Oid relation, Queue *queue)
 						errhint("Queues share their names with tables and views.")));
 	if (!object_ownercheck(RelationRelationId, relation, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, queue->base.name);
-	return queue_id_of_uuid(&queue->uuid, true) == 0;
+	return queue_id_of_uuid(&queue->uuid, true) == 0 &&
+		   !OidIsValid(placeholder_owner(&queue->uuid));
 }
 
 /* Called from the target list, the function streams; in FROM it would not. */
@@ -286,6 +289,69 @@ owner_of(Oid relation)
 	return owner;
 }
 
+/* The queue of that name.  If it has no view, it is the user's and is locked. */
+static const Queue *
+lock_if_viewless(const char *schema, const char *name)
+{
+	const Queue *queue;
+
+	do
+	{
+		queue = queue_by_name(schema, name);
+		if (queue != NULL && !OidIsValid(queue->relation))
+			queue_require_own_without_view(&queue->uuid, name);
+	} while (definitions_refresh());
+	return queue;
+}
+
+/* An event trigger ties the view to the queue, of which the caller passes a copy. */
+static Oid
+restore_view(const Queue *queue, Oid schema)
+{
+	Oid owner = placeholder_owner(&queue->uuid);
+	Oid relation;
+
+	create_view(queue, false);
+	relation = get_relname_relid(queue->base.name, schema);
+	if (OidIsValid(owner))
+	{
+		execute_as_follow_owner(relation, false);
+		ATExecChangeOwner(relation, owner, true, AccessExclusiveLock);
+		definitions_changed();
+		execute_as_follow_owner(relation, true);
+	}
+	ereport(NOTICE, (errmsg("queue \"%s\" has its view again", queue->base.name),
+					 errdetail("It keeps its messages and services."),
+					 errhint("Grant privileges on it again.")));
+	return relation;
+}
+
+#define UNLESS_DEFAULT(option, value) ((option) && *(option) != (value) ? (option) : NULL)
+
+/* A call that creates a queue passes every option.  These are the ones that it chose. */
+static QueueOptions
+chosen_options(const QueueOptions *all)
+{
+	return (QueueOptions){.status = UNLESS_DEFAULT(all->status, defaults.enabled),
+						  .retention = UNLESS_DEFAULT(all->retention, defaults.retention),
+						  .procedure = all->procedure,
+						  .activation = UNLESS_DEFAULT(all->activation, true),
+						  .max_readers =
+							  UNLESS_DEFAULT(all->max_readers, defaults.max_readers),
+						  .execute_as = all->execute_as,
+						  .on_poison = all->on_poison && parse_policy(all->on_poison) !=
+															 defaults.on_poison ?
+										   all->on_poison :
+										   NULL,
+						  .max_attempts =
+							  UNLESS_DEFAULT(all->max_attempts, defaults.max_attempts),
+						  .retry_delay =
+							  UNLESS_DEFAULT(all->retry_delay, defaults.retry_delay),
+						  .handle_system_messages =
+							  UNLESS_DEFAULT(all->handle_system_messages,
+											 defaults.handle_system_messages)};
+}
+
 Oid
 queue_create(const char *name, const QueueOptions *options, bool if_not_exists)
 {
@@ -304,26 +370,23 @@ queue_create(const char *name, const QueueOptions *options, bool if_not_exists)
 	definition_lock(KIND_QUEUE, queue_label(&queue), AccessExclusiveLock);
 	(void) definitions_refresh();
 
+	existing = lock_if_viewless(queue.schema, queue.base.name);
 	relation = get_relname_relid(queue.base.name, schema);
-	existing = queue_by_name(queue.schema, queue.base.name);
 	if (existing != NULL && OidIsValid(existing->relation))
 	{
 		ddl_report_duplicate("queue", queue.base.name, if_not_exists);
 		return relation;
 	}
 
-	/* A restore that left the schema out brings the row without its view. */
 	if (existing != NULL)
 	{
-		if (!superuser())
-			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
-							errmsg("queue \"%s\" exists but its view is missing",
-								   queue.base.name),
-							errhint("A superuser can create or drop it again.")));
+		QueueOptions chosen = chosen_options(options);
+
 		queue.uuid = existing->uuid;
-		create_view(&queue, false);
-		outcome_review();
-		return get_relname_relid(range->relname, schema);
+		relation = restore_view(&queue, schema);
+		if (!if_not_exists)
+			queue_alter(relation, &chosen);
+		return relation;
 	}
 
 	if (!OidIsValid(relation) || !adopt_view(relation, &queue))
@@ -359,7 +422,7 @@ queue_alter(Oid relation, const QueueOptions *options)
 	definition_save(&queue.base);
 }
 
-/* Drops a queue whose view is gone, with its services and messages. */
+/* Drops a queue whose view is locked or gone, with its services and messages. */
 void
 queue_remove(const Queue *queue)
 {
@@ -374,6 +437,7 @@ queue_remove(const Queue *queue)
 		(void) message_delete(queue, &message, true);
 	scan_end(&scan);
 	outcome_wake_all(queue->shared);
+	placeholder_drop(&queue->uuid);
 	definition_delete(&queue->base);
 }
 
@@ -386,30 +450,63 @@ check_may_drop(const RangeVar *range, Oid relation, Oid previous, void *arg)
 		(void) queue_require_own(relation);
 }
 
+/* The queue without a view that a name stands for, if any.  Such a queue hides a relation. */
+static const Queue *
+find_viewless(const RangeVar *range)
+{
+	const Queue *queue = NULL;
+	ListCell	*cell;
+
+	if (range->schemaname != NULL)
+		queue = lock_if_viewless(range->schemaname, range->relname);
+	else
+	{
+		foreach(cell, fetch_search_path(true))
+		{
+			char *schema = get_namespace_name(lfirst_oid(cell));
+
+			queue = schema ? lock_if_viewless(schema, range->relname) : NULL;
+			if (queue != NULL ||
+				OidIsValid(get_relname_relid(range->relname, lfirst_oid(cell))))
+				break;
+		}
+	}
+	return queue != NULL && !OidIsValid(queue->relation) ? queue : NULL;
+}
+
 void
 queue_drop(const char *name, bool if_exists)
 {
 	RangeVar	*range = parse_name(name);
-	const Queue *queue =
-		range->schemaname ? queue_by_name(range->schemaname, range->relname) : NULL;
-	List *services;
-	Oid	  relation;
+	const Queue *queue = find_viewless(range);
+	Oid			 relation = InvalidOid;
+	List		*services;
+	char		*command;
 
-	if (queue != NULL && !OidIsValid(queue->relation) && superuser())
+	if (queue == NULL)
+		relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
+											check_may_drop, NULL);
+
+	/* The view may have been dropped while we waited for it. */
+	if (queue == NULL && !OidIsValid(relation))
+		queue = find_viewless(range);
+	if (queue != NULL)
 	{
+		change_triggers_lose_queue(queue->schema, queue->base.name, false);
 		queue_remove(queue);
 		return;
 	}
 
-	relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
-										check_may_drop, NULL);
 	if (OidIsValid(relation))
 	{
 		queue = queue_open_as_owner(relation, AccessExclusiveLock);
 		services = service_ids_of_queue(queue->base.id);
 		if (services != NIL)
 			ddl_report_in_use(&queue->base, &service_by_id(linitial_int(services))->base);
-		execute_ddl(psprintf("DROP VIEW %s", queue_label(queue)));
+		change_triggers_lose_queue(queue->schema, queue->base.name, false);
+		command = psprintf("DROP VIEW %s", queue_label(queue));
+		queue_remove(queue);
+		execute_ddl(command);
 	}
 	else if (if_exists)
 		ereport(NOTICE, (errmsg("queue \"%s\" does not exist, skipping", name)));

@@ -78,14 +78,25 @@ execute_as_follow_owner(Oid view, bool follow)
 		queue_change_role(queue.base.id, queue.execute_as);
 }
 
-/* After a command that may have given a queue's routine another owner. */
+/* The view has been dropped, and can no longer say who has succeeded the role. */
 void
-execute_as_follow_routines(void)
+execute_as_lose_view(int32 id, Oid view, Oid owner)
+{
+	const Queue *queue;
+
+	definitions_begin();
+	queue = queue_by_id(id);
+	if (queue != NULL && queue->execute_as != NULL && queue->execute_as->view == view)
+		queue_change_role(id, role_store(owner));
+}
+
+/* After a command that may have given another owner to routines of that name, or of any. */
+void
+execute_as_follow_routines(const char *name)
 {
 	ListCell *cell;
 
-	definitions_begin();
-	foreach(cell, definition_read_ids(KIND_QUEUE))
+	foreach(cell, queues_with_routine(name))
 	{
 		const Queue *stored = queue_by_id(lfirst_int(cell));
 		Queue		 queue;

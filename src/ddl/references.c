@@ -54,6 +54,42 @@ note_routine(Node *command, const Queue *queue, Oid routine)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The ids of the queues whose routine has that name, or with NULL any name. */
+List *
+queues_with_routine(const char *name)
+{
+	List	 *ids = NIL;
+	ListCell *cell;
+
+	definitions_begin();
+	foreach(cell, definitions_all(KIND_QUEUE))
+	{
+		const Queue *queue = lfirst(cell);
+
+		if (queue->routine_name != NULL &&
+			(name == NULL || strcmp(queue->routine_name, name) == 0))
+			ids = lappend_int(ids, queue->base.id);
+	}
+	return ids;
+}
+
+/* The name that an ALTER command gives for its routine, or NULL if it names no routine. */
+static const char *
+routine_named(Node *object)
+{
+	return IsA(object, ObjectWithArgs) ?
+			   strVal(llast(((ObjectWithArgs *) object)->objname)) :
+			   NULL;
+}
+
+static const char *
+routine_to_move(Node *command)
+{
+	return routine_named(IsA(command, RenameStmt) ?
+							 ((RenameStmt *) command)->object :
+							 ((AlterObjectSchemaStmt *) command)->object);
+}
+
 static bool
 may_move_routines(Node *command)
 {
@@ -122,13 +158,13 @@ references_before_command(Node *command)
 	execute_as_follow_owner(view_changing_hands(command, false), false);
 	if (!may_move_routines(command))
 		return;
-	definitions_begin();
-	foreach(cell, definitions_all(KIND_QUEUE))
+	foreach(cell, queues_with_routine(routine_to_move(command)))
 	{
-		Oid routine = routine_look_up(lfirst(cell));
+		const Queue *queue = queue_by_id(lfirst_int(cell));
+		Oid			 routine = routine_look_up(queue);
 
 		if (OidIsValid(routine))
-			note_routine(command, lfirst(cell), routine);
+			note_routine(command, queue, routine);
 	}
 }
 
@@ -155,7 +191,20 @@ references_after_command(Node *command)
 			follow_routine(sighting);
 		}
 	}
-	if (may_move_routines(command) || IsA(command, AlterOwnerStmt) ||
-		IsA(command, CreateFunctionStmt))
-		execute_as_follow_routines();
+	if (may_move_routines(command))
+	{
+		execute_as_follow_routines(routine_to_move(command));
+		if (rename != NULL)
+			execute_as_follow_routines(rename->newname);
+	}
+	else if (IsA(command, CreateFunctionStmt))
+		execute_as_follow_routines(
+			strVal(llast(((CreateFunctionStmt *) command)->funcname)));
+	else if (IsA(command, AlterOwnerStmt))
+	{
+		const char *name = routine_named(((AlterOwnerStmt *) command)->object);
+
+		if (name != NULL)
+			execute_as_follow_routines(name);
+	}
 }

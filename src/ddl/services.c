@@ -62,6 +62,8 @@ open_queue_of(const Service *service, LOCKMODE mode)
 				 errmsg("permission denied for service \"%s\"", service->base.name),
 				 errhint("The view of its queue is missing, so only a superuser can "
 						 "change it.")));
+	if (queue != NULL)
+		(void) queue_lock(queue, mode, true);
 	return queue;
 }
 

@@ -185,6 +185,10 @@ object_change(const Command *command, const char *verb, const ObjectAddress *obj
 	change = palloc(sizeof(Change));
 	if (!object_describe(object, &change->subject) || change->subject.temporary)
 		return NULL;
+	/* The placeholder of a queue is our own business. */
+	if (object->classId == ProcedureRelationId &&
+		strcmp(change->subject.schema, "broker_internal") == 0)
+		return NULL;
 	change->type = event_type_of(verb, change->subject.type);
 	if (change->type == NULL)
 		return NULL;

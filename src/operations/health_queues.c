@@ -66,7 +66,8 @@ check_closed(Health *health, const QueueCensus *counts)
 	if (!OidIsValid(queue->relation))
 	{
 		code = "queue_view_missing";
-		problem = "The queue's view is missing, as after a restore without its schema.";
+		problem =
+			"The queue's view is missing: it was dropped, or left out of a restore.";
 	}
 	else if (queue_is_on(queue))
 		return false;

@@ -14,6 +14,7 @@
 
 #include "base/compat.h"
 #include "queue/access.h"
+#include "store/placeholders.h"
 
 char *
 queue_label(const Queue *queue)
@@ -78,7 +79,10 @@ queue_check_right(const Queue *queue, Oid role, AclMode right)
 bool
 queue_lock(const Queue *queue, LOCKMODE mode, bool wait)
 {
-	if (!OidIsValid(queue->relation) || ConditionalLockRelationOid(queue->relation, mode))
+	if (unlikely(!OidIsValid(queue->relation)))
+		return queue->base.id == EVENT_QUEUE ||
+			   placeholder_lock(&queue->uuid, mode, wait);
+	if (ConditionalLockRelationOid(queue->relation, mode))
 		return true;
 	if (!wait)
 		return false;

@@ -261,6 +261,7 @@ extern void transport_definition_encode(const Definition *base, Row *row);
 /* queue_view.c */
 extern bool queue_view_names(Oid relation, const pg_uuid_t *uuid);
 extern bool queue_dropped_view_names(Oid relation, const pg_uuid_t *uuid);
+extern Oid	queue_dropped_view_owner(Oid relation);
 extern bool queue_view_uuid(Oid relation, pg_uuid_t *uuid);
 
 #endif

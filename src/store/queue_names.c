@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
@@ -20,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "store/additions.h"
 #include "store/definitions.h"
 #include "store/queue_names.h"
 
@@ -64,19 +66,24 @@ open_table(QueueTable *table, LOCKMODE mode)
 static List *
 fetch(const QueueTable *table, Column first, const Datum *values, int count)
 {
-	Snapshot	  snapshot = RegisterSnapshot(GetLatestSnapshot());
-	List		 *tuples = NIL;
-	ScanKeyData	  keys[COLUMN_COUNT];
-	TableScanDesc scan;
-	HeapTuple	  tuple;
+	Snapshot	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	List	   *tuples = NIL;
+	ScanKeyData keys[COLUMN_COUNT];
+	SysScanDesc scan;
+	HeapTuple	tuple;
+
+	/* DDL on any view asks by name, so that must not cost more with more queues. */
+	Oid index =
+		first == SCHEMA ? tables_find_index(INDEX_QUEUE_NAME, table->heap) : InvalidOid;
 
 	for (int i = 0; i < count; i++)
 		ScanKeyInit(&keys[i], (AttrNumber) (table->at[first + i] + 1),
 					BTEqualStrategyNumber, columns[first + i].equality, values[i]);
-	scan = table_beginscan(table->heap, snapshot, count, keys);
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	scan =
+		systable_beginscan(table->heap, index, OidIsValid(index), snapshot, count, keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
 		tuples = lappend(tuples, heap_copytuple(tuple));
-	table_endscan(scan);
+	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	return tuples;
 }
@@ -140,13 +147,33 @@ queue_names_by_name(const char *schema, const char *name)
 	return queues != NIL ? linitial(queues) : NULL;
 }
 
-/* Anyone can copy a uuid into a view, so both the name and the uuid must match. */
+static QueueNames *
+named_like(Oid relation)
+{
+	char *schema = get_namespace_name(get_rel_namespace(relation));
+	char *name = get_rel_name(relation);
+
+	return schema && name ? queue_names_by_name(schema, name) : NULL;
+}
+
+/* The queue whose name and uuid the relation has.  Anyone can copy a uuid into a view. */
+QueueNames *
+queue_names_claimed_by(Oid relation)
+{
+	QueueNames *queue = named_like(relation);
+	pg_uuid_t	uuid;
+
+	return queue != NULL && queue_view_uuid(relation, &uuid) &&
+				   memcmp(&queue->uuid, &uuid, UUID_LEN) == 0 ?
+			   queue :
+			   NULL;
+}
+
+/* The queue that the relation stands for. */
 QueueNames *
 queue_names_by_view(Oid relation)
 {
-	char	   *schema = get_namespace_name(get_rel_namespace(relation));
-	char	   *name = get_rel_name(relation);
-	QueueNames *queue = schema && name ? queue_names_by_name(schema, name) : NULL;
+	QueueNames *queue = named_like(relation);
 
 	return queue != NULL && queue_view_names(relation, &queue->uuid) ? queue : NULL;
 }
@@ -160,6 +187,18 @@ queue_names_view(const QueueNames *queue)
 	return queue_view_names(relation, &queue->uuid) ? relation : InvalidOid;
 }
 
+/* Drops every backend's cache of definitions. */
+void
+queue_names_changed(void)
+{
+	Relation heap = tables_open_any_version(TABLE_QUEUE, AccessShareLock);
+
+	CacheInvalidateRelcache(heap);
+	table_close(heap, AccessShareLock);
+	(void) GetCurrentCommandId(true);
+	CommandCounterIncrement();
+}
+
 /* Changes some columns of a queue's row, whoever else is changing the others. */
 static void
 change(int32 id, Column first, const Datum *values, int count)
@@ -168,6 +207,7 @@ change(int32 id, Column first, const Datum *values, int count)
 	Row		   row;
 
 	open_table(&table, RowExclusiveLock);
+	additions_refuse(table.heap);
 	do
 	{
 		List *tuples = fetch(&table, ID, (Datum[]){Int32GetDatum(id)}, 1);
@@ -180,11 +220,8 @@ change(int32 id, Column first, const Datum *values, int count)
 			row_set(&row, table.at[first + i], values[i], true);
 	} while (!row_try_update_in(table.heap, &row, true, true));
 
-	/* This drops every backend's cache of definitions. */
-	CacheInvalidateRelcache(table.heap);
 	table_close(table.heap, NoLock);
-	(void) GetCurrentCommandId(true);
-	CommandCounterIncrement();
+	queue_names_changed();
 }
 
 /* Changes the schema and the name under which a queue is registered. */
@@ -200,11 +237,4 @@ void
 queue_move_routine(int32 id, const char *schema)
 {
 	change(id, ROUTINE_SCHEMA, (Datum[]){CStringGetTextDatum(schema)}, 1);
-}
-
-/* Afterwards no copy of the queue's old view can stand for it. */
-void
-queue_change_uuid(int32 id)
-{
-	change(id, UUID, (Datum[]){OidFunctionCall0(F_GEN_RANDOM_UUID)}, 1);
 }

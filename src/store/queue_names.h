@@ -20,11 +20,12 @@ typedef struct QueueNames
 extern List		  *queue_names_all(void);
 extern QueueNames *queue_names_by_id(int32 id);
 extern QueueNames *queue_names_by_name(const char *schema, const char *name);
+extern QueueNames *queue_names_claimed_by(Oid relation);
 extern QueueNames *queue_names_by_view(Oid relation);
 extern Oid		   queue_names_view(const QueueNames *queue);
 
+extern void queue_names_changed(void);
 extern void queue_rename(int32 id, const char *schema, const char *name);
 extern void queue_move_routine(int32 id, const char *schema);
-extern void queue_change_uuid(int32 id);
 
 #endif

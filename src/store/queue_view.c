@@ -11,6 +11,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
@@ -23,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "store/definitions.h"
+#include "store/placeholders.h"
 
 static bool
 find_uuid(Node *node, void *uuid)
@@ -66,15 +68,17 @@ queue_view_uuid(Oid relation, pg_uuid_t *uuid)
 	return find_uuid(action, uuid);
 }
 
+/* While a queue has a placeholder, no view stands for it, however that view was made. */
 bool
 queue_view_names(Oid relation, const pg_uuid_t *uuid)
 {
 	pg_uuid_t found;
 
-	return queue_view_uuid(relation, &found) && memcmp(&found, uuid, UUID_LEN) == 0;
+	return queue_view_uuid(relation, &found) && memcmp(&found, uuid, UUID_LEN) == 0 &&
+		   !OidIsValid(placeholder_owner(uuid));
 }
 
-/* The same for a view that this transaction has dropped. */
+/* Did a view that this transaction has dropped have the uuid in it? */
 bool
 queue_dropped_view_names(Oid relation, const pg_uuid_t *uuid)
 {
@@ -106,4 +110,32 @@ queue_dropped_view_names(Oid relation, const pg_uuid_t *uuid)
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return named;
+}
+
+/* Who last owned such a view. */
+Oid
+queue_dropped_view_owner(Oid relation)
+{
+	Relation	catalog = table_open(RelationRelationId, AccessShareLock);
+	Oid			owner = InvalidOid;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple	tuple;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	scan = systable_beginscan(catalog, ClassOidIndexId, true, SnapshotAny, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		/* A version that was updated, rather than deleted, points to the next. */
+		if (TransactionIdIsCurrentTransactionId(
+				HeapTupleHeaderGetUpdateXid(tuple->t_data)) &&
+			ItemPointerEquals(&tuple->t_self, &tuple->t_data->t_ctid))
+			owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	if (!OidIsValid(owner))
+		elog(ERROR, "could not find the owner of dropped view %u", relation);
+	return owner;
 }

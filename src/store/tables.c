@@ -10,18 +10,22 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "shmem/failures.h"
 #include "shmem/outcome.h"
+#include "store/additions.h"
 #include "store/tables.h"
 
 /* Stands for broker_internal.role, whose OID is not fixed. */
@@ -144,12 +148,19 @@ static const char *const sequence_names[SEQUENCE_COUNT] = {
 static bool			   resolved;
 static Oid			   table_oids[TABLE_COUNT];
 static bool			   table_checked[TABLE_COUNT];
+static bool			   table_writable[TABLE_COUNT];
 static Oid			   index_oids[INDEX_COUNT];
 static Oid			   sequence_oids[SEQUENCE_COUNT];
 static Oid			   internal_schema;
 static Oid			   installation;
 static Oid			   message_type;
 static SharedDatabase *database;
+
+/*
+ * Any look at the catalogs can bring an invalidation.  What was found out across
+ * one serves the call in progress, but is not remembered.
+ */
+static uint64 invalidations;
 
 /* The strongest lock that this transaction is known to hold on each table. */
 static LOCKMODE held[TABLE_COUNT];
@@ -164,7 +175,8 @@ invalidate(Datum arg, Oid relid)
 	{
 		if (relid == table_oids[i] || !OidIsValid(relid))
 		{
-			resolved = table_checked[i] = false;
+			resolved = table_checked[i] = table_writable[i] = false;
+			invalidations++;
 			held[i] = NoLock;
 		}
 	}
@@ -217,13 +229,13 @@ report_wrong_shape(const char *name)
 			 errhint("Undo any change made to it.")));
 }
 
+/* One that is missing is reported only when it is used, so that DDL can mend it. */
 static Oid
-find_relation(const char *name)
+find_relation(const char *name, bool *all_found)
 {
 	Oid oid = get_relname_relid(name, internal_schema);
 
-	if (!OidIsValid(oid))
-		report_wrong_shape(name);
+	*all_found &= OidIsValid(oid);
 	return oid;
 }
 
@@ -231,6 +243,8 @@ ExtensionState
 tables_state(void)
 {
 	ExtensionState state;
+	uint64		   before;
+	bool		   all_found = true;
 
 	if (likely(resolved))
 		return EXTENSION_CURRENT;
@@ -240,22 +254,23 @@ tables_state(void)
 
 	/* The update may have committed since this backend last looked at the catalogs. */
 	AcceptInvalidationMessages();
+	before = invalidations;
 	installation = get_extension_oid("broker", true);
 	if (!OidIsValid(installation))
 		return EXTENSION_ABSENT;
 	internal_schema = get_namespace_oid("broker_internal", false);
 	message_type = tables_find_message_type();
 	for (int i = 0; i < TABLE_COUNT; i++)
-		table_oids[i] = find_relation(table_shapes[i].name);
+		table_oids[i] = find_relation(table_shapes[i].name, &all_found);
 	for (int i = 0; i < SEQUENCE_COUNT; i++)
-		sequence_oids[i] = find_relation(sequence_names[i]);
+		sequence_oids[i] = find_relation(sequence_names[i], &all_found);
 
 	if (database == NULL)
 		database = registry_database(MyDatabaseId);
 	failures_attach();
 	outcome_set_database(database);
 	registry_set_installation(database, installation);
-	resolved = true;
+	resolved = all_found && invalidations == before;
 	return EXTENSION_CURRENT;
 }
 
@@ -295,6 +310,8 @@ Oid
 tables_oid(TableId table)
 {
 	tables_require();
+	if (unlikely(!OidIsValid(table_oids[table])))
+		report_wrong_shape(table_shapes[table].name);
 	return table_oids[table];
 }
 
@@ -314,14 +331,57 @@ tables_message_type(void)
 	return message_type;
 }
 
-static void
-check_index(IndexId id, Relation heap)
+/* A copy of a catalog's row, or NULL. */
+static HeapTuple
+read_catalog(Oid class, Oid index, Snapshot snapshot, ScanKey keys, int count)
 {
-	Relation index = index_open(find_relation(index_shapes[id].name), AccessShareLock);
+	Relation	catalog = table_open(class, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, index, true, snapshot, count, keys);
+	HeapTuple	tuple = heap_copytuple(systable_getnext(scan));
+
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return tuple;
+}
+
+/*
+ * REINDEX CONCURRENTLY gives the name to a new index and marks the old one
+ * invalid, under no lock that we hold.  The caches may then show one change
+ * without the other, so both are read with one snapshot.  Either index is
+ * complete for as long as the table stays locked.
+ */
+static Oid
+find_valid_index(const char *name)
+{
+	Snapshot	snapshot = RegisterSnapshot(GetCatalogSnapshot(RelationRelationId));
+	Oid			oid = InvalidOid;
+	ScanKeyData keys[2];
+	HeapTuple	tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_class_relname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum(name));
+	ScanKeyInit(&keys[1], Anum_pg_class_relnamespace, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(internal_schema));
+	tuple = read_catalog(RelationRelationId, ClassNameNspIndexId, snapshot, keys, 2);
+	if (tuple != NULL)
+	{
+		oid = ((Form_pg_class) GETSTRUCT(tuple))->oid;
+		ScanKeyInit(&keys[0], Anum_pg_index_indexrelid, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(oid));
+		tuple = read_catalog(IndexRelationId, IndexRelidIndexId, snapshot, keys, 1);
+	}
+	UnregisterSnapshot(snapshot);
+	if (tuple == NULL || !((Form_pg_index) GETSTRUCT(tuple))->indisvalid)
+		report_wrong_shape(name);
+	return oid;
+}
+
+static bool
+has_shape(Relation index, IndexId id)
+{
 	Form_pg_index form = index->rd_index;
-	bool		  right = form->indrelid == RelationGetRelid(heap) && form->indisvalid &&
-				 index->rd_rel->relam == BTREE_AM_OID &&
-				 form->indnkeyatts == form->indnatts;
+	bool		  right =
+		index->rd_rel->relam == BTREE_AM_OID && form->indnkeyatts == form->indnatts;
 
 	for (int i = 0; right && i < form->indnatts; i++)
 		right = index->rd_indoption[i] == 0;
@@ -331,7 +391,15 @@ check_index(IndexId id, Relation heap)
 		right = i < lengthof(index_shapes[id].columns) &&
 				index_shapes[id].columns[i] ==
 					(i < form->indnatts ? form->indkey.values[i] : 0);
-	if (!right)
+	return right;
+}
+
+static void
+check_index(IndexId id, Relation heap)
+{
+	Relation index = index_open(find_valid_index(index_shapes[id].name), AccessShareLock);
+
+	if (index->rd_index->indrelid != RelationGetRelid(heap) || !has_shape(index, id))
 		report_wrong_shape(index_shapes[id].name);
 	index_oids[id] = RelationGetRelid(index);
 	index_close(index, AccessShareLock);
@@ -360,7 +428,6 @@ check_table(TableId id, Relation heap)
 		if (index_shapes[i].table == id)
 			check_index(i, heap);
 	}
-	table_checked[id] = true;
 }
 
 /* Close it with NoLock: the lock is kept until the transaction ends. */
@@ -385,7 +452,19 @@ tables_open(TableId table, LOCKMODE mode)
 
 	heap = relation_open(oid, NoLock);
 	if (unlikely(!table_checked[table]))
+	{
+		uint64 before = invalidations;
+
 		check_table(table, heap);
+		table_checked[table] = invalidations == before;
+	}
+	if (unlikely(!table_writable[table]) && mode >= RowExclusiveLock)
+	{
+		uint64 before = invalidations;
+
+		additions_refuse(heap);
+		table_writable[table] = invalidations == before;
+	}
 	return heap;
 }
 
@@ -401,6 +480,8 @@ Oid
 tables_sequence(SequenceId sequence)
 {
 	tables_require();
+	if (unlikely(!OidIsValid(sequence_oids[sequence])))
+		report_wrong_shape(sequence_names[sequence]);
 	return sequence_oids[sequence];
 }
 
@@ -419,6 +500,13 @@ tables_open_any_version(TableId table, LOCKMODE mode)
 		RelationGetDescr(heap)->natts > MAX_COLUMNS)
 		report_wrong_shape(name);
 	return heap;
+}
+
+/* An index of a table that is open in that way, or InvalidOid if this version lacks it. */
+Oid
+tables_find_index(IndexId index, Relation heap)
+{
+	return get_relname_relid(index_shapes[index].name, RelationGetNamespace(heap));
 }
 
 /* The place of a column in a Row. */

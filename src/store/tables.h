@@ -109,6 +109,7 @@ extern Relation		   tables_open(TableId table, LOCKMODE mode);
 extern Relation		   tables_open_index(IndexId index, Relation *heap);
 extern Oid			   tables_sequence(SequenceId sequence);
 extern Relation		   tables_open_any_version(TableId table, LOCKMODE mode);
+extern Oid			   tables_find_index(IndexId index, Relation heap);
 extern Oid			   tables_find_message_type(void);
 extern int			   tables_find_column(Relation heap, const char *name, Oid type);
 

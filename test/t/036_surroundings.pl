@@ -29,7 +29,7 @@ sub works
 			SELECT $schema.broker_create_service('server', 'public.requests', '{DEFAULT}');
 			SELECT $schema.broker_create_service('client', 'public.replies');
 			SELECT $schema.broker_create_queue('public.spare');
-			DROP VIEW public.spare;
+			SELECT $schema.broker_drop_queue('public.spare');
 			SELECT $schema.broker_begin_dialog('client', 'server') AS h \\gset
 			SELECT $schema.broker_send(:'h', 'hello');
 			SELECT $schema.broker_begin_conversation_timer(:'h', '1 s');

@@ -83,7 +83,8 @@ is_deeply(
 
 # A collection that an earlier version stored, loaded as a dump loads it.
 query(
-	$node, qq{COPY broker_internal.schema_collection (id, name, sources) FROM STDIN;
+	$node, qq{SET allow_system_table_mods = on;
+	COPY broker_internal.schema_collection (id, name, sources) FROM STDIN;
 1000000\tstored\t{"@{[ xsd($slow{'optional elements'}) =~ s/"/'/gr ]}"}
 \\.
 	SELECT broker_create_message_type('slow', 'valid_xml', 'stored')});

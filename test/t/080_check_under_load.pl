@@ -69,6 +69,7 @@ query(
 		(1, $$SELECT broker_error_conversations() WHERE random() < 0.3$$),
 		(1, $$SELECT broker_new_identity() WHERE random() < 0.2$$),
 		(1, $$DO 'BEGIN IF random() < 0.2 THEN DROP VIEW q2; END IF; END'$$),
+		(1, $$SELECT broker_drop_queue('q2') WHERE to_regclass('q2') IS NULL$$),
 		(8, $$SELECT broker_create_queue('q2') WHERE to_regclass('q2') IS NULL$$),
 		(3, $$SELECT count(t) FROM broker.conversation_endpoints t UNION ALL
 			SELECT count(t) FROM broker.transmission_queue t UNION ALL SELECT count(t) FROM q1 t$$);

@@ -45,6 +45,7 @@ query(
 	$publisher, q{
 	SELECT broker_receive('jobs'), broker_enqueue('jobs', 'second');
 	SELECT broker_create_queue('more'), broker_new_identity();
+	SET allow_system_table_mods = on;
 	TRUNCATE broker_internal.message;
 	INSERT INTO orders VALUES (2)});
 eventually_is($subscriber, 'SELECT max(id) FROM orders', 2, 'and followed');

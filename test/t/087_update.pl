@@ -52,6 +52,7 @@ sub copy_as_outdated
 			\\connect $from
 			COPY (SELECT $columns FROM $table $condition) TO '$directory/rows';
 			\\connect $to
+			SET allow_system_table_mods = on;
 			COPY $table ($columns) FROM '$directory/rows'});
 	}
 	query(
@@ -95,6 +96,7 @@ for my $database (qw(postgres doomed))
 		SELECT broker_create_event_notification('tables', '{CREATE_TABLE}', 'audit');
 		SELECT json_agg(n) AS rows FROM broker_internal.notification n \gset
 		ROLLBACK;
+		SET allow_system_table_mods = on;
 		INSERT INTO broker_internal.notification
 		SELECT * FROM json_populate_recordset(NULL::broker_internal.notification, :'rows');
 		}, dbname => $database);
@@ -175,23 +177,26 @@ like(
 like(errors_of('CREATE OR REPLACE VIEW desk AS TABLE audit'), qr/cannot redefine the view of queue "desk"/,
 	'the view of a queue cannot be redefined');
 
+my $dropped = query($node, q{SELECT pg_get_viewdef('dropped')});
 is( errors_of(
 		q{
-		SELECT pg_get_viewdef('renamed') AS kept, pg_get_viewdef('dropped') AS dropped \gset
+		SELECT pg_get_viewdef('renamed') AS kept \gset
 		ALTER VIEW renamed RENAME TO christened;
 		ALTER VIEW moved SET SCHEMA shop;
 		ALTER SCHEMA shop RENAME TO store;
+		SET client_min_messages = warning;
 		DROP VIEW dropped;
 		ALTER EVENT TRIGGER see DISABLE;
 		SET ROLE thief;
 		CREATE VIEW renamed AS :kept
 		CREATE VIEW copy AS :kept
 		ALTER VIEW copy RENAME TO stolen;
-		CREATE VIEW dropped AS :dropped
 		RESET ROLE;
 		ALTER EVENT TRIGGER see ENABLE}),
 	q{},
 	'the views of queues are renamed, moved, dropped and copied');
+like(errors_of("SET ROLE thief; CREATE VIEW dropped AS $dropped"),
+	qr/must be owner of queue "dropped"/, 'nobody else can take over the one that was dropped');
 
 query(
 	$node, q{
@@ -235,9 +240,9 @@ like(output_of(q{BEGIN; SET LOCAL lock_timeout = '10ms'; ALTER EXTENSION broker 
 $blocker->query('ROLLBACK');
 like(
 	output_of(
-		q{BEGIN; CREATE EVENT TRIGGER broker_before_grant ON sql_drop EXECUTE FUNCTION see();
+		q{BEGIN; CREATE EVENT TRIGGER broker_before_drop_extension ON sql_drop EXECUTE FUNCTION see();
 		ALTER EXTENSION broker UPDATE; ROLLBACK}),
-	qr/"broker_before_grant" already exists/,
+	qr/"broker_before_drop_extension" already exists/,
 	'another fails');
 is(query($node, q{SELECT extversion, pronargs FROM pg_extension, pg_proc WHERE extname = 'broker' AND proname = 'broker_receive'}),
 	'1.0|6', 'they leave 1.0');
@@ -275,9 +280,10 @@ is( query(
 		$node, q{
 		SELECT pg_describe_object(classid, objid, 0) FROM pg_shdepend
 		WHERE refobjid = 'thief'::regrole AND dbid = (SELECT oid FROM pg_database WHERE datname = 'postgres')
-		  AND (pg_identify_object(classid, objid, 0)).schema = 'broker_internal'}),
+		  AND (pg_identify_object(classid, objid, 0)).schema = 'broker_internal'
+		  AND objid NOT IN (SELECT oid FROM pg_proc WHERE proname LIKE 'queue %')}),
 	q{},
-	'default privileges have opened nothing private');
+	'default privileges have opened nothing private, but for an empty placeholder');
 is( query(
 		$node, q{
 		SELECT relname FROM pg_class c, pg_extension

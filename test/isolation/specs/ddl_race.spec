@@ -3,7 +3,8 @@
 setup
 {
 	SELECT broker_create_queue('jobs');
-	SELECT broker_create_service('shop', broker_create_queue('shop'));
+	CREATE SCHEMA mall;
+	SELECT broker_create_service('shop', broker_create_queue('mall.shop'));
 	SELECT broker_create_priority('old', local_service => 'shop');
 	SELECT broker_create_message_type('job');
 	CREATE SCHEMA here;
@@ -13,8 +14,11 @@ setup
 teardown
 {
 	SET client_min_messages = warning;
-	DROP VIEW IF EXISTS jobs, old_jobs, shop;
-	DROP SCHEMA IF EXISTS here, there CASCADE;
+	DROP SCHEMA IF EXISTS here, there, mall CASCADE;
+	DROP VIEW IF EXISTS jobs, old_jobs;
+	DO $$ BEGIN
+		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
+	END $$;
 	DO $$
 	BEGIN
 		PERFORM broker_drop_priority(name) FROM broker.conversation_priorities;
@@ -27,7 +31,8 @@ session a
 setup { BEGIN; }
 step a_drop_jobs { DROP VIEW jobs; }
 step a_swap_jobs { ALTER VIEW jobs RENAME TO old_jobs; SELECT broker_create_queue('jobs'); }
-step a_drop_shop { DROP VIEW shop; }
+step a_drop_shop { DROP SCHEMA mall CASCADE; }
+step a_drop_queue { SELECT broker_drop_queue('mall.shop'); }
 step a_create_rule { SELECT broker_create_priority('new', contract => 'DEFAULT', local_service => 'shop'); }
 step a_rename_view { ALTER VIEW here.inner_queue RENAME TO renamed; }
 step a_rename_schema { ALTER SCHEMA here RENAME TO there; }
@@ -37,7 +42,8 @@ step a_commit { COMMIT; }
 
 session b
 step b_drop_jobs { SELECT broker_drop_queue('jobs', if_exists => true); }
-step b_drop_shop { DROP VIEW shop; }
+step b_drop_shop { DROP SCHEMA mall CASCADE; }
+step b_drop_view { DROP VIEW mall.shop; }
 step b_drop_service { SELECT broker_drop_service('shop', if_exists => true); }
 step b_create_rule { SELECT broker_create_priority('new', contract => 'DEFAULT', local_service => 'shop'); }
 step b_alter_rule { SELECT broker_alter_priority('old', 9); }
@@ -62,6 +68,9 @@ permutation a_drop_shop b_create_rule a_commit rules
 permutation a_create_rule b_drop_shop a_commit rules
 permutation a_drop_shop b_alter_rule a_commit rules
 permutation a_drop_shop b_drop_rule a_commit rules
+
+# A queue that has no view can still be locked.
+permutation b_drop_view a_drop_queue b_create_rule a_commit rules
 
 # No change to a queue's row undoes a rename of its view or its schema.
 permutation a_rename_view b_rename_schema a_commit queues

@@ -42,6 +42,9 @@ teardown
 	DROP VIEW leftover;
 	DROP TABLE dialog CASCADE;
 	DROP VIEW initiator_queue, target_queue;
+	DO $$ BEGIN
+		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
+	END $$;
 }
 
 session initiator

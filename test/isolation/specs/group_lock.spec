@@ -28,6 +28,9 @@ teardown
 	DROP FUNCTION group_of, begin_in_group;
 	DROP TABLE dialog CASCADE;
 	DROP VIEW initiator_queue, target_queue;
+	DO $$ BEGIN
+		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
+	END $$;
 }
 
 session holder

@@ -35,6 +35,9 @@ teardown
 	DROP PROCEDURE await;
 	DROP TABLE dialog CASCADE;
 	DROP VIEW initiator_queue, target_queue;
+	DO $$ BEGIN
+		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
+	END $$;
 }
 
 session sender

@@ -27,6 +27,9 @@ teardown
 	DROP FUNCTION group_of;
 	DROP TABLE dialog CASCADE;
 	DROP VIEW initiator_queue, target_queue, jobs;
+	DO $$ BEGIN
+		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
+	END $$;
 }
 
 session holder

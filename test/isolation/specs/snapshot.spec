@@ -45,6 +45,9 @@ teardown
 	DROP PROCEDURE await;
 	DROP TABLE dialog, orders CASCADE;
 	DROP VIEW sleeper, initiator_queue, target_queue, jobs;
+	DO $$ BEGIN
+		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
+	END $$;
 }
 
 session waiter

@@ -44,6 +44,9 @@ teardown
 	DROP ROUTINE await, group_of;
 	DROP TABLE dialog CASCADE;
 	DROP VIEW IF EXISTS sleeper, initiator_queue, target_queue, jobs;
+	DO $$ BEGIN
+		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
+	END $$;
 }
 
 session waiter

@@ -1,4 +1,4 @@
-# What preloading the library costs a server that has no event notification.
+# What the library and the extension cost work that has nothing to do with them.
 package Bench::Case::Events;
 
 use strict;
@@ -31,6 +31,13 @@ END
 my $DDL = <<'END';
 CREATE TABLE churn (id integer);
 ALTER TABLE churn ADD amount integer;
+CREATE VIEW churned AS SELECT id, amount FROM churn WHERE amount > 0;
+ALTER VIEW churned RENAME TO renamed;
+CREATE FUNCTION total() RETURNS bigint LANGUAGE sql AS 'SELECT sum(amount) FROM churn';
+ALTER FUNCTION total RENAME TO grand_total;
+DROP FUNCTION grand_total;
+DROP VIEW renamed;
+ALTER TABLE churn DROP amount;
 DROP TABLE churn;
 END
 
@@ -60,7 +67,26 @@ sub measure
 			push @rows, $row;
 		}
 	}
-	return @rows;
+	return @rows, map { $self->_unrelated_ddl($plain, $_) } 1, 1000;
+}
+
+# The rate of the DDL loop beside some queues, against a database without the extension.
+sub _unrelated_ddl
+{
+	my ($self, $cluster, $queues) = @_;
+	my @databases = map { $self->_database($cluster, $_) } 1, 0;
+
+	$databases[0]->admin->query("SELECT count(broker_create_queue('q' || n)) FROM generate_series(1, $queues) n");
+
+	# As many views, so that both sides have catalogs of one size.
+	$databases[1]->admin->query(
+		"DO 'BEGIN FOR n IN 1 .. $queues LOOP EXECUTE format(''CREATE VIEW q%s AS TABLE pg_class'', n); END LOOP; END'");
+
+	my @rates = rates($self->{settings}, map { $self->_workload($_, $DDL) } @databases);
+	my $row = rate_ratio("DDL loop, queues: $queues / no extension", @rates, target => $WITHIN_NOISE);
+
+	$row->{absolute} =~ s/messages/transactions/;
+	return $row;
 }
 
 sub _database

@@ -1,0 +1,278 @@
+/*
+ * private_tables.c
+ *	  Refuses what administrators' tools would do to the private tables.
+ *
+ * Such tools treat all tables alike, and often one at a time.  So a write is
+ * refused for every private table or for none, and the guard that refuses it
+ * cannot be switched off.  A superuser who means to repair a table by hand sets
+ * allow_system_table_mods.  All this holds while the extension awaits an update.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "commands/extension.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "base/compat.h"
+#include "ddl/private_tables.h"
+#include "store/additions.h"
+#include "store/definitions.h"
+
+/* The kinds of advisory lock that SQL can take are 1 and 2. */
+#define RESTORE_LOCK_KIND 0x6272
+
+static object_access_hook_type next_access_hook;
+
+static bool
+is_private(Oid relation)
+{
+	Oid schema = get_namespace_oid("broker_internal", true);
+	Oid extension;
+
+	if (!OidIsValid(schema) || get_rel_namespace(relation) != schema ||
+		get_rel_relkind(relation) != RELKIND_RELATION)
+		return false;
+	extension = getExtensionOfObject(RelationRelationId, relation);
+	return OidIsValid(extension) && extension == get_extension_oid("broker", true);
+}
+
+/* Has the database a queue, service or other definition that is not built in? */
+static bool
+has_definitions(void)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	bool	 found = false;
+
+	for (TableId id = TABLE_SCHEMA_COLLECTION; !found && id < TABLE_COUNT; id++)
+	{
+		Relation	heap;
+		ScanKeyData key;
+		SysScanDesc scan;
+
+		if (id >= TABLE_GROUP && id != TABLE_NOTIFICATION)
+			continue;
+		heap = tables_open_any_version(id, AccessShareLock);
+		ScanKeyInit(&key, (AttrNumber) (tables_find_column(heap, "id", INT4OID) + 1),
+					BTGreaterEqualStrategyNumber, F_INT4GE, Int32GetDatum(FIRST_USER_ID));
+		scan = systable_beginscan(heap, InvalidOid, false, snapshot, 1, &key);
+		found = systable_getnext(scan) != NULL;
+		systable_endscan(scan);
+		table_close(heap, AccessShareLock);
+	}
+	UnregisterSnapshot(snapshot);
+	return found;
+}
+
+static bool
+is_locked_by_another(const LOCKTAG *tag)
+{
+	if (LockAcquire(tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(tag, ShareLock, false);
+	return false;
+}
+
+/*
+ * Dumped rows refer to definitions by number, so they mean the same only among
+ * the definitions that were dumped with them.  A restore may therefore begin only
+ * where there are none.  It takes many transactions and perhaps many sessions,
+ * each of which shows that it is under way by holding a lock until it ends.
+ */
+static void
+join_restore(Relation table)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, RelationGetNamespace(table), 0,
+						 RESTORE_LOCK_KIND);
+	if (LockHeldByMe(&tag, RowExclusiveLock, false))
+		return;
+	if (has_definitions() && !is_locked_by_another(&tag))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot load rows into \"broker_internal.%s\"",
+						RelationGetRelationName(table)),
+				 errdetail(
+					 "This database has queues or other broker definitions of its own, "
+					 "and the rows would be attached to the wrong ones."),
+				 errhint(
+					 "Restore into a database that has none, such as one restored with "
+					 "--schema-only.  To leave out the broker's data, dump with "
+					 "--exclude-table-data='broker_internal.*'.")));
+	(void) LockAcquire(&tag, RowExclusiveLock, true, false);
+}
+
+/* Judges a superuser's statement. */
+void
+private_tables_before_write(const TriggerData *write)
+{
+	const char *name = RelationGetRelationName(write->tg_relation);
+
+	if (allowSystemTableMods || creating_extension ||
+		TRIGGER_FIRED_BY_UPDATE(write->tg_event))
+		return;
+	if (TRIGGER_FIRED_BY_INSERT(write->tg_event))
+		join_restore(write->tg_relation);
+	else if (strcmp(name, "error_log") != 0) /* nothing depends on the log */
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot remove rows from \"broker_internal.%s\"", name),
+				 errdetail(
+					 "The broker's tables hold its definitions as well as its messages."),
+				 errhint(
+					 "Leave out the schema broker_internal.  broker_purge() removes a "
+					 "queue's jobs, and broker_new_identity() removes all dialogs.")));
+}
+
+static void
+refuse_addition(const char *kind, Oid table)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot add %s to \"broker_internal.%s\"", kind, get_rel_name(table)),
+			 errdetail(ADDITIONS_DETAIL),
+			 errhint("Leave out the schema broker_internal.")));
+}
+
+/* Would it keep one of our own triggers from firing in some session? */
+static bool
+weakens_triggers(const AlterTableCmd *action)
+{
+	switch (action->subtype)
+	{
+		case AT_EnableTrigAll:
+		case AT_DisableTrigAll:
+		case AT_EnableTrigUser:
+		case AT_DisableTrigUser:
+			return true;
+		case AT_EnableTrig:
+		case AT_EnableReplicaTrig:
+		case AT_DisableTrig:
+			return strcmp(action->name, "guard") == 0 ||
+				   strcmp(action->name, "hide_key") == 0 ||
+				   strcmp(action->name, "tie_role") == 0;
+		default:
+			return false;
+	}
+}
+
+/* Returns InvalidOid unless it is private.  Privileges are for the command to check. */
+static Oid
+private_table_named(const RangeVar *range)
+{
+	Oid relation = range->schemaname ?
+					   get_relname_relid(range->relname,
+										 get_namespace_oid(range->schemaname, true)) :
+					   RelnameGetRelid(range->relname);
+
+	return is_private(relation) ? relation : InvalidOid;
+}
+
+static void
+before_alter_table(AlterTableStmt *command)
+{
+	ListCell *cell;
+
+	foreach(cell, command->cmds)
+	{
+		AlterTableCmd *action = lfirst(cell);
+		Oid			   table;
+
+		if (action->subtype != AT_SetNotNull &&
+			(allowSystemTableMods || !weakens_triggers(action)))
+			continue;
+		table = private_table_named(command->relation);
+		if (!OidIsValid(table))
+			return;
+		if (action->subtype == AT_SetNotNull)
+			refuse_addition("a constraint", table);
+
+		/* An error would fail pg_restore --disable-triggers, which does no harm this way. */
+		ereport(NOTICE, (errmsg("the triggers of \"broker_internal.%s\" stay enabled",
+								get_rel_name(table))));
+		action->subtype = AT_EnableAlwaysTrig;
+		action->name = "guard"; /* the trigger's memory goes before the command runs */
+	}
+}
+
+static void
+before_create_index(const IndexStmt *command)
+{
+	bool plain = !command->unique && command->whereClause == NULL &&
+				 strcmp(command->accessMethod, "btree") == 0;
+	ListCell *cell;
+	Oid		  table;
+
+	foreach(cell, command->indexParams)
+		plain &= ((IndexElem *) lfirst(cell))->expr == NULL;
+	if (!plain && OidIsValid(table = private_table_named(command->relation)))
+		refuse_addition("this kind of index", table);
+}
+
+void
+private_tables_before_command(Node *command)
+{
+	if (creating_extension)
+		return;
+	if (IsA(command, AlterTableStmt))
+		before_alter_table((AlterTableStmt *) command);
+	else if (IsA(command, IndexStmt))
+		before_create_index((IndexStmt *) command);
+}
+
+/* The object's row has been inserted by the current command, so no cache has it. */
+static void
+check_new_object(const char *kind, Oid class, Oid id, AttrNumber table_column)
+{
+	Relation	catalog = table_open(class, AccessShareLock);
+	Oid			table = InvalidOid;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple	tuple;
+	bool		isnull;
+
+	ScanKeyInit(&key, get_object_attnum_oid(class), BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(id));
+	scan = systable_beginscan(catalog, get_object_oid_index(class), true, SnapshotSelf, 1,
+							  &key);
+	if ((tuple = systable_getnext(scan)) != NULL)
+		table = DatumGetObjectId(
+			heap_getattr(tuple, table_column, RelationGetDescr(catalog), &isnull));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	if (is_private(table))
+		refuse_addition(kind, table);
+}
+
+/* Many commands make these.  A foreign key, for one, puts triggers on the table that it names. */
+static void
+follow_object(ObjectAccessType access, Oid class, Oid id, int sub_id, void *arg)
+{
+	if (next_access_hook != NULL)
+		next_access_hook(access, class, id, sub_id, arg);
+	if (access != OAT_POST_CREATE || creating_extension || IsBinaryUpgrade)
+		return;
+	if (class == TriggerRelationId)
+		check_new_object("a trigger", class, id, Anum_pg_trigger_tgrelid);
+	else if (class == RewriteRelationId)
+		check_new_object("a rule", class, id, Anum_pg_rewrite_ev_class);
+	else if (class == ConstraintRelationId)
+		check_new_object("a constraint", class, id, Anum_pg_constraint_conrelid);
+}
+
+void
+private_tables_init(void)
+{
+	next_access_hook = object_access_hook;
+	object_access_hook = follow_object;
+}
