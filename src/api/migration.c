@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
+#include "utils/memutils.h"
 
 #include "api/args.h"
 #include "base/compat.h"
@@ -125,6 +126,7 @@ exec(FunctionCallInfo fcinfo, Oid type)
 	}
 	PG_END_TRY();
 	send_grants_warn(grants);
+	MemoryContextDelete(script->context);
 	return (Datum) 0;
 }
 
@@ -134,8 +136,11 @@ API_VARIANT(broker_exec_bytea, exec, BYTEAOID);
 static Datum
 translate_script(FunctionCallInfo fcinfo, Oid type)
 {
-	return CStringGetTextDatum(
-		tsql_translate(arg_script(fcinfo, type, 1), api_schema(fcinfo)));
+	Script *script = arg_script(fcinfo, type, 1);
+	text   *sql = tsql_translate(script, api_schema(fcinfo));
+
+	MemoryContextDelete(script->context);
+	return PointerGetDatum(sql);
 }
 
 API_VARIANT(broker_translate_text, translate_script, TEXTOID);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "tsql/parser.h"
 
 /* The kind says what type the value has. */
@@ -34,18 +36,56 @@ count(const Parser *p, int *counter)
 								TSQL_MAX_STATEMENTS)));
 }
 
+/* The statement is read in the scratch context, until finish_statement(). */
 Statement *
 start_statement(Parser *p, StatementKind kind)
 {
 	count(p, &p->script->statement_count);
-	p->statement = palloc(sizeof(Statement));
+	p->calls = NIL;
+	p->condition = NULL;
+	p->statement = tsql_keep(p->script, sizeof(Statement));
 	*p->statement = (Statement){.kind = kind,
 								.number = p->script->statement_count,
 								.position = current(p)->position,
 								.database = p->database};
 	p->start = current(p)->start;
 	p->output = lappend(p->output, p->statement);
+	MemoryContextSwitchTo(p->scratch);
 	return p->statement;
+}
+
+/* Most notes are the same as one of the last few. */
+static const char *
+keep_note(Parser *p, const char *note)
+{
+	const char **recent =
+		&p->script
+			 ->notes[name_hash(note, (int) strlen(note)) % lengthof(p->script->notes)];
+
+	if (*recent == NULL || strcmp(*recent, note) != 0)
+		*recent = tsql_keep_string(p->script, note);
+	return *recent;
+}
+
+/* Keeps the statement that has been read, and the clauses after it. */
+void
+finish_statement(Parser *p)
+{
+	Statement *statement = NULL;
+
+	for (int i = list_length(p->output) - 1; statement != p->statement; i--)
+	{
+		statement = list_nth(p->output, i);
+		if (statement->note != NULL)
+			statement->note = keep_note(p, statement->note);
+		if (statement == p->statement)
+			tsql_pack(p->script, statement, p->calls, p->condition);
+		else
+			tsql_pack(p->script, statement, NIL, NULL);
+	}
+	MemoryContextSwitchTo(p->script->context);
+	MemoryContextReset(p->scratch);
+	tsql_check_memory(p->script, 0, p->statement->position.line);
 }
 
 Call *
@@ -55,18 +95,14 @@ add_call(Parser *p, const char *function)
 
 	count(p, &p->script->call_count);
 	*call = (Call){.function = function};
-	p->statement->calls = lappend(p->statement->calls, call);
+	p->calls = lappend(p->calls, call);
 	return call;
 }
 
-/* There may be a million of these names, and psprintf() takes 128 bytes for each. */
 Call *
 add_named_call(Parser *p, const char *verb, const char *noun)
 {
-	char function[NAMEDATALEN];
-
-	snprintf(function, sizeof(function), "broker_%s_%s", verb, noun);
-	return add_call(p, pstrdup(function));
+	return add_call(p, psprintf("broker_%s_%s", verb, noun));
 }
 
 /* A NULL value, or an empty list, leaves the argument out. */
@@ -104,7 +140,7 @@ set_aside(Parser *p, StatementKind kind, const char *note)
 		set_label(p);
 	p->statement->kind = kind;
 	p->statement->note = note;
-	p->statement->calls = NIL;
+	p->calls = NIL;
 	while (llast(p->output) != p->statement)
 		p->output = list_truncate(p->output, list_length(p->output) - 1);
 }
@@ -113,7 +149,7 @@ set_aside(Parser *p, StatementKind kind, const char *note)
 void
 ignore_clause(Parser *p, const Token *first, const char *note)
 {
-	Statement *clause = palloc(sizeof(Statement));
+	Statement *clause = tsql_keep(p->script, sizeof(Statement));
 
 	*clause = (Statement){.kind = STMT_IGNORED,
 						  .subject = p->statement->subject,

@@ -109,7 +109,7 @@ tsql_decode(const char *what, const char *data, size_t len)
 	if (conversion != CONVERSION_DONE)
 		report_bad_bytes(&out, &file);
 	body_free_utf8(&file);
-	return out.text.data;
+	return repalloc(out.text.data, out.text.len + 1);
 }
 
 /*
@@ -120,7 +120,6 @@ char *
 tsql_to_server(const char *utf8, int len, const Position *position)
 {
 	StringInfoData text;
-	char		  *result;
 
 	initStringInfo(&text);
 	if (!body_append_utf8(&text, utf8, len, position == NULL) && position != NULL)
@@ -130,7 +129,5 @@ tsql_to_server(const char *utf8, int len, const Position *position)
 						"encoding lacks",
 						position->line, position->column),
 				 errhint("Change the text, or use a UTF8 database.")));
-	result = pstrdup(text.data);
-	pfree(text.data);
-	return result;
+	return repalloc(text.data, text.len + 1);
 }

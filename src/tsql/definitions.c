@@ -76,7 +76,7 @@ parse_drop(Parser *p, const ObjectKind *kind)
 	if (has_scope)
 		scope = parse_notification_scope(p);
 
-	foreach(cell, p->statement->calls)
+	foreach(cell, p->calls)
 	{
 		Call *call = lfirst(cell);
 
@@ -161,7 +161,7 @@ parse_alter_database(Parser *p)
 	while (take(p, ","));
 	set_label(p);
 
-	if (p->statement->calls == NIL)
+	if (p->calls == NIL)
 		ignore_statement(p, ((Statement *) llast(p->output))->note);
 
 	with = *current(p);
@@ -174,7 +174,7 @@ parse_alter_database(Parser *p)
 	}
 	else if (!take(p, "NO_WAIT"))
 		expect(p, "ROLLBACK IMMEDIATE");
-	if (p->statement->calls != NIL)
+	if (p->calls != NIL)
 		ignore_clause(p, &with, "Other connections need not leave.");
 }
 

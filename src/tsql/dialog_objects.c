@@ -237,7 +237,7 @@ parse_alter_queue(Parser *p, Call *call)
 		expect(p, "WITH");
 		parse_queue_options(p, call, false);
 		if (list_length(call->arguments) == 1)
-			p->statement->calls = list_copy_tail(p->statement->calls, 1);
+			p->calls = list_copy_tail(p->calls, 1);
 	}
 }
 
@@ -252,7 +252,7 @@ parse_queue(Parser *p, Call *call, bool create)
 		parse_alter_queue(p, call);
 		return;
 	}
-	name_map_put(p->queues, name, (int) strlen(name), name);
+	name_set_add(p->queues, name);
 	if (take(p, "WITH"))
 		parse_queue_options(p, call, true);
 	on = *current(p);

@@ -47,6 +47,7 @@ struct Guards
 	List	  *raised;		 /* errors in this batch of sqlcmd's, or in the open TRY */
 	ErrorForce stops_client; /* the least that keeps it from sending more */
 
+	int open_tries;
 	int commits;
 	int open_transactions;
 	int kept; /* no ROLLBACK undoes a statement with a lower number */
@@ -60,6 +61,17 @@ struct Batch
 	NameMap *labels;	/* those seen so far */
 	NameMap *by_label;	/* GOTOs that wait for theirs */
 };
+
+/* A guard is reported while its statement is read, in the scratch context. */
+static List *
+append_kept(const Parser *p, List *list, Guard *guard)
+{
+	MemoryContext scratch = MemoryContextSwitchTo(p->script->context);
+
+	list = lappend(list, guard);
+	MemoryContextSwitchTo(scratch);
+	return list;
+}
 
 static Mark
 here(const Parser *p)
@@ -91,7 +103,7 @@ static Guard *
 add_guard(Parser *p, const Mark *end, bool always)
 {
 	Guards *guards = p->script->guards;
-	Guard  *guard = palloc(sizeof(Guard));
+	Guard  *guard = tsql_keep(p->script, sizeof(Guard));
 
 	*guard = (Guard){.statement = p->loop && !always ? p->loop : p->statement,
 					 .start = here(p),
@@ -100,7 +112,7 @@ add_guard(Parser *p, const Mark *end, bool always)
 	guard->transaction = guards->open_transactions > 0 ? guards->kept : guard->start.next;
 	guards->seen++;
 	if (always || !p->unreachable)
-		guards->all = lappend(guards->all, guard);
+		guards->all = append_kept(p, guards->all, guard);
 	return guard;
 }
 
@@ -112,10 +124,10 @@ reach_everything(Guards *guards, Guard *guard)
 }
 
 static void
-wait_for(NameMap *waiting, const Token *name, Guard *guard)
+wait_for(Parser *p, NameMap *waiting, const Token *name, Guard *guard)
 {
 	name_map_put(waiting, name->start, name->len,
-				 lappend(name_map_get(waiting, name->start, name->len), guard));
+				 append_kept(p, name_map_get(waiting, name->start, name->len), guard));
 }
 
 /* Ends the reach of those that are sure to come by here: the ones in this branch or string. */
@@ -123,7 +135,7 @@ static void
 end_waiting(Parser *p, NameMap *waiting, const Token *name)
 {
 	List *guards = name_map_get(waiting, name->start, name->len);
-	Mark *end = palloc(sizeof(Mark));
+	Mark *end = tsql_keep(p->script, sizeof(Mark));
 	int	  first =
 		Max(p->branch->first, p->batch != p->batch->outermost ? p->batch->first : 0);
 
@@ -140,7 +152,7 @@ end_waiting(Parser *p, NameMap *waiting, const Token *name)
 void
 guards_begin_batch(Parser *p)
 {
-	Batch *batch = palloc0(sizeof(Batch));
+	Batch *batch = tsql_keep(p->script, sizeof(Batch));
 
 	batch->first = here(p).next;
 	batch->outermost = p->batch ? p->batch->outermost : batch;
@@ -161,6 +173,7 @@ guards_end_batch(Parser *p)
 			if (((Guard *) lfirst(cell))->force >= guards->stops_client)
 				reach_everything(guards, lfirst(cell));
 		}
+		list_free(guards->raised);
 		guards->raised = NIL;
 	}
 	p->batch = NULL;
@@ -187,8 +200,8 @@ guard_goto(Parser *p, const Token *label)
 		return;
 	}
 	if (batch->by_label == NULL)
-		batch->by_label = name_map_create();
-	wait_for(batch->by_label, label, guard);
+		batch->by_label = name_map_create_in(p->batch_context);
+	wait_for(p, batch->by_label, label, guard);
 }
 
 void
@@ -197,7 +210,7 @@ guards_note_label(Parser *p, const Token *label)
 	Batch *batch = p->batch;
 
 	if (batch->labels == NULL)
-		batch->labels = name_map_create();
+		batch->labels = name_map_create_in(p->batch_context);
 	name_map_put(batch->labels, label->start, label->len, p->statement);
 	if (batch->by_label != NULL)
 		end_waiting(p, batch->by_label, label);
@@ -208,8 +221,12 @@ void
 guard_error(Parser *p, ErrorForce force)
 {
 	Guards *guards = p->script->guards;
-	Guard  *guard = add_guard(p, NULL, false);
+	Guard  *guard;
 
+	/* Such a failure matters only to a CATCH block. */
+	if (force == ERROR_INCIDENTAL && guards->open_tries == 0)
+		return;
+	guard = add_guard(p, NULL, false);
 	guard->force = force;
 	if (force == ERROR_ENDS_SCRIPT)
 	{
@@ -223,7 +240,7 @@ guard_error(Parser *p, ErrorForce force)
 	}
 	if (force == ERROR_INCIDENTAL)
 		guards->seen--;
-	guards->raised = lappend(guards->raised, guard);
+	guards->raised = append_kept(p, guards->raised, guard);
 }
 
 void
@@ -238,13 +255,15 @@ guards_parse_try(Parser *p, void (*parse_try)(Parser *), void (*parse_catch)(Par
 {
 	Guards	 *guards = p->script->guards;
 	List	 *outer = guards->raised;
-	Mark	 *end = palloc(sizeof(Mark));
+	Mark	 *end = tsql_keep(p->script, sizeof(Mark));
 	List	 *caught;
 	int		  seen;
 	ListCell *cell;
 
 	guards->raised = NIL;
+	guards->open_tries++;
 	parse_try(p);
+	guards->open_tries--;
 	*end = here(p);
 	caught = guards->raised;
 	guards->raised = outer;
@@ -281,7 +300,7 @@ guard_option(Parser *p, const Token *option, bool on)
 	guard = add_guard(p, &guards->script_end, early && !p->lexer.pinned);
 	if (early)
 		guard->start.next = p->batch->first;
-	wait_for(guards->by_option, option, guard);
+	wait_for(p, guards->by_option, option, guard);
 }
 
 /*
@@ -296,7 +315,7 @@ guard_command(Parser *p, bool discards_batch, bool ends_script)
 
 	if (!ends_script)
 	{
-		end = palloc(sizeof(Mark));
+		end = tsql_keep(p->script, sizeof(Mark));
 		*end = here(p);
 	}
 	guard = add_guard(p, end, true);
@@ -368,10 +387,10 @@ list_effects(List *statements, const Statement **effects, int *last_applied)
 			effects[statement->number] = statement;
 		if (statement->kind == STMT_APPLY)
 			*last_applied = statement->number;
-		if (statement->condition != NULL || statement->kind == STMT_BATCH)
+		if (statement->has_condition || statement->kind == STMT_BATCH)
 		{
-			list_effects(statement->body, effects, last_applied);
-			list_effects(statement->otherwise, effects, last_applied);
+			list_effects(body_of_statement(statement), effects, last_applied);
+			list_effects(otherwise_of(statement), effects, last_applied);
 		}
 	}
 }
@@ -401,11 +420,17 @@ void
 tsql_find_barriers(Script *script)
 {
 	int				  size = script->statement_count + 2;
-	const Statement **next_effect = palloc0(size * sizeof(Statement *));
-	const Statement **next_applied = palloc0(size * sizeof(Statement *));
+	const Statement **next_effect;
+	const Statement **next_applied;
 	int				  last_applied = 0;
 	ListCell		 *cell;
 
+	if (script->guards->all == NIL)
+		return;
+	tsql_check_memory(script, 2 * sizeof(Statement *) * size,
+					  ((Guard *) llast(script->guards->all))->statement->position.line);
+	next_effect = palloc0(size * sizeof(Statement *));
+	next_applied = palloc0(size * sizeof(Statement *));
 	list_effects(script->statements, next_effect, &last_applied);
 	for (int i = size - 2; i >= 0; i--)
 	{

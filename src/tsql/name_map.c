@@ -24,13 +24,13 @@ typedef struct NameEntry
 	char	status;
 } NameEntry;
 
-static uint32
-hash_key(NameKey key)
+uint32
+name_hash(const char *name, int len)
 {
 	uint32 hash = 0;
 
-	for (int i = 0; i < key.len; i++)
-		hash = murmurhash32(hash + pg_ascii_tolower((unsigned char) key.name[i]));
+	for (int i = 0; i < len; i++)
+		hash = murmurhash32(hash + pg_ascii_tolower((unsigned char) name[i]));
 	return hash;
 }
 
@@ -38,7 +38,7 @@ hash_key(NameKey key)
 #define SH_ELEMENT_TYPE NameEntry
 #define SH_KEY_TYPE NameKey
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_key(key)
+#define SH_HASH_KEY(table, key) name_hash((key).name, (key).len)
 #define SH_EQUAL(table, a, b) \
 	((a).len == (b).len && pg_strncasecmp((a).name, (b).name, (a).len) == 0)
 #define SH_STORE_HASH
@@ -49,9 +49,9 @@ hash_key(NameKey key)
 #include "lib/simplehash.h"
 
 NameMap *
-name_map_create(void)
+name_map_create_in(MemoryContext context)
 {
-	return name_table_create(CurrentMemoryContext, 2, NULL);
+	return name_table_create(context, 2, NULL);
 }
 
 void

@@ -122,7 +122,7 @@ fold_object_name(const Parser *p, ObjectName *name)
 {
 	fold_name(name->name);
 	if (name->schema != NULL && strcmp(fold_name(name->schema), "dbo") == 0)
-		name_map_put(p->script->in_dbo, name->name, (int) strlen(name->name), name);
+		name_set_add(p->script->in_dbo, name->name);
 	return name;
 }
 
@@ -160,6 +160,7 @@ note_database(Parser *p, char *name)
 						errmsg("database name at line %d is too long",
 							   p->lexer.previous.position.line),
 						errhint("SQL Server allows 128 characters.")));
+	name = tsql_keep_string(p->script, name);
 	name_map_put(p->script->databases, name, (int) strlen(name), name);
 	return name;
 }

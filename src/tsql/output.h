@@ -42,10 +42,12 @@ extern void tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *c
 extern void tsql_write_condition(StringInfo sql, const SqlStyle *style,
 								 const Condition *condition);
 extern bool tsql_write_may_grant(StringInfo sql, const SqlStyle *style, const Call *call);
-extern void tsql_write_do(StringInfo sql, const char *body);
+extern char *tsql_dollar_tag(const char *text);
+extern void	 tsql_wrap_in_do(StringInfo sql, int start);
+extern void	 tsql_write_do(StringInfo sql, const char *body);
 
 /* translate.c */
-extern char *tsql_translate(const Script *script, Oid extension_schema);
+extern text *tsql_translate(const Script *script, Oid extension_schema);
 
 /* run.c */
 extern void tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,

@@ -38,20 +38,24 @@ typedef struct Parser
 	Script				*script;
 	List				*output;	/* the statements of the innermost block */
 	Statement			*statement; /* the one being read */
-	const char			*start;		/* its text */
-	int					 depth;
-	const char			*database;			/* named by the last USE */
-	const char			*database_utf8;		/* the same, for DB_NAME() */
-	bool				 database_in_doubt; /* that USE may not have run */
-	NameMap				*queues;			/* those that the script creates */
-	NameMap				*variables;			/* T-SQL's own, of this batch; may be NULL */
-	Branch				*branch;
-	Batch				*batch;
-	Statement			*loop;		  /* the outermost WHILE around, if any */
-	bool				 unreachable; /* this branch never runs */
-	size_t				 computed;	  /* bytes of all the strings worked out so far */
-	bool				 returns;	  /* this batch has a RETURN */
-	const char			*database_at_return; /* at its first that may be reached */
+	List				*calls;		/* its calls */
+	Condition	 *condition; /* its condition, if it is an IF and that is understood */
+	MemoryContext scratch;	 /* for what does not outlast it */
+	MemoryContext batch_context; /* reset at each GO */
+	const char	 *start;		 /* its text */
+	int			  depth;
+	const char	 *database;			 /* named by the last USE */
+	const char	 *database_utf8;	 /* the same, for DB_NAME() */
+	bool		  database_in_doubt; /* that USE may not have run */
+	NameSet		 *queues;			 /* those that the script creates */
+	NameMap		 *variables;		 /* T-SQL's own, of this batch; may be NULL */
+	Branch		 *branch;
+	Batch		 *batch;
+	Statement	 *loop;				  /* the outermost WHILE around, if any */
+	bool		  unreachable;		  /* this branch never runs */
+	size_t		  computed;			  /* bytes of all the strings worked out so far */
+	bool		  returns;			  /* this batch has a RETURN */
+	const char	 *database_at_return; /* at its first that may be reached */
 } Parser;
 
 /* The note of a guard that is not followed */
@@ -91,6 +95,7 @@ extern char		  *note_database(Parser *p, char *name);
 
 /* calls.c */
 extern Statement *start_statement(Parser *p, StatementKind kind);
+extern void		  finish_statement(Parser *p);
 extern Argument	 *make_argument(const char *name, ArgumentKind kind, const void *value);
 extern Call		 *add_call(Parser *p, const char *function);
 extern Call		 *add_named_call(Parser *p, const char *verb, const char *noun);

@@ -104,8 +104,7 @@ parse_securable(Parser *p, Permission *permission)
 	{
 		char *name = flat_name(fold_object_name(p, permission->queue));
 
-		if ((permission->rights & RIGHT_RECEIVE) ||
-			name_map_get(p->queues, name, (int) strlen(name)) != NULL)
+		if ((permission->rights & RIGHT_RECEIVE) || name_set_has(p->queues, name))
 			return ON_QUEUE;
 	}
 
@@ -213,15 +212,20 @@ add_calls(Parser *p, const Permission *permission, const ObjectName *role)
 static void
 require_endpoint(Parser *p, char *name)
 {
-	Statement *guarded = palloc(sizeof(Statement));
+	Statement	 *guarded = tsql_keep(p->script, sizeof(Statement));
+	MemoryContext scratch = MemoryContextSwitchTo(p->script->context);
 
 	*guarded = *p->statement;
+	tsql_pack(p->script, guarded, p->calls, NULL);
 	*p->statement = (Statement){.kind = STMT_IF,
 								.position = guarded->position,
 								.label = guarded->label,
 								.note = "The broker has no endpoint of that name.",
-								.condition = endpoint_exists(name),
-								.body = list_make1(guarded)};
+								.branches = tsql_keep(p->script, sizeof(Branches))};
+	p->statement->branches->body = list_make1(guarded);
+	MemoryContextSwitchTo(scratch);
+	p->calls = NIL;
+	p->condition = endpoint_exists(name);
 }
 
 bool
@@ -253,7 +257,7 @@ take_permission(Parser *p)
 		parse_grantees(p, &permission);
 		foreach(cell, permission.roles)
 			add_calls(p, &permission, lfirst(cell));
-		if (p->statement->calls == NIL)
+		if (p->calls == NIL)
 			ignore_statement(p, p->statement->note ? p->statement->note :
 													 "That right is not needed here.");
 		else if (permission.securable == ON_ENDPOINT)

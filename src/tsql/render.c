@@ -68,7 +68,7 @@ belongs_in_dbo(const SqlStyle *style, const Argument *argument)
 
 	if (!OidIsValid(style->dbo_schema))
 		return false;
-	if (name_map_get(style->script->in_dbo, name, (int) strlen(name)) != NULL)
+	if (name_set_has(style->script->in_dbo, name))
 		return true;
 	if (argument->kind == ARG_ROUTINE)
 		return has_routine(style->dbo_schema, name);
@@ -99,10 +99,15 @@ qualified_name(const SqlStyle *style, const Argument *argument)
 static void
 write_literal(StringInfo sql, const char *text)
 {
-	char *literal = quote_literal_cstr(text);
-
-	appendStringInfoString(sql, literal);
-	pfree(literal);
+	/* This is quote_literal_cstr() without its copy, as the text may be most of a script. */
+	appendStringInfoString(sql, strchr(text, '\\') ? "E'" : "'");
+	for (const char *c = text; *c != '\0'; c++)
+	{
+		if (SQL_STR_DOUBLE(*c, true))
+			appendStringInfoCharMacro(sql, *c);
+		appendStringInfoCharMacro(sql, *c);
+	}
+	appendStringInfoChar(sql, '\'');
 }
 
 static void
@@ -376,19 +381,42 @@ tsql_write_condition(StringInfo sql, const SqlStyle *style, const Condition *con
 	}
 }
 
-/* Wraps lines of PL/pgSQL.  The tag is longer than any that could be in them. */
-void
-tsql_write_do(StringInfo sql, const char *body)
+/* A tag for dollar quoting that is longer than any that could be in the text */
+char *
+tsql_dollar_tag(const char *text)
 {
 	size_t length = 0;
 	char  *tag;
 
-	for (const char *c = strchr(body, '$'); c != NULL; c = strchr(c + 1, '$'))
+	for (const char *c = strchr(text, '$'); c != NULL; c = strchr(c + 1, '$'))
 		length = Max(length, strspn(c + 1, "_") + 1);
-	tag = palloc0(length + 1);
-	memset(tag, '_', length);
-	appendStringInfo(sql, "DO $%s$\nBEGIN\n%sEND $%s$", tag, body, tag);
-	pfree(tag);
+	tag = palloc0(length + 3);
+	memset(tag, '_', length + 1);
+	tag[0] = tag[length + 1] = '$';
+	return tag;
+}
+
+/* Wraps the lines of PL/pgSQL that have been written since a place. */
+void
+tsql_wrap_in_do(StringInfo sql, int start)
+{
+	char *tag = tsql_dollar_tag(sql->data + start);
+	char *head = psprintf("DO %s\nBEGIN\n", tag);
+	int	  len = (int) strlen(head);
+
+	appendStringInfoSpaces(sql, len);
+	memmove(sql->data + start + len, sql->data + start, sql->len - len - start);
+	memcpy(sql->data + start, head, len);
+	appendStringInfo(sql, "END %s", tag);
+}
+
+void
+tsql_write_do(StringInfo sql, const char *body)
+{
+	int start = sql->len;
+
+	appendStringInfoString(sql, body);
+	tsql_wrap_in_do(sql, start);
 }
 
 ScriptError

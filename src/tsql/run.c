@@ -50,8 +50,8 @@ refuse_unsupported(List *statements)
 					 errdetail_internal("%s", statement->note),
 					 errhint("To pass over such statements and have them listed, use "
 							 "skip_unsupported => true.")));
-		refuse_unsupported(statement->body);
-		refuse_unsupported(statement->otherwise);
+		refuse_unsupported(body_of_statement(statement));
+		refuse_unsupported(otherwise_of(statement));
 	}
 }
 
@@ -97,7 +97,6 @@ select_boolean(const Run *run, const char *sql)
 	result = DatumGetBool(
 		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null));
 	SPI_freetuptable(SPI_tuptable);
-	MemoryContextReset(run->scratch);
 	return result;
 }
 
@@ -113,8 +112,9 @@ check_may_grant(const Run *run, const Call *call)
 }
 
 static void
-apply(const Run *run, List *calls)
+apply(const Run *run, const Statement *statement)
 {
+	List	 *calls = tsql_calls(run->style.script, statement);
 	ListCell *cell;
 
 	foreach(cell, calls)
@@ -126,7 +126,7 @@ apply(const Run *run, List *calls)
 		tsql_write_call(&sql, &run->style, lfirst(cell), "SELECT");
 		execute(run, sql.data);
 		SPI_freetuptable(SPI_tuptable);
-		MemoryContextReset(run->scratch);
+		pfree(sql.data);
 	}
 }
 
@@ -147,14 +147,21 @@ static void
 run_if(Run *run, const Statement *statement, const char *excuse)
 {
 	char not_taken[64];
-	bool taken = excuse == NULL && holds(run, statement->condition);
+	bool taken =
+		excuse == NULL && holds(run, tsql_condition(run->style.script, statement));
 
 	snprintf(not_taken, sizeof(not_taken), "The condition at line %d is %s.",
 			 statement->position.line, taken ? "true" : "false");
 	if (statement->note != NULL)
 		strlcpy(not_taken, statement->note, sizeof(not_taken));
-	run_statements(run, statement->body, excuse ? excuse : taken ? NULL : not_taken);
-	run_statements(run, statement->otherwise, excuse ? excuse : taken ? not_taken : NULL);
+	run_statements(run, body_of_statement(statement),
+				   excuse ? excuse :
+				   taken  ? NULL :
+							not_taken);
+	run_statements(run, otherwise_of(statement),
+				   excuse ? excuse :
+				   taken  ? not_taken :
+							NULL);
 }
 
 /* With an excuse, the statements are only reported. */
@@ -177,7 +184,7 @@ run_statements(Run *run, List *statements, const char *excuse)
 			case STMT_RETURN:
 				if (excuse == NULL)
 				{
-					apply(run, statement->calls);
+					apply(run, statement);
 					run->returned = statement->kind == STMT_RETURN;
 				}
 				report(run, statement, excuse ? "skipped" : "applied",
@@ -191,14 +198,14 @@ run_statements(Run *run, List *statements, const char *excuse)
 				if (excuse == NULL && tsql_is_barrier(statement))
 					fail(tsql_barrier_error(statement));
 				report(run, statement, "skipped", statement->note);
-				run_statements(run, statement->body, "Its IF is skipped.");
-				run_statements(run, statement->otherwise, "Its IF is skipped.");
+				run_statements(run, body_of_statement(statement), "Its IF is skipped.");
+				run_statements(run, otherwise_of(statement), "Its IF is skipped.");
 				break;
 			case STMT_IF:
 				run_if(run, statement, excuse);
 				break;
 			case STMT_BATCH:
-				run_statements(run, statement->body, excuse);
+				run_statements(run, body_of_statement(statement), excuse);
 				if (excuse == NULL)
 					run->returned = false;
 				break;

@@ -57,8 +57,8 @@ weigh(Choice *choice, List *statements)
 	{
 		const Statement *statement = lfirst(cell);
 
-		weigh(choice, statement->body);
-		weigh(choice, statement->otherwise);
+		weigh(choice, body_of_statement(statement));
+		weigh(choice, otherwise_of(statement));
 		if (statement->kind != STMT_APPLY || statement->subject == SUBJECT_SERVER)
 			continue;
 		if (statement->database == NULL)
@@ -115,13 +115,13 @@ set_apart(Choice *choice, List *statements)
 		Statement *statement = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
-		set_apart(choice, statement->body);
-		set_apart(choice, statement->otherwise);
+		set_apart(choice, body_of_statement(statement));
+		set_apart(choice, otherwise_of(statement));
 		if (statement->kind == STMT_IF)
 		{
 			if (statement->database != NULL && choice->database != NULL &&
 				pg_strcasecmp(statement->database, choice->database) != 0)
-				statement->condition = NULL;
+				statement->has_condition = false;
 		}
 		else if (statement->kind != STMT_BATCH && is_elsewhere(choice, statement))
 			leave_out(choice, statement);
@@ -166,19 +166,21 @@ narrow(List *statements, bool *acts)
 			continue;
 		}
 
-		statement->body = narrow(statement->body, &inner_acts);
-		statement->otherwise = narrow(statement->otherwise, &inner_acts);
+		statement->branches->body = narrow(statement->branches->body, &inner_acts);
+		statement->branches->otherwise =
+			narrow(statement->branches->otherwise, &inner_acts);
 		if (!inner_acts)
 		{
-			kept = list_concat(list_concat(kept, statement->body), statement->otherwise);
-			list_free(statement->body);
-			list_free(statement->otherwise);
+			kept = list_concat(list_concat(kept, body_of_statement(statement)),
+							   otherwise_of(statement));
+			list_free(body_of_statement(statement));
+			list_free(otherwise_of(statement));
 			continue;
 		}
-		statement->at_stake = first_at_stake(statement->body);
+		statement->at_stake = first_at_stake(body_of_statement(statement));
 		if (statement->at_stake == NULL)
-			statement->at_stake = first_at_stake(statement->otherwise);
-		if (statement->kind == STMT_IF && statement->condition == NULL)
+			statement->at_stake = first_at_stake(otherwise_of(statement));
+		if (statement->kind == STMT_IF && !statement->has_condition)
 		{
 			statement->kind = STMT_UNSUPPORTED;
 			statement->note =

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "tsql/parser.h"
 
 static void parse_statement(Parser *p);
@@ -58,7 +60,7 @@ parse_branch(Parser *p, void (*parse)(Parser *), Chance chance)
 	List  *statements;
 
 	p->output = NIL;
-	p->branch = palloc(sizeof(Branch));
+	p->branch = tsql_keep(p->script, sizeof(Branch));
 	*p->branch = (Branch){.first = p->script->statement_count + 1};
 	p->unreachable |= chance == RUNS_NEVER;
 	parse(p);
@@ -88,25 +90,29 @@ parse_if(Parser *p)
 	bool		in_doubt = p->database_in_doubt;
 	int			guards = guards_seen(p);
 	Chance		chance;
+	bool		reads;
 
 	/* The condition sets this if it looks into a database by name. */
 	statement->database = NULL;
 	advance(p);
-	statement->condition = parse_condition(p);
+	p->condition = parse_condition(p);
 	set_label(p);
-	chance = chance_of(statement->condition);
-	statement->body = parse_branch(p, parse_statement, chance);
+	chance = chance_of(p->condition);
+	reads = p->condition != NULL && reads_catalog(p->condition);
+	finish_statement(p);
+	statement->branches = tsql_keep(p->script, sizeof(Branches));
+	statement->branches->body = parse_branch(p, parse_statement, chance);
 	while (take(p, ";"))
 		;
 	if (take(p, "ELSE"))
-		statement->otherwise = parse_branch(p, parse_statement, opposite(chance));
+		statement->branches->otherwise =
+			parse_branch(p, parse_statement, opposite(chance));
 
 	/* A guard reaches other databases' statements, but its condition is about its own. */
-	if (guards_seen(p) == guards || statement->condition == NULL ||
-		statement->database != NULL || !reads_catalog(statement->condition))
+	if (guards_seen(p) == guards || statement->database != NULL || !reads)
 		return;
 	if (in_doubt)
-		statement->condition = NULL;
+		statement->has_condition = false;
 	else if (section != NULL && !tsql_is_system_database(section))
 		statement->database = section;
 }
@@ -120,11 +126,15 @@ parse_while(Parser *p)
 	advance(p);
 	skip_condition(p);
 	set_label(p);
+	finish_statement(p);
 	p->loop = outer ? outer : loop;
 	(void) parse_branch(p, parse_statement, RUNS_MAYBE);
 	p->loop = outer;
 	p->statement = loop;
+	p->condition = NULL;
+	MemoryContextSwitchTo(p->scratch);
 	mark_unsupported(p, "Loops are not run.");
+	finish_statement(p);
 }
 
 static void
@@ -136,6 +146,7 @@ parse_catch(Parser *p)
 	start_statement(p, STMT_IGNORED);
 	expect(p, "BEGIN CATCH");
 	ignore_statement(p, "An error ends the script and undoes all of it.");
+	finish_statement(p);
 	(void) parse_branch(p, parse_statements, RUNS_NEVER);
 	expect(p, "END CATCH");
 }
@@ -150,6 +161,7 @@ take_dynamic_sql(Parser *p)
 
 	if (!take(&inner, "EXEC") && !take(&inner, "EXECUTE"))
 		return false;
+	MemoryContextSwitchTo(p->scratch);
 	if (take(&inner, "("))
 	{
 		source = take_value(&inner);
@@ -168,9 +180,11 @@ take_dynamic_sql(Parser *p)
 		}
 	}
 	p->computed = inner.computed;
+	MemoryContextSwitchTo(p->script->context);
 	if (source == NULL || !at_statement_end(&inner))
 		return false;
 
+	source = tsql_keep_string(p->script, source);
 	p->lexer = inner.lexer;
 	lexer_start(&inner.lexer, source, &position);
 	parse_batch(&inner);
@@ -185,7 +199,7 @@ parse_use(Parser *p)
 	Token name = *current(p);
 
 	p->database = note_database(p, expect_name(p, "the name of a database"));
-	p->database_utf8 = token_value(&name);
+	p->database_utf8 = tsql_keep_string(p->script, token_value(&name));
 	p->database_in_doubt = false;
 	p->statement->subject = SUBJECT_SERVER;
 	p->statement->steers = true;
@@ -229,6 +243,7 @@ parse_simple_statement(Parser *p)
 		statement->database = NULL;
 		mark_unsupported(p, "Its database depends on a USE that may not have run.");
 	}
+	finish_statement(p);
 }
 
 static bool
@@ -251,6 +266,7 @@ parse_statement(Parser *p)
 	{
 		start_statement(p, STMT_IGNORED);
 		parse_directive(p);
+		finish_statement(p);
 	}
 	else if (token_is(current(p), "IF"))
 		parse_if(p);
@@ -289,7 +305,10 @@ parse_batch(Parser *p)
 		List *body = list_copy_tail(p->output, first);
 
 		p->output = list_truncate(p->output, first);
-		start_statement(p, STMT_BATCH)->body = body;
+		start_statement(p, STMT_BATCH)->branches = tsql_keep(p->script, sizeof(Branches));
+		p->statement->branches->body = body;
+		p->statement->label = "";
+		finish_statement(p);
 	}
 }
 
@@ -304,6 +323,7 @@ parse_batch_and_go(Parser *p)
 	int	  calls = p->script->call_count;
 	long  count;
 
+	MemoryContextReset(p->batch_context);
 	parse_batch(p);
 	if (current(p)->kind != TOKEN_GO || current(p)->len == 2)
 	{
@@ -327,22 +347,36 @@ parse_batch_and_go(Parser *p)
 Script *
 tsql_parse(const char *data, size_t len, const ScriptOptions *options)
 {
-	Script *script = palloc(sizeof(Script));
-	Branch	always = {.closed = false};
-	Parser	parser = {.options = options,
-					  .script = script,
-					  .database_utf8 = options->current_database,
-					  .queues = name_map_create(),
-					  .branch = &always};
-	Parser *p = &parser;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "broker T-SQL script", 0, 8 * 1024,
+							  256 * 1024);
+	MemoryContext outer = MemoryContextSwitchTo(context);
+	Script		 *script = palloc(sizeof(Script));
+	char		 *source = tsql_decode("script", data, len);
+	Branch		  always = {.closed = false};
+	Parser		  parser = {.options = options,
+							.script = script,
+							.database_utf8 = options->current_database,
+							.scratch = AllocSetContextCreate(context, "broker T-SQL statement",
+															 0, 8 * 1024, 256 * 1024),
+							.batch_context = AllocSetContextCreate(context, "broker T-SQL batch",
+																   ALLOCSET_SMALL_SIZES),
+							.queues = name_set_create(),
+							.branch = &always};
+	Parser		 *p = &parser;
 
-	*script = (Script){.databases = name_map_create(),
-					   .in_dbo = name_map_create(),
+	*script = (Script){.context = context,
+					   .packing = packing_create(),
+					   .databases = name_map_create(),
+					   .in_dbo = name_set_create(),
 					   .guards = guards_create()};
-	lexer_start_script(&p->lexer, tsql_decode("script", data, len), options->variables);
+	lexer_start_script(&p->lexer, source, options->variables);
 	while (current(p)->kind != TOKEN_END)
 		parse_batch_and_go(p);
 	script->statements = p->output;
+	pfree(source);
+	name_set_free(p->queues);
 	tsql_choose_database(script, options->database);
+	MemoryContextSwitchTo(outer);
 	return script;
 }

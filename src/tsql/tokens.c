@@ -76,6 +76,9 @@ looking_at(const Parser *p, const char *phrase)
 bool
 take(Parser *p, const char *phrase)
 {
+	/* One statement or condition may be as long as the script. */
+	if (++p->script->steps % 1024 == 0)
+		tsql_check_memory(p->script, 0, current(p)->position.line);
 	return looking_at(p, phrase) && match(&p->lexer, phrase) == NULL;
 }
 

@@ -52,7 +52,7 @@ write_comment(StringInfo sql, int level, const char *outcome, const Statement *s
 }
 
 static void
-write_left_out(StringInfo sql, List *statements, int level)
+write_left_out(Translation *t, StringInfo sql, List *statements, int level)
 {
 	ListCell *cell;
 
@@ -60,10 +60,11 @@ write_left_out(StringInfo sql, List *statements, int level)
 	{
 		const Statement *statement = lfirst(cell);
 
+		tsql_check_memory(t->style.script, sql->len, statement->position.line);
 		if (statement->kind != STMT_BATCH)
 			write_comment(sql, level, "Not translated", statement);
-		write_left_out(sql, statement->body, level);
-		write_left_out(sql, statement->otherwise, level);
+		write_left_out(t, sql, body_of_statement(statement), level);
+		write_left_out(t, sql, otherwise_of(statement), level);
 	}
 }
 
@@ -79,13 +80,12 @@ write_error(StringInfo sql, int level, ScriptError error)
 	write_line(sql, level + 1, psprintf("HINT = %s;\n", quote_literal_cstr(error.hint)));
 }
 
-/* Frees the body, which is PL/pgSQL at level 1. */
+/* Wraps what has been written since a place, which is PL/pgSQL at level 1. */
 static void
-write_do(StringInfo sql, StringInfo body)
+wrap_in_do(StringInfo sql, int start)
 {
-	tsql_write_do(sql, body->data);
+	tsql_wrap_in_do(sql, start);
 	appendStringInfoString(sql, ";\n");
-	pfree(body->data);
 }
 
 static void
@@ -100,10 +100,9 @@ write_grant_check(Translation *t, StringInfo sql, const Call *call, int level)
 	appendStringInfoString(&check, " THEN\n");
 	write_error(&check, Max(level, 1) + 1, tsql_grant_error());
 	write_line(&check, Max(level, 1), "END IF;\n");
+	appendStringInfoString(sql, check.data);
 	if (level == 0)
-		write_do(sql, &check);
-	else
-		appendStringInfoString(sql, check.data);
+		wrap_in_do(sql, sql->len - check.len);
 }
 
 static void
@@ -113,14 +112,10 @@ write_calls(Translation *t, StringInfo sql, List *calls, int level)
 
 	foreach(cell, calls)
 	{
-		MemoryContext outer = MemoryContextSwitchTo(t->scratch);
-
 		write_grant_check(t, sql, lfirst(cell), level);
 		write_line(sql, level, "");
 		tsql_write_call(sql, &t->style, lfirst(cell), level == 0 ? "SELECT" : "PERFORM");
 		appendStringInfoString(sql, ";\n");
-		MemoryContextSwitchTo(outer);
-		MemoryContextReset(t->scratch);
 	}
 }
 
@@ -128,13 +123,13 @@ static void
 write_if(Translation *t, StringInfo sql, const Statement *statement, int level)
 {
 	write_line(sql, level, "IF ");
-	tsql_write_condition(sql, &t->style, statement->condition);
+	tsql_write_condition(sql, &t->style, tsql_condition(t->style.script, statement));
 	appendStringInfoString(sql, " THEN\n");
-	write_statements(t, sql, statement->body, level + 1);
-	if (statement->otherwise != NIL)
+	write_statements(t, sql, body_of_statement(statement), level + 1);
+	if (otherwise_of(statement) != NIL)
 	{
 		write_line(sql, level, "ELSE\n");
-		write_statements(t, sql, statement->otherwise, level + 1);
+		write_statements(t, sql, otherwise_of(statement), level + 1);
 	}
 	write_line(sql, level, "END IF;\n");
 }
@@ -144,23 +139,22 @@ static void
 write_batch(Translation *t, StringInfo sql, const Statement *statement, int level)
 {
 	write_line(sql, level, "<<batch>> BEGIN\n");
-	write_statements(t, sql, statement->body, level + 1);
+	write_statements(t, sql, body_of_statement(statement), level + 1);
 	write_line(sql, level, "END;\n");
 }
 
 static void
 write_block(Translation *t, StringInfo sql, const Statement *statement, int level)
 {
-	StringInfoData body;
+	int start = sql->len;
 
 	if (level > 0)
 	{
 		(statement->kind == STMT_IF ? write_if : write_batch)(t, sql, statement, level);
 		return;
 	}
-	initStringInfo(&body);
-	write_block(t, &body, statement, 1);
-	write_do(sql, &body);
+	write_block(t, sql, statement, 1);
+	wrap_in_do(sql, start);
 }
 
 /* At level 0 it is plain SQL, and above that PL/pgSQL. */
@@ -174,10 +168,12 @@ write_statements(Translation *t, StringInfo sql, List *statements, int level)
 		const Statement *statement = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
+		MemoryContextReset(t->scratch);
+		tsql_check_memory(t->style.script, sql->len, statement->position.line);
 		switch (statement->kind)
 		{
 			case STMT_APPLY:
-				write_calls(t, sql, statement->calls, level);
+				write_calls(t, sql, tsql_calls(t->style.script, statement), level);
 				break;
 			case STMT_IGNORED:
 				write_comment(sql, level, "Ignored", statement);
@@ -187,8 +183,8 @@ write_statements(Translation *t, StringInfo sql, List *statements, int level)
 				t->unsupported +=
 					statement->kind == STMT_UNSUPPORTED || tsql_is_barrier(statement);
 				write_comment(sql, level, "Not translated", statement);
-				write_left_out(sql, statement->body, level + 1);
-				write_left_out(sql, statement->otherwise, level + 1);
+				write_left_out(t, sql, body_of_statement(statement), level + 1);
+				write_left_out(t, sql, otherwise_of(statement), level + 1);
 				if (tsql_is_barrier(statement))
 					write_error(sql, level, tsql_barrier_error(statement));
 				break;
@@ -212,8 +208,8 @@ has_barrier(List *statements)
 	{
 		const Statement *statement = lfirst(cell);
 
-		if (tsql_is_barrier(statement) || has_barrier(statement->body) ||
-			has_barrier(statement->otherwise))
+		if (tsql_is_barrier(statement) || has_barrier(body_of_statement(statement)) ||
+			has_barrier(otherwise_of(statement)))
 			return true;
 	}
 	return false;
@@ -222,30 +218,34 @@ has_barrier(List *statements)
 static void
 write_script(Translation *t, StringInfo sql, const Script *script)
 {
-	StringInfoData body;
+	int start = sql->len;
 
 	if (script->barrier == NULL && !has_barrier(script->statements))
 	{
 		write_statements(t, sql, script->statements, 0);
 		return;
 	}
-	initStringInfo(&body);
 	if (script->barrier != NULL)
-		write_error(&body, 1, tsql_barrier_error(script->barrier));
-	write_statements(t, &body, script->statements, 1);
-	write_do(sql, &body);
+		write_error(sql, 1, tsql_barrier_error(script->barrier));
+	write_statements(t, sql, script->statements, 1);
+	wrap_in_do(sql, start);
 }
 
-char *
+/* The result is built in place, as it may be several times as long as the script. */
+text *
 tsql_translate(const Script *script, Oid extension_schema)
 {
 	Translation	   t = {.style = tsql_style(script, extension_schema, false)};
 	StringInfoData sql;
+	MemoryContext  outer;
 
 	t.scratch = AllocSetContextCreate(CurrentMemoryContext, "broker translation",
 									  ALLOCSET_SMALL_SIZES);
 	initStringInfo(&sql);
+	appendStringInfoSpaces(&sql, VARHDRSZ);
+	outer = MemoryContextSwitchTo(t.scratch);
 	write_script(&t, &sql, script);
+	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(t.scratch);
 	if (t.unsupported > 0)
 		ereport(WARNING,
@@ -254,5 +254,6 @@ tsql_translate(const Script *script, Oid extension_schema)
 							   "%d statements of the script are not translated",
 							   t.unsupported, t.unsupported),
 				 errhint("Look for comments that start with \"Not translated\".")));
-	return sql.data;
+	SET_VARSIZE(sql.data, sql.len);
+	return (text *) sql.data;
 }

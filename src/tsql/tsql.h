@@ -19,6 +19,7 @@
 #define TSQL_MAX_SCRIPT_BYTES (16 * 1024 * 1024)
 #define TSQL_MAX_DEPTH 128
 #define TSQL_MAX_STATEMENTS 1000000
+#define TSQL_MAX_MEMORY (112 * 1024 * 1024)
 
 /* Both count from 1.  A column counts characters. */
 typedef struct Position
@@ -110,24 +111,34 @@ typedef enum Subject
 	SUBJECT_SERVER, /* applies whichever database is chosen */
 } Subject;
 
+/* What an IF or a batch holds */
+typedef struct Branches
+{
+	List *body;
+	List *otherwise;
+} Branches;
+
+/* There may be a million, so every byte counts; see packing.c. */
 typedef struct Statement
 {
-	StatementKind kind;
-	Subject		  subject;
-	int			  number; /* counts from 1 in the order of reading; 0 for a clause */
-	bool		  steers; /* it changes the meaning of later statements, as USE does */
-	Position	  position;
-	const char	 *label;	/* its first words */
-	const char	 *note;		/* of an IF, if any: why its body is skipped */
-	const char	 *database; /* NULL for the one that the script starts in */
-	List		 *calls;
-	Condition	 *condition; /* NULL if it is not understood */
-	List		 *body;
-	List		 *otherwise;
+	StatementKind kind : 8;
+	Subject		  subject : 8;
+	bool		steers : 1; /* it changes the meaning of later statements, as USE does */
+	bool		has_calls : 1;
+	bool		has_condition : 1; /* it is an IF whose condition is understood */
+	int			number; /* counts from 1 in the order of reading; 0 for a clause */
+	Position	position;
+	const char *label;	  /* its first words */
+	const char *note;	  /* of an IF, if any: why its body is skipped */
+	const char *database; /* NULL for the one that the script starts in */
+	Branches   *branches; /* may be NULL */
 
 	/* A statement that this one, or one in it, might stop or undo; see guards.c. */
 	const struct Statement *at_stake;
 } Statement;
+
+#define body_of_statement(s) ((s)->branches ? (s)->branches->body : NIL)
+#define otherwise_of(s) ((s)->branches ? (s)->branches->otherwise : NIL)
 
 typedef struct ScriptOptions
 {
@@ -138,15 +149,20 @@ typedef struct ScriptOptions
 	bool		has_dbo_role;
 } ScriptOptions;
 
-typedef struct Guards Guards;
+typedef struct Guards  Guards;
+typedef struct Packing Packing;
 
 typedef struct Script
 {
+	MemoryContext	 context; /* holds all of it */
+	Packing			*packing;
+	const char		*notes[61]; /* recent ones, to be shared */
 	List			*statements;
 	NameMap			*databases; /* every one that it names */
-	NameMap			*in_dbo;	/* names that it qualifies with dbo */
+	NameSet			*in_dbo;	/* names that it qualifies with dbo */
 	int				 statement_count;
 	int				 call_count;
+	uint32			 steps; /* of the parser, which checks its memory every so often */
 	Guards			*guards;
 	const Statement *barrier; /* a guard that acts wherever it stands, and matters */
 } Script;
@@ -162,6 +178,16 @@ tsql_is_barrier(const Statement *statement)
 /* decode.c */
 extern char *tsql_decode(const char *what, const char *data, size_t len);
 extern char *tsql_to_server(const char *utf8, int len, const Position *position);
+
+/* packing.c */
+extern Packing	 *packing_create(void);
+extern void		  tsql_check_memory(const Script *script, size_t extra, int line);
+extern void		 *tsql_keep(const Script *script, size_t size);
+extern char		 *tsql_keep_string(const Script *script, const char *string);
+extern void		  tsql_pack(const Script *script, Statement *statement, List *calls,
+							const Condition *condition);
+extern List		 *tsql_calls(const Script *script, const Statement *statement);
+extern Condition *tsql_condition(const Script *script, const Statement *statement);
 
 /* sqlcmd.c */
 extern void tsql_check_filled(const char *text, int len, Position position);

@@ -40,11 +40,11 @@ forget_variable(Parser *p, const Token *variable)
 static void
 assign(Parser *p, const Token *name, const char *value)
 {
-	Variable *variable = palloc(sizeof(Variable));
+	Variable *variable = tsql_keep(p->script, sizeof(Variable));
 
-	*variable = (Variable){value, p->branch};
+	*variable = (Variable){value ? tsql_keep_string(p->script, value) : NULL, p->branch};
 	if (p->variables == NULL)
-		p->variables = name_map_create();
+		p->variables = name_map_create_in(p->batch_context);
 	name_map_put(p->variables, name->start, name->len, variable);
 }
 
@@ -81,11 +81,13 @@ static bool
 append_term(Parser *p, StringInfo value)
 {
 	bool		quoted = take(p, "QUOTENAME (");
+	bool		literal = current(p)->kind == TOKEN_STRING;
 	const char *term = take_term(p);
 
 	if (term == NULL || (quoted && !take(p, ")")))
 		return false;
 	count_computed(p, strlen(term));
+	tsql_check_memory(p->script, strlen(term), current(p)->position.line);
 
 	if (quoted)
 		appendStringInfoChar(value, '[');
@@ -97,6 +99,8 @@ append_term(Parser *p, StringInfo value)
 	}
 	if (quoted)
 		appendStringInfoChar(value, ']');
+	if (literal)
+		pfree(unconstify(char *, term));
 	return true;
 }
 
@@ -106,7 +110,6 @@ take_value(Parser *p)
 {
 	Lexer		   start = p->lexer;
 	StringInfoData value;
-	char		  *result = NULL;
 	bool		   known;
 
 	initStringInfo(&value);
@@ -115,11 +118,10 @@ take_value(Parser *p)
 	while (known && take(p, "+"));
 
 	if (known)
-		result = pstrdup(value.data);
-	else
-		p->lexer = start;
+		return repalloc(value.data, value.len + 1);
+	p->lexer = start;
 	pfree(value.data);
-	return result;
+	return NULL;
 }
 
 /* Returns false at a table, a cursor or a query. */

@@ -7,16 +7,43 @@
  * Sources: tsql/name_map.c tsql/names.c tsql/network_objects.c tsql/permissions.c
  * Sources: tsql/sections.c tsql/skip.c tsql/sqlcmd.c tsql/statements.c tsql/tokens.c
  * Sources: tsql/catalog_views.c tsql/values.c tsql/guards.c tsql/session.c
- * Sources: body/charset.c body/problem.c
+ * Sources: body/charset.c body/problem.c tsql/packing.c tsql/name_set.c
  *
  * What is parsed must be fit to be written as SQL and reported.
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "shim.h"
 #include "tsql/tsql.h"
 
 #define require(condition) ((condition) ? (void) 0 : abort())
+
+/* The shim frees everything after each input, so contexts need do nothing. */
+MemoryContext
+AllocSetContextCreateInternal(MemoryContext parent, const char *name, Size least,
+							  Size first, Size most)
+{
+	return NULL;
+}
+
+void *
+MemoryContextAlloc(MemoryContext context, Size size)
+{
+	return palloc(size);
+}
+
+void
+MemoryContextReset(MemoryContext context)
+{
+}
+
+Size
+MemoryContextMemAllocated(MemoryContext context, bool recurse)
+{
+	return 0;
+}
 
 static void
 check_arguments(List *arguments)
@@ -66,7 +93,7 @@ check_condition(const Condition *condition)
 }
 
 static void
-check_statements(List *statements, bool in_batch)
+check_statements(const Script *script, List *statements, bool in_batch)
 {
 	ListCell *cell;
 	ListCell *call;
@@ -76,7 +103,7 @@ check_statements(List *statements, bool in_batch)
 		const Statement *statement = lfirst(cell);
 
 		require(statement->position.line > 0 && statement->position.column > 0);
-		require(statement->kind != STMT_APPLY || statement->calls != NIL);
+		require(statement->kind != STMT_APPLY || statement->has_calls);
 		require(statement->kind != STMT_RETURN || in_batch);
 		if (statement->kind != STMT_BATCH)
 			fuzz_check_text(statement->label);
@@ -85,13 +112,15 @@ check_statements(List *statements, bool in_batch)
 		if (tsql_is_barrier(statement))
 			fuzz_check_text(statement->at_stake->label);
 		if (statement->kind == STMT_IF)
-			check_condition(statement->condition);
-		foreach(call, statement->calls)
+			check_condition(tsql_condition(script, statement));
+		foreach(call, tsql_calls(script, statement))
 			check_arguments(((Call *) lfirst(call))->arguments);
 
 		/* Nothing under an unsupported IF is run. */
-		check_statements(statement->body, in_batch || statement->kind != STMT_IF);
-		check_statements(statement->otherwise, in_batch || statement->kind != STMT_IF);
+		check_statements(script, body_of_statement(statement),
+						 in_batch || statement->kind != STMT_IF);
+		check_statements(script, otherwise_of(statement),
+						 in_batch || statement->kind != STMT_IF);
 	}
 }
 
@@ -103,7 +132,9 @@ fuzz_one(const char *data, size_t len)
 							 .current_database = "here",
 							 .database_owner = "owner",
 							 .has_dbo_role = len % 3 == 0};
+	Script		 *script;
 
 	name_map_put(options.variables, "Db", 2, "Farm");
-	check_statements(tsql_parse(data, len, &options)->statements, false);
+	script = tsql_parse(data, len, &options);
+	check_statements(script, script->statements, false);
 }
