@@ -112,4 +112,24 @@ SAVEPOINT s;
 FETCH c;
 COMMIT;
 
+-- A receive fills only the columns that its query reads.  Each is right when read alone.
+CREATE FUNCTION wrong_when_alone(queue regclass, send text) RETURNS SETOF name LANGUAGE plpgsql AS $$
+DECLARE
+    column_name name;
+    shown text;
+    received text;
+BEGIN
+    FOR column_name IN SELECT attname FROM pg_attribute WHERE attrelid = 'broker.message'::regclass LOOP
+        EXECUTE send;
+        EXECUTE format('SELECT %I::text FROM %s', column_name, queue) INTO STRICT shown;
+        EXECUTE format('SELECT %I::text FROM broker_receive($1)', column_name) INTO STRICT received USING queue;
+        IF received IS DISTINCT FROM shown THEN
+            RETURN NEXT column_name;
+        END IF;
+    END LOOP;
+END $$;
+SELECT wrong_when_alone('server', $$SELECT broker_send(i('b'), 'body')$$);
+SELECT wrong_when_alone('cursor_queue', $$SELECT broker_enqueue('cursor_queue', 'body', key => 'k')$$);
+DROP FUNCTION wrong_when_alone;
+
 \i :teardown

@@ -34,7 +34,7 @@ show_message(const Queue *queue, const Message *message, Snapshot snapshot,
 		 endpoint->phase != PHASE_OPEN))
 		return false;
 	message_row(queue, message, in_dialog ? endpoint : NULL,
-				poison_next_attempt(queue, message), row);
+				poison_next_attempt(queue, message), 0, row);
 	return true;
 }
 

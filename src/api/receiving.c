@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "funcapi.h"
+#include "optimizer/optimizer.h"
 #include "tcop/pquery.h"
 #include "utils/tuplestore.h"
 
@@ -61,6 +63,30 @@ check_cursor(const ReturnSetInfo *result)
 				 "Fetch outside the savepoint or EXCEPTION block, or open the cursor inside it.")));
 }
 
+/* The columns of the call that its plan node never reads, and that need not be filled. */
+static ColumnSet
+unused_columns(const PlanState *node)
+{
+	ColumnSet  used = COLUMN_BIT(COLUMN_QUEUING_ORDER); /* row_flow.c knows a row by it */
+	Bitmapset *read = NULL;
+	int		   member = -1;
+
+	if (!IsA(node, FunctionScanState) || !((const FunctionScanState *) node)->simple)
+		return 0;
+	pull_varattnos((Node *) node->plan->targetlist, ((Scan *) node->plan)->scanrelid,
+				   &read);
+	pull_varattnos((Node *) node->plan->qual, ((Scan *) node->plan)->scanrelid, &read);
+	while ((member = bms_next_member(read, member)) >= 0)
+	{
+		int number = member + FirstLowInvalidHeapAttributeNumber;
+
+		if (number <= 0) /* the whole row */
+			return 0;
+		used |= COLUMN_BIT(number - 1);
+	}
+	return (COLUMN_BIT(MESSAGE_COLUMNS) - 1) & ~used;
+}
+
 API_FUNCTION(broker_receive);
 Datum
 broker_receive(PG_FUNCTION_ARGS)
@@ -98,6 +124,8 @@ broker_receive(PG_FUNCTION_ARGS)
 	message_check_type(result.set->setDesc, 0);
 	check_cursor(result.set);
 	result.source = discards_enter_call(fcinfo);
+	if (result.source != NULL)
+		receiver.unused = unused_columns(flow_node(result.source));
 	receive_waiting(&receiver, relation, wait);
 	return (Datum) 0;
 }

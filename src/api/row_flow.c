@@ -85,13 +85,14 @@ typedef struct Edge
 
 struct FlowSource
 {
-	RowFlow		   *flow;
-	const FmgrInfo *call;
-	bool			dropped; /* rows of an earlier run of the call were left unread */
-	int64			read;
-	int64			count;
-	int64			room;
-	int64		   *queuing_orders;
+	RowFlow			*flow;
+	const PlanState *node;
+	const FmgrInfo	*call;
+	bool			 dropped; /* rows of an earlier run of the call were left unread */
+	int64			 read;
+	int64			 count;
+	int64			 room;
+	int64			*queuing_orders;
 };
 
 struct RowFlow
@@ -585,6 +586,7 @@ find_source(RowFlow *flow, Stage *stage, const FmgrInfo *call)
 	caller = MemoryContextSwitchTo(flow->estate->es_query_cxt);
 	source = palloc(sizeof(FlowSource));
 	*source = (FlowSource){.flow = flow,
+						   .node = stage->node,
 						   .call = call,
 						   .room = 8,
 						   .queuing_orders = palloc(8 * sizeof(int64))};
@@ -615,6 +617,13 @@ flow_enter(FunctionCallInfo fcinfo)
 		return source;
 	}
 	return NULL;
+}
+
+/* The plan node that makes the call. */
+const PlanState *
+flow_node(const FlowSource *source)
+{
+	return source->node;
 }
 
 void

@@ -105,7 +105,8 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 		MemoryContextSwitchTo(receiver->scratch);
 	if (endpoint != NULL && receiver->queue->retention)
 		retain_received(message);
-	message_row(receiver->queue, message, endpoint, attempt->number, &row);
+	message_row(receiver->queue, message, endpoint, attempt->number, receiver->unused,
+				&row);
 	receiver->emit(receiver, &row);
 	MemoryContextSwitchTo(caller);
 	if (receiver->count >= 2)

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "port/pg_bitutils.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -15,6 +16,18 @@
 
 /* A body larger than this is returned as its TOAST pointer, and not twice over. */
 #define LARGE_BODY (256 * 1024)
+
+#define BODY_COLUMNS (COLUMN_BIT(COLUMN_MESSAGE_BODY) | COLUMN_BIT(COLUMN_MESSAGE_TEXT))
+#define TYPE_COLUMNS \
+	(COLUMN_BIT(COLUMN_MESSAGE_TYPE_NAME) | COLUMN_BIT(COLUMN_MESSAGE_TYPE_ID) | \
+	 COLUMN_BIT(COLUMN_VALIDATION))
+
+/* Those that no dialog has a say in. */
+#define OWN_COLUMNS \
+	(BODY_COLUMNS | TYPE_COLUMNS | COLUMN_BIT(COLUMN_STATUS) | \
+	 COLUMN_BIT(COLUMN_PRIORITY) | COLUMN_BIT(COLUMN_QUEUING_ORDER) | \
+	 COLUMN_BIT(COLUMN_ENQUEUE_TIME) | COLUMN_BIT(COLUMN_MESSAGE_KEY) | \
+	 COLUMN_BIT(COLUMN_ATTEMPT))
 
 /* Checks that a row type has message_row()'s columns, and then that many more. */
 void
@@ -60,10 +73,10 @@ status_of(int16 lane)
 }
 
 static void
-put_body(MessageRow *row, struct varlena *stored)
+put_body(MessageRow *row, struct varlena *stored, bool as_text)
 {
 	bytea *body = pg_detoast_datum_packed(stored);
-	text  *string = body_to_text(body);
+	text  *string = as_text ? body_to_text(body) : NULL;
 
 	if (body != stored && VARSIZE_ANY(body) > LARGE_BODY)
 	{
@@ -77,12 +90,29 @@ put_body(MessageRow *row, struct varlena *stored)
 		message_row_put(row, COLUMN_MESSAGE_TEXT, PointerGetDatum(string));
 }
 
-/* The endpoint is NULL for a one-way message.  The row points into both arguments. */
+static void
+put_type(MessageRow *row, int32 id)
+{
+	const MessageType *type =
+		message_row_put_definition(row, COLUMN_MESSAGE_TYPE_NAME, KIND_MESSAGE_TYPE, id);
+
+	if (type != NULL)
+	{
+		SET_VARSIZE_SHORT(row->validation, VARHDRSZ_SHORT + 1);
+		row->validation[VARHDRSZ_SHORT] = (char) type->validation;
+		message_row_put(row, COLUMN_VALIDATION, PointerGetDatum(row->validation));
+	}
+}
+
+/*
+ * The endpoint is NULL for a one-way message.  The row points into both arguments.
+ * The columns that the caller will not use are null.
+ */
 void
 message_row(const Queue *queue, const Message *message, const Endpoint *endpoint,
-			int32 attempt, MessageRow *row)
+			int32 attempt, ColumnSet unused, MessageRow *row)
 {
-	const MessageType *type;
+	ColumnSet used = (COLUMN_BIT(MESSAGE_COLUMNS) - 1) & ~unused;
 
 	memset(row->nulls, true, sizeof(row->nulls));
 	message_row_put(row, COLUMN_STATUS, Int16GetDatum(status_of(message->lane)));
@@ -91,18 +121,11 @@ message_row(const Queue *queue, const Message *message, const Endpoint *endpoint
 	message_row_put(row, COLUMN_ENQUEUE_TIME, TimestampTzGetDatum(message->enqueued_at));
 	message_row_put(row, COLUMN_ATTEMPT, Int32GetDatum(attempt));
 
-	type = message_row_put_definition(row, COLUMN_MESSAGE_TYPE_NAME, KIND_MESSAGE_TYPE,
-									  message->type);
-	if (type != NULL)
-	{
-		SET_VARSIZE_SHORT(row->validation, VARHDRSZ_SHORT + 1);
-		row->validation[VARHDRSZ_SHORT] = (char) type->validation;
-		message_row_put(row, COLUMN_VALIDATION, PointerGetDatum(row->validation));
-	}
-	if (message->body != NULL)
-		put_body(row, message->body);
-
-	if (endpoint != NULL || message->has_origin)
+	if (used & TYPE_COLUMNS)
+		put_type(row, message->type);
+	if (message->body != NULL && (used & BODY_COLUMNS))
+		put_body(row, message->body, used & COLUMN_BIT(COLUMN_MESSAGE_TEXT));
+	if ((endpoint != NULL || message->has_origin) && (used & ~OWN_COLUMNS))
 		dialog_hooks->describe(message, endpoint, row);
 
 	if (message->key != NULL)
@@ -116,4 +139,7 @@ message_row(const Queue *queue, const Message *message, const Endpoint *endpoint
 						UUIDPGetDatum(&row->key_group));
 		message_row_put(row, COLUMN_MESSAGE_KEY, PointerGetDatum(key));
 	}
+
+	for (; unused != 0; unused &= unused - 1)
+		row->nulls[pg_rightmost_one_pos32(unused)] = true;
 }

@@ -34,6 +34,11 @@ enum
 	MESSAGE_COLUMNS
 };
 
+/* A set of those columns. */
+typedef uint32 ColumnSet;
+
+#define COLUMN_BIT(column) ((ColumnSet) 1 << (column))
+
 #define EXTRA_COLUMNS 3 /* of broker.dead_letters */
 
 /* The status of a message that is delayed or parked, or behind such a one. */
@@ -59,6 +64,7 @@ extern const void *message_row_put_definition(MessageRow *row, int column,
 											  DefinitionKind kind, int32 id);
 extern void		   message_check_type(TupleDesc desc, int extra_columns);
 extern void		   message_row(const Queue *queue, const Message *message,
-							   const Endpoint *endpoint, int32 attempt, MessageRow *row);
+							   const Endpoint *endpoint, int32 attempt, ColumnSet unused,
+							   MessageRow *row);
 
 #endif

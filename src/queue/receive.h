@@ -27,6 +27,7 @@ typedef struct Receiver
 	const pg_uuid_t *group;
 	text			*key;
 	bool			 for_handler; /* a dialog's Error comes after its other messages */
+	ColumnSet		 unused;	  /* the columns that emit does not need */
 	void (*emit)(struct Receiver *receiver, MessageRow *row);
 	void *arg;
 
