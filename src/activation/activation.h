@@ -17,7 +17,8 @@ extern PGDLLEXPORT void broker_reader_main(Datum arg);
 typedef struct EventHooks
 {
 	TimestampTz (*housekeep)(void); /* returns when it is next needed */
-	void (*review)(void);
+	void (*review)(void);			/* of all queues */
+	void (*sweep)(void);			/* after any change of definitions */
 	void (*uninstalled)(void);
 	void (*launcher_round)(List *databases);
 } EventHooks;
@@ -28,7 +29,8 @@ extern EventHooks event_hooks;
 typedef enum Departure
 {
 	DEPARTURE_FAILED,
-	DEPARTURE_EARLY, /* there may be work left */
+	DEPARTURE_EARLY,	 /* there may be work left */
+	DEPARTURE_TURN_OVER, /* the same, and another may start on it at once */
 	DEPARTURE_DONE
 } Departure;
 
@@ -37,8 +39,8 @@ extern int broker_max_reader_workers;
 
 typedef enum Launch
 {
-	LAUNCH_STARTED,
-	LAUNCH_MAKING_ROOM, /* an idle worker is leaving */
+	LAUNCH_STARTED,		/* or no longer needed */
+	LAUNCH_MAKING_ROOM, /* an idle worker is leaving, or coming over */
 	LAUNCH_NO_ROOM
 } Launch;
 
@@ -48,11 +50,26 @@ extern void	  slots_reap(void);
 extern void	  slots_begin_round(void);
 extern Launch slots_launch(WorkerKind kind, SharedDatabase *database, SharedQueue *queue,
 						   Oid role);
+extern int	  slots_readers_of(const SharedDatabase *database, Oid role);
 extern bool	  slots_capped(void);
 extern bool	  slots_in_database(const SharedDatabase *database);
 extern void	  slots_evict(const SharedDatabase *database);
 extern void	  slot_release(Worker *worker, Departure departure);
+
+/* seats.c */
+extern bool		   seat_is_free(SharedQueue *queue, dsa_pointer database, Oid role);
+extern void		   seat_take(Worker *worker, SharedQueue *queue);
+extern void		   seat_give_up(SharedQueue *queue, Departure departure);
+extern void		   seat_bind(void);
+extern bool		   seat_change(Departure departure);
 extern TimestampTz note_reader_failure(SharedQueue *queue, const char *unlogged_error);
+
+/* session.c */
+extern void session_begin(void);
+extern bool session_login_is_current(void);
+extern bool session_can_be_passed_on(void);
+extern void session_begin_clean_transaction(void);
+extern void session_reset(void);
 
 /* exclusive_use.c */
 extern bool database_is_wanted_alone(Oid database);
@@ -88,6 +105,7 @@ extern bool handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *h
 
 /* monitors.c */
 extern void monitors_review(SharedDatabase *database);
+extern void monitors_review_queue(SharedDatabase *database, SharedQueue *shared);
 extern void monitors_forget(SharedDatabase *database);
 
 #endif

@@ -22,6 +22,7 @@
 #include "queue/crashes.h"
 #include "queue/settle.h"
 #include "shmem/directory.h"
+#include "shmem/prepared.h"
 #include "store/error_log.h"
 
 #define LINGER MILLISECONDS(3000)
@@ -30,6 +31,9 @@
 
 /* How many tasks or messages one transaction deals with. */
 #define BATCH 500
+
+/* And how many queues, each of which may take a place in the lock table. */
+#define QUEUE_BATCH 50
 
 EventHooks event_hooks;
 
@@ -55,7 +59,7 @@ again_after(int64 delay)
 	next_due = Min(next_due, GetCurrentTimestamp() + delay);
 }
 
-/* Those prepared before the server started are not yet being watched. */
+/* Those prepared before the server started have not said which queues they touched. */
 static void
 watch_prepared_transactions(void)
 {
@@ -70,13 +74,10 @@ watch_prepared_transactions(void)
 		Datum xid =
 			SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
 
-		if (!workers_watch_prepared(database, DatumGetTransactionId(xid)))
-		{
-			review_again = true;
-			again_after(SLOW_RETRY);
-		}
+		(void) prepared_watch(database, DatumGetTransactionId(xid), 0);
 	}
 	SPI_finish();
+	database->prepared_listed = true;
 }
 
 static void
@@ -94,22 +95,52 @@ return_old_followers(void)
 	}
 }
 
+/* Any change of definitions may let a held message go, or end a pause of a queue's readers. */
 static void
-review(void)
+follow_changes(void)
 {
 	Remote any;
 
-	if (max_prepared_xacts > 0)
+	event_hooks.sweep();
+	workers_wake_launcher();
+	directory_outdate(database);
+	if (remote_next(0, &any))
+		workers_call_transmitter(database, 0);
+	held_review_wanted = true;
+}
+
+/* The one job that goes through all the queues. */
+static void
+review(void)
+{
+	if (max_prepared_xacts > 0 && !database->prepared_listed)
 		watch_prepared_transactions();
 	definitions_begin();
 	crash_notes_read(database);
 	monitors_review(database);
 	return_old_followers();
 	event_hooks.review();
-	directory_outdate(database);
-	if (remote_next(0, &any))
-		workers_call_transmitter(database, 0);
-	held_review_wanted = true;
+	follow_changes();
+}
+
+/* If this fails, a review of all the queues follows. */
+static void
+review_changed_queues(void)
+{
+	List	   *queues = agenda_take_due(database, NEED_REVIEW, BATCH);
+	TimestampTz next;
+	ListCell   *cell;
+
+	if (queues != NIL)
+	{
+		definitions_begin();
+		crash_notes_read(database);
+		foreach(cell, queues)
+			monitors_review_queue(database, lfirst(cell));
+		follow_changes();
+	}
+	next = agenda_next_due(database, NEED_REVIEW);
+	next_due = Min(next_due, next);
 }
 
 static void
@@ -130,26 +161,47 @@ settle_failures(void)
 }
 
 static void
-settle_queues(void)
+log_reader_error(SharedQueue *shared)
 {
-	ListCell *cell;
+	char error[ERROR_TEXT_BYTES];
 
-	foreach(cell, registry_queues(database))
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	memcpy(error, shared->error, sizeof(error));
+	shared->error_unlogged = false;
+	LWLockRelease(&shared->lock);
+	error_log_add(shared->id, NULL, 0, error);
+}
+
+/* If this fails, the review that follows puts the queues back on the agenda. */
+static void
+tend_queues(void)
+{
+	List	   *queues = agenda_take_due(database, NEED_UPKEEP, QUEUE_BATCH);
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next;
+	ListCell   *cell;
+
+	/* What they are due for may be newer than the definitions that we began with. */
+	definitions_begin();
+	foreach(cell, queues)
 	{
 		SharedQueue *shared = lfirst(cell);
-		char		 error[ERROR_TEXT_BYTES];
+		const Queue *queue = queue_by_id(shared->id);
 
+		next = NEVER;
+		if (queue != NULL)
+			(void) settle_due_messages(queue, BATCH, &next);
 		if (pg_atomic_read_u32(&shared->stopped) != 0 &&
 			!settle_stopped_queue(shared->id))
-			again_after(BUSY_RETRY);
-		if (!shared->error_unlogged)
-			continue;
-		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
-		memcpy(error, shared->error, sizeof(error));
-		shared->error_unlogged = false;
-		LWLockRelease(&shared->lock);
-		error_log_add(shared->id, NULL, 0, error);
+			next = Min(next, now + BUSY_RETRY);
+		if (shared->error_unlogged)
+			log_reader_error(shared);
+
+		/* One that has had its share goes behind the others that are due. */
+		agenda_note(shared, NEED_UPKEEP, Max(next, now));
 	}
+	next = agenda_next_due(database, NEED_UPKEEP);
+	next_due = Min(next_due, next);
 }
 
 /* A request that meets a lock is dropped; the next reader will repeat it. */
@@ -215,15 +267,6 @@ run_due_tasks(void)
 		}
 	}
 	walk_end(&walk);
-}
-
-static void
-release_delayed_messages(void)
-{
-	ListCell *cell;
-
-	foreach(cell, definitions_all(KIND_QUEUE))
-		(void) settle_due_messages(lfirst(cell), BATCH, &next_due);
 }
 
 static void
@@ -363,9 +406,12 @@ static void
 run_pass(bool with_review)
 {
 	static Job review_job = {review};
-	static Job jobs[] = {{run_due_tasks},	{release_delayed_messages},
-						 {settle_failures}, {settle_queues},
-						 {tidy_lines},		{review_held_messages},
+	static Job jobs[] = {{review_changed_queues},
+						 {run_due_tasks},
+						 {settle_failures},
+						 {tend_queues},
+						 {tidy_lines},
+						 {review_held_messages},
 						 {send_events}};
 
 	MyWorker->activity = WORKER_BUSY;

@@ -16,7 +16,6 @@
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
-#include "storage/procarray.h"
 #include "tcop/tcopprot.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -24,6 +23,7 @@
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "shmem/directory.h"
+#include "shmem/prepared.h"
 
 /* How often to look while workers run, or something is being waited for. */
 #define POLL_INTERVAL MILLISECONDS(100)
@@ -40,16 +40,17 @@ typedef struct Request
 	SharedDatabase *database;
 	SharedQueue	   *queue;
 	int				readers;
-	TimestampTz		since;
-	Oid				role;
-	NameData		role_name;
+	int share; /* the readers of its database and role, and the requests before it */
+	TimestampTz since;
+	Oid			role;
+	NameData	role_name;
 } Request;
 
 typedef struct Round
 {
 	TimestampTz now;
 	TimestampTz next;
-	List	   *existing; /* OIDs of all databases */
+	List	   *existing; /* OIDs of all databases, in order */
 	List	   *open;	  /* and of those that allow connections */
 	List	   *housekeepers;
 	List	   *transmitters;
@@ -82,6 +83,12 @@ take_office(void)
 	return vacant;
 }
 
+static int
+compare_oid_cells(const void *a, const void *b)
+{
+	return list_oid_cmp(a, b);
+}
+
 static void
 list_databases(Round *round, bool templates)
 {
@@ -105,6 +112,16 @@ list_databases(Round *round, bool templates)
 	}
 	table_endscan(scan);
 	table_close(catalog, AccessShareLock);
+	list_sort(round->existing, list_oid_cmp);
+	list_sort(round->open, list_oid_cmp);
+}
+
+static bool
+is_listed(const List *sorted, Oid database)
+{
+	return sorted != NIL &&
+		   bsearch(&(ListCell){.oid_value = database}, sorted->elements, sorted->length,
+				   sizeof(ListCell), compare_oid_cells) != NULL;
 }
 
 /* At server start, each database gets one visit to see whether it has work. */
@@ -135,55 +152,33 @@ look_again_by(Round *round, TimestampTz time)
 	round->next = Min(round->next, time);
 }
 
-/* Only the launcher removes entries, so an index stays good without the mutex. */
-static void
-check_prepared(Round *round, SharedDatabase *database)
-{
-	int count;
-
-	SpinLockAcquire(&database->mutex);
-	count = database->nprepared;
-	SpinLockRelease(&database->mutex);
-
-	for (int i = count - 1; i >= 0; i--)
-	{
-		if (TransactionIdIsInProgress(database->prepared[i]))
-		{
-			look_again_by(round, round->now + POLL_INTERVAL);
-			continue;
-		}
-		SpinLockAcquire(&database->mutex);
-		database->prepared[i] = database->prepared[--database->nprepared];
-		SpinLockRelease(&database->mutex);
-		workers_call_housekeeper(database, 0, true);
-	}
-}
-
+/* No round can serve more queues of one rota than there are slots. */
 static List *
 gather_requests(Round *round, SharedDatabase *database)
 {
 	List	 *requests = NIL;
 	ListCell *cell;
 
-	foreach(cell, registry_queues(database))
+	foreach(cell,
+			agenda_wanting_readers(database, NULL, max_worker_processes, &round->next))
 	{
-		SharedQueue *queue = lfirst(cell);
-		Request		*request;
+		SharedQueue	  *queue = lfirst(cell);
+		const Request *last = requests != NIL ? llast(requests) : NULL;
+		Request		  *request = palloc(sizeof(Request));
 
-		if (queue->wanted_since == 0)
-			continue;
-		request = palloc(sizeof(Request));
-		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-		if (queue->readers >= queue->max_readers)
-			queue->wanted_since = 0;
-		*request =
-			(Request){database,	   queue,			queue->readers, queue->wanted_since,
-					  queue->role, queue->role_name};
-		if (request->since != 0 && queue->not_before > round->now)
-			look_again_by(round, queue->not_before);
-		else if (request->since != 0)
-			requests = lappend(requests, request);
+		LWLockAcquire(&queue->lock, LW_SHARED);
+		*request = (Request){database,
+							 queue,
+							 queue->readers,
+							 0,
+							 Max(queue->wanted_since, queue->not_before),
+							 queue->role,
+							 queue->role_name};
 		LWLockRelease(&queue->lock);
+		request->share = last != NULL && last->role == request->role ?
+							 last->share + 1 :
+							 slots_readers_of(database, request->role);
+		requests = lappend(requests, request);
 	}
 	return requests;
 }
@@ -214,12 +209,13 @@ consider_database(Round *round, SharedDatabase *database)
 	TimestampTz due;
 	bool		awake;
 
-	if (!list_member_oid(round->existing, database->oid) && !occupied)
+	if (prepared_signal_ended(database))
+		look_again_by(round, round->now + POLL_INTERVAL);
+	else if (!is_listed(round->existing, database->oid) && !occupied)
 	{
 		registry_remove_database(database);
 		return;
 	}
-	check_prepared(round, database);
 
 	SpinLockAcquire(&database->mutex);
 	awake = database->awake;
@@ -237,7 +233,7 @@ consider_database(Round *round, SharedDatabase *database)
 	if (!occupied && !needs_housekeeper && !transmitter && requests == NIL)
 		return;
 
-	if (!occupied && !list_member_oid(round->open, database->oid))
+	if (!occupied && !is_listed(round->open, database->oid))
 	{
 		look_again_by(round, round->now + CLOSED_INTERVAL);
 		return;
@@ -246,7 +242,7 @@ consider_database(Round *round, SharedDatabase *database)
 	look_again_by(round, round->now + POLL_INTERVAL);
 	if (database_is_wanted_alone(database->oid))
 		slots_evict(database);
-	else if (list_member_oid(round->open, database->oid))
+	else if (is_listed(round->open, database->oid))
 	{
 		if (needs_housekeeper)
 			round->housekeepers = lappend(round->housekeepers, database);
@@ -256,7 +252,10 @@ consider_database(Round *round, SharedDatabase *database)
 	}
 }
 
-/* The queue with the fewest readers goes first, and then the one that has waited longest. */
+/*
+ * The queue with the fewest readers goes first, then the one whose database and role have
+ * the smallest share, and then the one that has waited longest.
+ */
 static int
 compare_requests(const ListCell *a, const ListCell *b)
 {
@@ -265,6 +264,8 @@ compare_requests(const ListCell *a, const ListCell *b)
 
 	if (first->readers != second->readers)
 		return first->readers - second->readers;
+	if (first->share != second->share)
+		return first->share - second->share;
 	return timestamptz_cmp_internal(first->since, second->since);
 }
 
@@ -311,10 +312,7 @@ launch_reader(const Request *request)
 	else if (slots_launch(WORKER_READER, request->database, queue, role) ==
 			 LAUNCH_NO_ROOM)
 	{
-		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-		if (queue->wanted_since != 0)
-			queue->delay = DELAY_NO_WORKER;
-		LWLockRelease(&queue->lock);
+		pg_atomic_write_u64(&request->database->reader_refused, GetCurrentTimestamp());
 		if (!slots_capped())
 			workers_warn_of_shortage();
 	}

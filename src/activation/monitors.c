@@ -8,10 +8,15 @@
  */
 #include "postgres.h"
 
+#include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "activation/activation.h"
 #include "shmem/wakeup.h"
+
+/* How soon to try again to free the entry of a dropped queue. */
+#define REMOVAL_RETRY MILLISECONDS(1000)
 
 static bool
 takes_events(const Queue *queue)
@@ -53,6 +58,8 @@ publish(const Queue *queue)
 	}
 	shared->settings_time = queue->modified;
 	shared->role = role;
+	if (shared->wanted_since != 0)
+		agenda_refile(shared);
 	LWLockRelease(&shared->lock);
 
 	if (shared->waiters > 0)
@@ -60,24 +67,50 @@ publish(const Queue *queue)
 	if ((activated || shared->takers > 0) &&
 		queue_has_work(queue, queue_has_handler(queue)))
 		wakeup_signal(shared, 1, 0);
+
+	/* After a restart or an error, the agenda may lack this. */
+	if ((lanes_in_use(queue) & lane_bit(LANE_DELAYED)) != 0 ||
+		pg_atomic_read_u32(&shared->stopped) != 0 || shared->error_unlogged)
+		agenda_note(shared, NEED_UPKEEP, 0);
 }
 
+/* A reader or a waiter keeps the entry in use for a moment after its queue has gone. */
+static void
+remove_if_dropped(SharedDatabase *database, SharedQueue *shared)
+{
+	if (shared->id == EVENT_QUEUE || queue_id_of_uuid(&shared->uuid, true) == shared->id)
+		return;
+	registry_remove_queue(database, shared);
+	if (shared->database == database->self)
+		agenda_note(shared, NEED_REVIEW, GetCurrentTimestamp() + REMOVAL_RETRY);
+}
+
+/* For a queue that has been created, altered or dropped. */
+void
+monitors_review_queue(SharedDatabase *database, SharedQueue *shared)
+{
+	const Queue *queue = shared->id != EVENT_QUEUE ? queue_by_id(shared->id) : NULL;
+
+	if (queue == NULL || queue->shared != shared)
+	{
+		remove_if_dropped(database, shared);
+		return;
+	}
+	publish(queue);
+	if (queue_has_outside_workers(shared))
+		agenda_note(shared, NEED_EVENT, 0);
+}
+
+/* For a change that may concern any queue. */
 void
 monitors_review(SharedDatabase *database)
 {
 	ListCell *cell;
 
 	foreach(cell, registry_queues(database))
-	{
-		SharedQueue *shared = lfirst(cell);
-
-		if (shared->id != EVENT_QUEUE &&
-			queue_id_of_uuid(&shared->uuid, true) != shared->id)
-			registry_remove_queue(database, shared);
-	}
+		remove_if_dropped(database, lfirst(cell));
 	foreach(cell, definitions_all(KIND_QUEUE))
 		publish(lfirst(cell));
-	workers_wake_launcher();
 }
 
 /*

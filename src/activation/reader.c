@@ -2,17 +2,16 @@
  * reader.c
  *	  The worker that runs a queue's activation routine.
  *
- * It runs the routine whenever the queue has work, and otherwise lingers for a
- * while, so that a steady trickle does not pay for a process each time.  Before
- * every run it checks afresh that it is still wanted and still entitled.
+ * It runs the routine whenever the queue has work.  When it has none, or its turn
+ * is over, the reader goes on to another queue of its database and role.  If none
+ * wants a reader it lingers for a while, so that a steady trickle does not pay for a
+ * process each time.  Before every run it checks afresh that it is still wanted and
+ * still entitled.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_extension.h"
-#include "commands/prepare.h"
-#include "commands/sequence.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
@@ -24,6 +23,7 @@
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "queue/access.h"
+#include "queue/crashes.h"
 #include "queue/receipts.h"
 #include "shmem/wakeup.h"
 #include "store/error_log.h"
@@ -36,6 +36,7 @@
 typedef enum Turn
 {
 	TURN_UNWANTED,
+	TURN_OUTDATED, /* the queue needs a reader that has logged in afresh */
 	TURN_NO_WORK,
 	TURN_AGAIN, /* work came just too late */
 	TURN_HANDLED,
@@ -44,8 +45,10 @@ typedef enum Turn
 } Turn;
 
 static SharedQueue *shared;
+static bool			moved; /* and the login has not been checked since */
 static Turn			turn;
 static bool			listening;
+static TimestampTz	linger_until;
 static bool			session_used;
 static char			routine[ROUTINE_NAME_BYTES];
 static char			statement[ROUTINE_NAME_BYTES + 32];
@@ -101,10 +104,22 @@ introduce(const Queue *queue)
 					PGC_USERSET, PGC_S_OVERRIDE);
 }
 
+/* An idle reader that was called to another queue has found work on its own. */
+static void
+decline_call(void)
+{
+	LWLockAcquire(&workers_shared()->lock, LW_EXCLUSIVE);
+	if (MyWorker->may_stay)
+		MyWorker->asked_to_yield = MyWorker->may_stay = false;
+	LWLockRelease(&workers_shared()->lock);
+	workers_wake_launcher();
+}
+
 static void
 start_running(void)
 {
 	TimestampTz now = GetCurrentStatementStartTimestamp();
+	bool		was_idle = MyWorker->activity == WORKER_IDLE;
 
 	if (listening)
 	{
@@ -121,6 +136,8 @@ start_running(void)
 	session_used = true;
 	statistics_add(COUNTER_ROUTINES_INVOKED, 1);
 	MyWorker->activity = WORKER_BUSY;
+	if (was_idle && MyWorker->may_stay)
+		decline_call();
 	debug_query_string = statement;
 	pgstat_report_activity(STATE_RUNNING, statement);
 }
@@ -150,13 +167,17 @@ execute_statement(void)
 	CommitTransactionCommand();
 }
 
-/* Not even a handler may pass its role or settings on to the next message. */
-static void
-reset_settings(void)
+/* A reader listens before its last look, so that it hears of whatever that look misses. */
+static bool
+has_work_after_all(const Queue *queue)
 {
-	if (OidIsValid(GetCurrentRoleId()) || GetSessionUserId() != MyWorker->role)
-		SetPGVariable("session_authorization", NIL, false);
-	ResetAllOptions();
+	if (!listening)
+	{
+		wakeup_listen(shared, WAITER_IDLE_READER, ALL_GROUPS);
+		listening = true;
+		linger_until = GetCurrentTimestamp() + LINGER;
+	}
+	return queue_has_work(queue, queue_has_handler(queue));
 }
 
 static void
@@ -166,9 +187,19 @@ take_turn(void *arg)
 	bool		 has_work = false;
 
 	current_handle = (pg_uuid_t){{0}};
-	worker_begin_transaction();
+
+	/* Not even a handler may pass its role or settings on to the next message. */
 	if (session_used)
-		reset_settings();
+		session_begin_clean_transaction();
+	else
+		worker_begin_transaction();
+	if (moved && !session_login_is_current())
+	{
+		turn = TURN_OUTDATED;
+		worker_commit();
+		return;
+	}
+	moved = false;
 	queue = open_own_queue();
 	turn = queue ? TURN_NO_WORK : TURN_UNWANTED;
 	if (queue != NULL)
@@ -180,10 +211,11 @@ take_turn(void *arg)
 		/* The second look arranges to hear of locked groups. */
 		if (handler_run(queue, start_running, &current_handle))
 			turn = TURN_HANDLED;
-		else if (queue_has_work(queue, true))
+		else if (has_work_after_all(queue))
 			turn = TURN_AGAIN;
 	}
-	else if (queue != NULL && queue_has_work(queue, false))
+	else if (queue != NULL &&
+			 ((!listening && queue_has_work(queue, false)) || has_work_after_all(queue)))
 	{
 		has_work = true;
 		snprintf(statement, sizeof(statement), "%s %s()",
@@ -203,18 +235,10 @@ take_turn(void *arg)
 	debug_query_string = NULL;
 }
 
-/* Each activation starts as if on a new connection, but keeps its cached plans. */
 static void
 reset_session(void *arg)
 {
-	worker_begin_transaction();
-	PortalHashTableDeleteAll();
-	reset_settings();
-	DropAllPreparedStatements();
-	LockReleaseAll(USER_LOCKMETHOD, true);
-	ResetTempTableNamespace();
-	ResetSequenceCaches();
-	worker_commit();
+	session_reset();
 }
 
 static void
@@ -256,6 +280,39 @@ report_error(const ErrorData *error)
 	pfree(description);
 }
 
+/* Goes on to another queue, if one wants a reader.  Leaves if the process slot is needed. */
+static bool
+move_on(Departure departure)
+{
+	if (!MyWorker->bound && !session_can_be_passed_on())
+		seat_bind();
+	if (!seat_change(departure))
+	{
+		if (MyWorker->asked_to_yield && !MyWorker->may_stay)
+			worker_leave(departure == DEPARTURE_DONE ? departure : DEPARTURE_EARLY);
+		return false;
+	}
+
+	/* With the seat given up, a signal that is passed on asks for another reader. */
+	wakeup_unlisten();
+	listening = false;
+	if (departure != DEPARTURE_DONE)
+		workers_wake_launcher();
+	crash_note_clear();
+	shared = MyReaderQueue;
+	moved = true;
+	routine[0] = '\0';
+	end_activation();
+	return true;
+}
+
+static void
+move_on_or_leave(Departure departure)
+{
+	if (!move_on(departure))
+		worker_leave(departure);
+}
+
 /* A run that got nowhere is repeated after a pause that grows. */
 static void
 pause_after_failure(void)
@@ -272,10 +329,13 @@ pause_after_failure(void)
 					 "The activation routine returned without receiving from its queue.");
 	}
 	if (until - now > LONGEST_PAUSE_IN_PLACE)
-		worker_leave(DEPARTURE_EARLY);
+	{
+		move_on_or_leave(DEPARTURE_EARLY);
+		return;
+	}
 
 	worker_report_idle();
-	for (; now < until && !MyWorker->asked_to_yield; now = GetCurrentTimestamp())
+	for (; now < until && !move_on(DEPARTURE_TURN_OVER); now = GetCurrentTimestamp())
 	{
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 TimestampDifferenceMilliseconds(now, until),
@@ -298,34 +358,30 @@ note_progress(void)
 	LWLockRelease(&shared->lock);
 }
 
-/* The queue was found empty.  Listen, look once more, and then sleep. */
+/* The queue was found empty, and the reader is listening to it. */
 static void
-linger(TimestampTz *deadline)
+linger(void)
 {
-	TimestampTz now = GetCurrentTimestamp();
-
-	if (!listening)
-	{
-		wakeup_listen(shared, WAITER_IDLE_READER, ALL_GROUPS);
-		listening = true;
-		*deadline = now + LINGER;
-		return;
-	}
 	wakeup_answered();
 	end_activation();
 	note_progress();
+	if (move_on(DEPARTURE_DONE))
+		return;
 	worker_report_idle();
-	if (now >= *deadline || MyWorker->asked_to_yield)
+	if (GetCurrentTimestamp() >= linger_until)
 		worker_leave(DEPARTURE_DONE);
-	wakeup_sleep(*deadline);
+	wakeup_sleep(linger_until);
+
+	/* If its own queue has signalled it too, that signal is passed on. */
+	if (MyWorker->asked_to_yield)
+		(void) move_on(DEPARTURE_DONE);
 }
 
 void
 broker_reader_main(Datum arg)
 {
-	TimestampTz deadline = NEVER;
-
 	worker_start(arg);
+	session_begin();
 	shared = area_address(MyWorker->queue);
 	for (;;)
 	{
@@ -334,7 +390,7 @@ broker_reader_main(Datum arg)
 
 		worker_check_requests();
 		if (MyWorker->asked_to_yield && !listening)
-			worker_leave(DEPARTURE_EARLY);
+			(void) move_on(DEPARTURE_TURN_OVER);
 		if (!worker_try(take_turn, NULL, &error))
 		{
 			turn = TURN_FAILED;
@@ -342,17 +398,21 @@ broker_reader_main(Datum arg)
 			report_error(error);
 		}
 
-		if (turn == TURN_UNWANTED)
-			worker_leave(DEPARTURE_EARLY);
+		if (turn == TURN_OUTDATED)
+			worker_leave(DEPARTURE_TURN_OVER);
+		else if (turn == TURN_UNWANTED)
+			move_on_or_leave(DEPARTURE_EARLY);
 		else if (turn == TURN_NO_WORK)
-			linger(&deadline);
+			linger();
 		else if (turn != TURN_AGAIN)
 		{
 			if (turn != TURN_HANDLED)
 				end_activation();
+
+			/* A routine that was refused its first message is not at fault. */
 			if (receipts_progress() != progress)
 				note_progress();
-			else
+			else if (turn != TURN_RAN || !MyWorker->told_to_yield)
 				pause_after_failure();
 		}
 	}

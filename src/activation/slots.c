@@ -6,8 +6,9 @@
  * none can be started, one that has less claim is asked to make room: an idle
  * one first, then a reader that waits for a message, and last a busy reader or
  * transmitter that has had its turn.  Each leaves at a point where nothing is lost.
+ * A reader of the same database and role, a peer, changes queue instead of leaving.
  *
- * All but slot_release() and note_reader_failure() run in the launcher.
+ * All but slot_release() run in the launcher.
  */
 #include "postgres.h"
 
@@ -23,12 +24,12 @@
 /* The launcher, the logical replication launcher and one housekeeper. */
 #define RESERVED_SLOTS 3
 
+/* How long a busy worker keeps its process, and a busy reader its queue, if others wait. */
 #define TURN_MS 1000
+#define SEAT_TURN_MS 100
+
 #define YIELD_PATIENCE_MS 500
 
-#define FIRST_PAUSE MILLISECONDS(10)
-#define LONGEST_PAUSE MILLISECONDS(5000)
-#define RESTART_PAUSE MILLISECONDS(50)
 #define HOUSEKEEPER_PAUSE MILLISECONDS(1000)
 
 int broker_max_reader_workers = -1;
@@ -38,6 +39,19 @@ static BackgroundWorkerHandle **handles;
 /* Workers that have agreed to leave, and that nobody has claimed in this round. */
 static int unclaimed_leavers;
 
+/* For each slot: has its reader been promised to a queue in this round? */
+static bool *promised;
+
+/* What a slot is wanted for.  Only a reader has a queue and a role. */
+typedef struct Claim
+{
+	const SharedDatabase *database;
+	const SharedQueue	 *queue;
+	Oid					  role;
+	int					  peers;		/* the readers that could serve the queue */
+	bool				  peers_rotate; /* and one of them has lately taken up a queue */
+} Claim;
+
 void
 slots_init(void)
 {
@@ -46,28 +60,6 @@ slots_init(void)
 							"-1 allows all the worker slots that the broker can spare.",
 							&broker_max_reader_workers, -1, -1, MAX_BACKENDS, PGC_SIGHUP,
 							0, NULL, NULL, NULL);
-}
-
-/* Counts a failure, and returns the time before which no reader is to be started. */
-TimestampTz
-note_reader_failure(SharedQueue *queue, const char *unlogged_error)
-{
-	TimestampTz not_before = GetCurrentTimestamp();
-
-	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-	not_before += Min(FIRST_PAUSE << Min(queue->failures, 16), LONGEST_PAUSE);
-	queue->not_before = not_before;
-	queue->failures++;
-	queue->delay = DELAY_FAILED;
-	if (unlogged_error != NULL)
-	{
-		/* Repeating one fault every few seconds would flush the others from the log. */
-		queue->error_unlogged |=
-			queue->failures == 1 || strcmp(queue->error, unlogged_error) != 0;
-		strlcpy(queue->error, unlogged_error, ERROR_TEXT_BYTES);
-	}
-	LWLockRelease(&queue->lock);
-	return not_before;
 }
 
 /* Frees a worker's entry.  The caller holds the workers' lock. */
@@ -81,15 +73,8 @@ slot_release(Worker *worker, Departure departure)
 	Assert(LWLockHeldByMe(&workers_shared()->lock) && worker->in_use);
 	if (queue != NULL)
 	{
-		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-		Assert(queue->readers > 0);
-		queue->readers--;
 		statistics_add_in(database, COUNTER_TASKS_ABORTED, departure == DEPARTURE_FAILED);
-		if (departure != DEPARTURE_DONE && queue->wanted_since == 0)
-			queue->wanted_since = now;
-		if (departure != DEPARTURE_DONE)
-			queue->not_before = Max(queue->not_before, now + RESTART_PAUSE);
-		LWLockRelease(&queue->lock);
+		seat_give_up(queue, departure);
 	}
 	else if (worker->kind == WORKER_TRANSMITTER)
 	{
@@ -124,6 +109,8 @@ slots_take_over(void)
 
 	handles =
 		MemoryContextAllocZero(TopMemoryContext, max_worker_processes * sizeof(*handles));
+	promised =
+		MemoryContextAllocZero(TopMemoryContext, max_worker_processes * sizeof(bool));
 	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < max_worker_processes; i++)
 	{
@@ -155,6 +142,14 @@ slots_reap(void)
 	LWLockRelease(&workers->lock);
 }
 
+/* Has it been asked to yield so lately that it can still be counted on? */
+static bool
+is_yielding(const Worker *worker, TimestampTz now)
+{
+	return worker->asked_to_yield &&
+		   !TimestampDifferenceExceeds(worker->yield_asked, now, YIELD_PATIENCE_MS);
+}
+
 void
 slots_begin_round(void)
 {
@@ -162,52 +157,143 @@ slots_begin_round(void)
 	TimestampTz now = GetCurrentTimestamp();
 
 	unclaimed_leavers = 0;
-	LWLockAcquire(&workers->lock, LW_SHARED);
+	LWLockAcquire(&workers->lock, LW_EXCLUSIVE);
+	workers->slot_wanted = false;
 	for (int i = 0; i < max_worker_processes; i++)
 	{
 		const Worker *worker = &workers->all[i];
 
 		/* One that has let go of its entry still has its process slot for a moment. */
 		unclaimed_leavers += worker->in_use ?
-								 worker->asked_to_yield &&
-									 !TimestampDifferenceExceeds(worker->yield_asked, now,
-																 YIELD_PATIENCE_MS) :
+								 is_yielding(worker, now) && !worker->may_stay :
 								 handles[i] != NULL;
+		promised[i] = false;
 	}
 	LWLockRelease(&workers->lock);
 }
 
-/* How readily a worker should give way to the queue, or to a housekeeper; 0 for not at all. */
+/* The caller holds the workers' lock. */
 static int
-dispensability(const Worker *worker, const SharedQueue *wanting, TimestampTz now)
+count_peers(const Workers *workers, dsa_pointer database, Oid role)
+{
+	int peers = 0;
+
+	for (int i = 0; i < max_worker_processes; i++)
+		peers += worker_can_serve(&workers->all[i], database, role);
+	return peers;
+}
+
+int
+slots_readers_of(const SharedDatabase *database, Oid role)
+{
+	Workers *workers = workers_shared();
+	int		 peers;
+
+	LWLockAcquire(&workers->lock, LW_SHARED);
+	peers = count_peers(workers, database->self, role);
+	LWLockRelease(&workers->lock);
+	return peers;
+}
+
+static bool
+is_peer(const Worker *worker, const Claim *claim)
+{
+	return claim->queue != NULL &&
+		   worker_can_serve(worker, claim->database->self, claim->role);
+}
+
+/* Gives the queue an idle peer, if there is one, which is cheaper than a new process. */
+static bool
+promise_idle_peer(Workers *workers, const Claim *claim, TimestampTz now)
+{
+	for (int i = 0; i < max_worker_processes; i++)
+	{
+		Worker *worker = &workers->all[i];
+
+		if (promised[i] || !is_peer(worker, claim) || worker->activity != WORKER_IDLE)
+			continue;
+		if (!worker->asked_to_yield)
+			workers_ask_to_yield(worker, true);
+		promised[i] = worker->may_stay && is_yielding(worker, now);
+		if (promised[i])
+			return true;
+	}
+	return false;
+}
+
+/* Who gives way first.  Among equals, it is the one whose database and role have most. */
+typedef enum Rank
+{
+	RANK_NEVER,
+	RANK_TRANSMITTER, /* which may be waiting for another */
+	RANK_BUSY_READER,
+	RANK_WAITING_READER,
+	RANK_IDLE
+} Rank;
+
+static Rank
+rank_reader(const Worker *worker, const Claim *claim, int its_peers, TimestampTz now)
 {
 	const SharedQueue *queue = area_address(worker->queue);
-	int surplus = queue ? queue->readers - (wanting ? wanting->readers : 0) : 0;
+	int				   wanting_has = claim->queue ? claim->queue->readers : 0;
+	bool			   peer = is_peer(worker, claim);
 
-	if (!worker->in_use || worker->asked_to_yield || (queue != NULL && queue == wanting))
-		return 0;
-	if (worker->activity == WORKER_IDLE)
-		return 3 * BROKER_MAX_READERS;
-	if (worker->kind == WORKER_TRANSMITTER && worker->activity != WORKER_STARTING)
-		return (wanting == NULL || wanting->readers == 0) &&
-			   TimestampDifferenceExceeds(worker->started, now, TURN_MS);
-	if (queue == NULL || worker->activity == WORKER_STARTING)
-		return 0;
 	if (worker->activity == WORKER_WAITING)
-		return BROKER_MAX_READERS + queue->readers;
-	if (surplus > 1 || (surplus == 1 && (wanting == NULL || wanting->readers == 0) &&
-						TimestampDifferenceExceeds(worker->started, now, TURN_MS)))
-		return surplus + 1; /* before a transmitter, which may be waiting for another */
-	return 0;
+		return RANK_WAITING_READER;
+
+	/* Having more queues earns no greater share, as long as those queues get their turns. */
+	if (!peer && claim->peers_rotate && its_peers <= claim->peers + 1)
+		return RANK_NEVER;
+	if (worker->activity == WORKER_STARTING &&
+		(peer || worker->seated == worker->started))
+		return RANK_NEVER;
+	if (queue->readers > wanting_has + 1)
+		return RANK_BUSY_READER;
+	return wanting_has == 0 &&
+				   (peer ? TimestampDifferenceExceeds(worker->seated, now, SEAT_TURN_MS) :
+						   TimestampDifferenceExceeds(worker->started, now, TURN_MS)) ?
+			   RANK_BUSY_READER :
+			   RANK_NEVER;
+}
+
+/* How readily a worker should give way to the claim; 0 for not at all. */
+static int64
+dispensability(const Workers *workers, const Worker *worker, const Claim *claim,
+			   TimestampTz now)
+{
+	const SharedQueue *queue = area_address(worker->queue);
+	int				   its_peers = 0;
+	Rank			   rank = RANK_NEVER;
+
+	/* One that was only asked to change queue can still be asked to leave. */
+	if (!worker->in_use || (queue != NULL && queue == claim->queue) ||
+		(worker->asked_to_yield && (!worker->may_stay || is_peer(worker, claim))))
+		return 0;
+	if (queue != NULL)
+		its_peers = count_peers(workers, worker->database, worker->role);
+	if (worker->activity == WORKER_IDLE)
+		rank = promised[worker - workers->all] ? RANK_NEVER : RANK_IDLE;
+	else if (queue != NULL)
+		rank = rank_reader(worker, claim, its_peers, now);
+	else if (worker->kind == WORKER_TRANSMITTER && worker->activity != WORKER_STARTING &&
+			 (claim->queue == NULL || claim->queue->readers == 0) &&
+			 TimestampDifferenceExceeds(worker->started, now, TURN_MS))
+		rank = RANK_TRANSMITTER;
+	if (rank == RANK_NEVER)
+		return 0;
+	return ((int64) rank * (MAX_BACKENDS + 1) + its_peers) * (MAX_BACKENDS + 1) +
+		   (queue ? queue->readers : 0);
 }
 
 static Launch
-make_room(Workers *workers, const SharedQueue *wanting, bool must_be_reader)
+make_room(Workers *workers, Claim *claim, bool must_be_reader, TimestampTz now)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	Worker	   *victim = NULL;
-	int			best = 0;
+	Worker *victim = NULL;
+	int64	best = 0;
 
+	/* A worker that falls idle is either seen to be so below, or sees this. */
+	workers->slot_wanted = true;
+	pg_memory_barrier();
 	if (unclaimed_leavers > 0)
 	{
 		unclaimed_leavers--;
@@ -215,8 +301,17 @@ make_room(Workers *workers, const SharedQueue *wanting, bool must_be_reader)
 	}
 	for (int i = 0; i < max_worker_processes; i++)
 	{
+		const Worker *worker = &workers->all[i];
+
+		if (!is_peer(worker, claim))
+			continue;
+		claim->peers++;
+		claim->peers_rotate |= !TimestampDifferenceExceeds(worker->seated, now, TURN_MS);
+	}
+	for (int i = 0; i < max_worker_processes; i++)
+	{
 		Worker *worker = &workers->all[i];
-		int		score = dispensability(worker, wanting, now);
+		int64	score = dispensability(workers, worker, claim, now);
 
 		if (score > best && (!must_be_reader || DsaPointerIsValid(worker->queue)))
 		{
@@ -226,9 +321,7 @@ make_room(Workers *workers, const SharedQueue *wanting, bool must_be_reader)
 	}
 	if (victim == NULL)
 		return LAUNCH_NO_ROOM;
-	victim->asked_to_yield = true;
-	victim->yield_asked = now;
-	SetLatch(victim->latch);
+	workers_ask_to_yield(victim, is_peer(victim, claim));
 	return victim->activity == WORKER_IDLE ? LAUNCH_MAKING_ROOM : LAUNCH_NO_ROOM;
 }
 
@@ -263,7 +356,6 @@ occupy(Worker *worker, WorkerKind kind, SharedDatabase *database, SharedQueue *q
 					   .generation = worker->generation,
 					   .database = database->self,
 					   .kind = kind,
-					   .queue = queue ? queue->self : InvalidDsaPointer,
 					   .database_oid = database->oid,
 					   .role = role,
 					   .started = GetCurrentTimestamp()};
@@ -273,15 +365,9 @@ occupy(Worker *worker, WorkerKind kind, SharedDatabase *database, SharedQueue *q
 		database->has_transmitter |= kind == WORKER_TRANSMITTER;
 		return;
 	}
-	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-	queue->readers++;
+	seat_take(worker, queue);
+	worker->started = worker->seated;
 	statistics_add_in(database, COUNTER_TASKS_STARTED, 1);
-	statistics_add_in(database, COUNTER_TASK_LIMIT_REACHED,
-					  queue->readers == queue->max_readers);
-	queue->wanted_since = 0;
-	if (queue->delay == DELAY_NO_WORKER)
-		queue->delay = DELAY_NONE;
-	LWLockRelease(&queue->lock);
 }
 
 /* The caller holds the workers' lock. */
@@ -313,10 +399,12 @@ slots_capped(void)
 Launch
 slots_launch(WorkerKind kind, SharedDatabase *database, SharedQueue *queue, Oid role)
 {
-	Workers *workers = workers_shared();
-	int		 limit = Max(1, max_worker_processes - RESERVED_SLOTS);
-	Launch	 result = LAUNCH_STARTED;
-	int		 slot = -1;
+	Workers	   *workers = workers_shared();
+	int			limit = Max(1, max_worker_processes - RESERVED_SLOTS);
+	Launch		result = LAUNCH_STARTED;
+	int			slot = -1;
+	Claim		claim = {database, queue, role};
+	TimestampTz now = GetCurrentTimestamp();
 
 	if (broker_max_reader_workers >= 0)
 		limit = Min(limit, broker_max_reader_workers);
@@ -327,10 +415,14 @@ slots_launch(WorkerKind kind, SharedDatabase *database, SharedQueue *queue, Oid 
 		if (!workers->all[i].in_use && handles[i] == NULL)
 			slot = i;
 	}
-	if (queue != NULL && count_readers(workers) >= limit)
-		result = make_room(workers, queue, true);
+	if (queue != NULL && !seat_is_free(queue, database->self, role))
+		result = LAUNCH_STARTED;
+	else if (promise_idle_peer(workers, &claim, now))
+		result = LAUNCH_MAKING_ROOM;
+	else if (queue != NULL && count_readers(workers) >= limit)
+		result = make_room(workers, &claim, true, now);
 	else if (slot < 0 || !register_worker(slot, &workers->all[slot], database, kind))
-		result = make_room(workers, queue, false);
+		result = make_room(workers, &claim, false, now);
 	else
 		occupy(&workers->all[slot], kind, database, queue, role);
 	LWLockRelease(&workers->lock);

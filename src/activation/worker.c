@@ -229,7 +229,7 @@ worker_report_idle(void)
 {
 	if (MyWorker->activity != WORKER_IDLE)
 		pgstat_report_activity(STATE_IDLE, NULL);
-	MyWorker->activity = WORKER_IDLE;
+	workers_become_dispensable(WORKER_IDLE);
 }
 
 /* The update wakes the database again, once it has the lock that we now share. */

@@ -87,7 +87,7 @@ wait_reason(const SharedQueue *queue)
 {
 	if (queue->delay == DELAY_FAILED)
 		return "the activation routine failed or did not receive; see broker.errors";
-	if (queue->delay == DELAY_NO_WORKER && queue->wanted_since != 0)
+	if (workers_lack_slot_for(queue))
 		return "no background worker slot is free; see max_worker_processes and "
 			   "broker.max_reader_workers";
 	if (!workers_shared()->launcher_requested && tables_database()->awake)

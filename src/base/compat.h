@@ -21,6 +21,7 @@
 #include "tcop/pquery.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
+#include "utils/guc_tables.h"
 #include "utils/regproc.h"
 #include "utils/wait_event.h"
 
@@ -79,6 +80,20 @@ typedef bool TU_UpdateIndexes;
 
 /* Its header needs those of Kerberos, which the server's development files do not bring. */
 extern bool pq_check_connection(void);
+
+/* How many settings this process knows, including those that SET has made up. */
+static inline int
+count_settings(void)
+{
+#if PG_VERSION_NUM >= 160000
+	int count;
+
+	pfree(get_guc_variables(&count));
+	return count;
+#else
+	return GetNumConfigOptions();
+#endif
+}
 
 /* A wait event by name, registered at first use where the server has names. */
 static inline uint32

@@ -34,7 +34,8 @@ events_init(void)
 	definition_hook = definition_report;
 	queue_stopped_hook = queue_report_disabled;
 	event_hooks.housekeep = housekeep;
-	event_hooks.review = event_dialogs_sweep;
+	event_hooks.review = queues_review;
+	event_hooks.sweep = event_dialogs_sweep;
 	if (process_shared_preload_libraries_in_progress)
 	{
 		shared_events_init();

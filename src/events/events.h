@@ -89,6 +89,7 @@ extern TimestampTz backlogs_send(void);
 /* queues.c */
 extern int		   broker_queue_activation_timeout;
 extern void		   queue_report_disabled(const Queue *queue);
+extern void		   queues_review(void);
 extern TimestampTz queues_call_for_workers(void);
 
 /* server.c */

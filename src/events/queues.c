@@ -17,6 +17,9 @@
 /* How long a worker that is receiving has the queue to itself. */
 #define HELP_INTERVAL MILLISECONDS(5000)
 
+/* How many queues one transaction looks at. */
+#define QUEUE_BATCH 50
+
 int broker_queue_activation_timeout = 60000;
 
 static void
@@ -60,7 +63,6 @@ look_at(const Queue *queue)
 	bool			fire;
 
 	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
-	outside->database = tables_database()->self;
 	outside->look_promised = false;
 	LWLockRelease(&shared->lock);
 	if (!identity_get()->enabled || !OidIsValid(queue->relation) ||
@@ -83,34 +85,51 @@ look_at(const Queue *queue)
 	return next;
 }
 
-/* Raises QUEUE_ACTIVATION where it is due, and returns the time of the next look. */
-TimestampTz
-queues_call_for_workers(void)
+/* After a change of definitions: looks at each watched queue, and forgets the others. */
+void
+queues_review(void)
 {
-	TimestampTz next = NEVER;
-	ListCell   *cell;
+	Bitmapset *watched = NULL;
+	ListCell  *cell;
 
+	foreach(cell, notifications_all())
+	{
+		const Notification *notification = lfirst(cell);
+		const Queue		   *queue =
+			   list_member_int(notification->events, EVENT_QUEUE_ACTIVATION) ?
+					   queue_by_id(notification->queue) :
+					   NULL;
+
+		if (queue != NULL)
+			watched = bms_add_member(watched, queue->shared->number);
+	}
 	foreach(cell, registry_queues(tables_database()))
 	{
 		SharedQueue *shared = lfirst(cell);
 
-		if (!queue_has_outside_workers(shared) || notification_calls_workers(shared->id))
-			continue;
 		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
-		shared->outside = (OutsideWorkers){0};
+		if (bms_is_member(shared->number, watched))
+			shared->outside.database = shared->database;
+		else
+			shared->outside = (OutsideWorkers){0};
 		LWLockRelease(&shared->lock);
+		if (queue_has_outside_workers(shared))
+			agenda_note(shared, NEED_EVENT, 0);
 	}
-	foreach(cell, notifications_all())
+}
+
+/* Raises QUEUE_ACTIVATION where it is due, and returns the time of the next look. */
+TimestampTz
+queues_call_for_workers(void)
+{
+	ListCell *cell;
+
+	foreach(cell, agenda_take_due(tables_database(), NEED_EVENT, QUEUE_BATCH))
 	{
-		const Notification *notification = lfirst(cell);
+		SharedQueue *shared = lfirst(cell);
 
-		if (list_member_int(notification->events, EVENT_QUEUE_ACTIVATION) &&
-			queue_by_id(notification->queue) != NULL)
-		{
-			TimestampTz look = look_at(queue_by_id(notification->queue));
-
-			next = Min(next, look);
-		}
+		if (queue_has_outside_workers(shared) && queue_by_id(shared->id) != NULL)
+			agenda_note(shared, NEED_EVENT, look_at(queue_by_id(shared->id)));
 	}
-	return next;
+	return agenda_next_due(tables_database(), NEED_EVENT);
 }

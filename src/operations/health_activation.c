@@ -132,7 +132,7 @@ check_readers(Health *health, const QueueCensus *counts)
 						error ? error : "see broker.errors.");
 		return true;
 	}
-	if (copy.delay != DELAY_NO_WORKER || copy.wanted_since == 0)
+	if (!workers_lack_slot_for(&copy))
 		return false;
 	report_shortage(health, queue, copy.readers);
 	return copy.readers == 0;

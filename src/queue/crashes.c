@@ -117,6 +117,17 @@ crash_note_write(const Receiver *receiver)
 				  errmsg("could not write file \"%s\": %m", note_path)));
 }
 
+/* For a reader that goes on to another queue.  What happens there is no fault of this message. */
+void
+crash_note_clear(void)
+{
+	uint32 no_format = 0;
+
+	if (note_file >= 0 &&
+		pg_pwrite(note_file, &no_format, sizeof(no_format), offsetof(Note, format)) < 0)
+		crash_note_remove();
+}
+
 static bool
 read_note(const char *path, Note *note)
 {

@@ -8,6 +8,7 @@
 #include "queue/receive.h"
 
 extern void crash_note_write(const Receiver *receiver);
+extern void crash_note_clear(void);
 extern void crash_note_remove(void);
 extern void crash_notes_read(SharedDatabase *database);
 

@@ -26,6 +26,7 @@ queue_stop(SharedQueue *queue, const Failure *failure, int64 queuing_order,
 		pg_atomic_write_u32(&queue->stopped, failure->generation);
 	}
 	LWLockRelease(&queue->lock);
+	agenda_note(queue, NEED_UPKEEP, 0);
 	wakeup_signal(queue, queue->takers, ALL_GROUPS);
 }
 

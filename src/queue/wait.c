@@ -32,14 +32,13 @@
 static bool
 should_yield(const Queue *queue, bool expects_message)
 {
-	static bool told;
-
 	if (!workers_is_reader_of(queue->shared) || !MyWorker->asked_to_yield)
 		return false;
-	if ((told || expects_message) && !TransactionIdIsValid(GetTopTransactionIdIfAny()))
+	if ((MyWorker->told_to_yield || expects_message) &&
+		!TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		proc_exit(0);
-	told = !expects_message;
-	return told;
+	MyWorker->told_to_yield = !expects_message;
+	return MyWorker->told_to_yield;
 }
 
 static void
@@ -51,7 +50,7 @@ sleep_until(const SharedQueue *queue, bool filtered, TimestampTz deadline,
 		(deadline != NEVER || !TransactionIdIsValid(GetTopTransactionIdIfAny()));
 
 	if (may_yield)
-		MyWorker->activity = WORKER_WAITING;
+		workers_become_dispensable(WORKER_WAITING);
 	wakeup_sleep(Min(deadline, retry_time));
 }
 

@@ -112,7 +112,7 @@ area_part(AreaPart part, Size size, void (*initialize)(void *))
 	return address;
 }
 
-/* Zeroed memory that is never given back. */
+/* Zeroed memory.  Raises an error if there is no room. */
 dsa_pointer
 area_allocate(Size size)
 {

@@ -11,6 +11,7 @@
 /* The fixed-size parts.  Each belongs to the file of the same name. */
 typedef enum AreaPart
 {
+	AREA_AGENDA,
 	AREA_DIRECTORY,
 	AREA_FAILURES,
 	AREA_GATES,

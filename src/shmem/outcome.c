@@ -9,36 +9,54 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "lib/ilist.h"
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
+#include "shmem/arrays.h"
 #include "shmem/outcome.h"
+#include "shmem/prepared.h"
 #include "shmem/workers.h"
 
 /* What this transaction has done to one queue. */
 typedef struct Touch
 {
-	SharedQueue *queue;
-	GroupSet	 groups;	/* that it gave messages */
-	int			 ungrouped; /* messages that it gave and that have no group */
-	bool		 removed;	/* a rollback would put messages back */
-	bool		 wake_all;
+	dlist_node		 node;
+	SubTransactionId subid;		/* the newest to have touched it */
+	SharedQueue		*queue;		/* NULL while it is untouched */
+	GroupSet		 groups;	/* that it gave messages */
+	int				 ungrouped; /* messages that it gave and that have no group */
+	bool			 removed;	/* a rollback would put messages back */
+	bool			 wake_all;
+	bool			 redefined;
+	TimestampTz		 due;	   /* of the first delayed message that it gave */
+	TimestampTz		 restored; /* and of the first that a rollback would put back */
 } Touch;
+
+/* The queues that have been touched, the latest last. */
+static dlist_head touches = DLIST_STATIC_INIT(touches);
+
+/* By the queue's number.  Each is made at its first use, and kept. */
+static Touch **touch_of;
+static int	   touch_of_length;
+
+static int ntouches;
 
 static SharedDatabase *my_database;
 
-static bool			 pending;
-static Touch		*touches;
-static int			 ntouches;
-static int			 touches_allocated;
-static TimestampTz	 earliest_due = NEVER;
-static TimestampTz	 earliest_restored = NEVER;
-static bool			 review;
-static bool			 foreign_write;
-static bool			 was_awake; /* before the foreign write */
-static bool			 committed;
-static TransactionId preparing;
+static bool		   pending;
+static TimestampTz earliest_due = NEVER;
+static TimestampTz earliest_restored = NEVER;
+static bool		   review;
+static bool		   any_redefined;
+static bool		   foreign_write;
+static bool		   was_awake; /* before the foreign write */
+static bool		   committed;
+
+/* What the launcher will know of this transaction once it is prepared. */
+static Prepared *preparing;
+static int		 preparing_room;
 
 static TransmitRequests to_transmit;
 
@@ -75,22 +93,26 @@ outcome_set_database(SharedDatabase *database)
 static Touch *
 touch(SharedQueue *queue)
 {
-	for (int i = ntouches - 1; i >= 0; i--)
-	{
-		if (touches[i].queue == queue)
-			return &touches[i];
-	}
-	if (ntouches == touches_allocated)
-	{
-		int count = Max(8, touches_allocated * 2);
+	Touch *entry;
 
-		touches = touches ? repalloc(touches, count * sizeof(Touch)) :
-							MemoryContextAlloc(TopMemoryContext, count * sizeof(Touch));
-		touches_allocated = count;
+	if (unlikely(queue->number >= touch_of_length))
+		touch_of =
+			lengthen_array(touch_of, &touch_of_length, sizeof(Touch *), queue->number);
+	if (unlikely(touch_of[queue->number] == NULL))
+		touch_of[queue->number] = MemoryContextAllocZero(TopMemoryContext, sizeof(Touch));
+
+	entry = touch_of[queue->number];
+	if (entry->queue == NULL)
+	{
+		*entry = (Touch){.queue = queue, .due = NEVER, .restored = NEVER};
+		ntouches++;
 	}
+	else
+		dlist_delete(&entry->node);
+	dlist_push_tail(&touches, &entry->node);
+	entry->subid = Max(entry->subid, GetCurrentSubTransactionId());
 	pending = true;
-	touches[ntouches] = (Touch){.queue = queue};
-	return &touches[ntouches++];
+	return entry;
 }
 
 /* Messages were added for a group, or for no group if the set is empty. */
@@ -165,6 +187,26 @@ outcome_wake_all(SharedQueue *queue)
 	touch(queue)->wake_all = true;
 }
 
+/* A message that falls due then was added to the queue. */
+void
+outcome_delayed(SharedQueue *queue, TimestampTz due)
+{
+	Touch *entry = touch(queue);
+
+	entry->due = Min(entry->due, due);
+	outcome_due(due);
+}
+
+/* One is about to be removed from it. */
+void
+outcome_delayed_on_rollback(SharedQueue *queue, TimestampTz due)
+{
+	Touch *entry = touch(queue);
+
+	entry->restored = Min(entry->restored, due);
+	outcome_due_on_rollback(due);
+}
+
 /* Something that falls due then was added. */
 void
 outcome_due(TimestampTz due)
@@ -197,6 +239,14 @@ outcome_review(void)
 	review = true;
 }
 
+/* The same for one queue, which has been created, altered or dropped. */
+void
+outcome_review_queue(SharedQueue *queue)
+{
+	touch(queue)->redefined = any_redefined = true;
+	outcome_due(0);
+}
+
 static void
 put_to_sleep(void)
 {
@@ -222,9 +272,11 @@ outcome_foreign_write(void)
 static void
 signal_commit(void)
 {
-	for (int i = 0; i < ntouches; i++)
+	dlist_iter iter;
+
+	dlist_foreach(iter, &touches)
 	{
-		Touch *entry = &touches[i];
+		Touch *entry = dlist_container(Touch, node, iter.cur);
 		int	   takers = pg_popcount64(entry->groups) + entry->ungrouped;
 
 		if (entry->wake_all)
@@ -232,8 +284,11 @@ signal_commit(void)
 		if (takers > 0)
 			wakeup_signal(entry->queue, takers, entry->groups);
 		wakeup_released(entry->queue);
+		agenda_note(entry->queue, NEED_UPKEEP, entry->due);
+		if (entry->redefined)
+			agenda_note(entry->queue, NEED_REVIEW, 0);
 	}
-	if (review)
+	if (review || any_redefined)
 		pg_atomic_fetch_add_u32(&my_database->definitions_version, 1);
 	if (to_transmit.count > 0)
 		workers_request_transmission(my_database, &to_transmit);
@@ -241,23 +296,50 @@ signal_commit(void)
 		workers_call_housekeeper(my_database, earliest_due, review);
 }
 
+/* For the queues that a subtransaction and its children have touched, which come last. */
 static void
-signal_rollback(bool rows_return)
+signal_rollback(SubTransactionId subid, bool rows_return)
 {
-	for (int i = 0; i < ntouches; i++)
+	dlist_iter iter;
+
+	dlist_reverse_foreach(iter, &touches)
 	{
-		if (rows_return && touches[i].removed)
-			wakeup_signal(touches[i].queue, 1, ALL_GROUPS);
-		wakeup_released(touches[i].queue);
+		Touch *entry = dlist_container(Touch, node, iter.cur);
+
+		if (entry->subid < subid)
+			break;
+		if (rows_return && entry->removed)
+			wakeup_signal(entry->queue, 1, ALL_GROUPS);
+		if (rows_return)
+			agenda_note(entry->queue, NEED_UPKEEP, entry->restored);
+		wakeup_released(entry->queue);
 	}
 	if (rows_return && earliest_restored != NEVER)
 		workers_call_housekeeper(my_database, earliest_restored, false);
 }
 
+/* Another callback may have touched more queues since room was made for them. */
+static void
+describe_prepared(void)
+{
+	dlist_iter iter;
+
+	if (preparing == NULL || ntouches > preparing_room)
+		return;
+	dlist_foreach(iter, &touches)
+		preparing->queues[preparing->nqueues++] =
+			dlist_container(Touch, node, iter.cur)->queue->self;
+	preparing->transmit = to_transmit.count > 0;
+	preparing->review = review || any_redefined || foreign_write;
+}
+
 static void
 forget_transaction(void)
 {
-	pending = review = foreign_write = was_awake = committed = false;
+	pending = review = any_redefined = foreign_write = was_awake = committed = false;
+	while (!dlist_is_empty(&touches))
+		dlist_container(Touch, node, dlist_pop_head_node(&touches))->queue = NULL;
+	preparing = NULL;
 	ntouches = nremovals = 0;
 	to_transmit.from = to_transmit.count = 0;
 	earliest_due = earliest_restored = NEVER;
@@ -276,14 +358,15 @@ at_transaction_end(XactEvent event, void *arg)
 			committed = true;
 			break;
 		case XACT_EVENT_ABORT:
-			signal_rollback(last_remover != InvalidSubTransactionId);
+			signal_rollback(InvalidSubTransactionId,
+							last_remover != InvalidSubTransactionId);
 			break;
 		case XACT_EVENT_PRE_PREPARE:
-			preparing = GetTopTransactionId();
+			preparing = prepared_watch(my_database, GetTopTransactionId(), ntouches);
+			preparing_room = ntouches;
 			return;
 		case XACT_EVENT_PREPARE:
-			if (!workers_watch_prepared(my_database, preparing))
-				workers_call_housekeeper(my_database, 0, true);
+			describe_prepared();
 			break;
 		default:
 			return;
@@ -340,7 +423,7 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransaction
 	}
 	if (rows_return)
 		last_remover = parent;
-	signal_rollback(rows_return);
+	signal_rollback(subid, rows_return);
 }
 
 void

@@ -15,9 +15,12 @@ extern void outcome_lock(SharedQueue *queue);
 extern void outcome_return(SharedQueue *queue);
 extern void outcome_removal(SharedQueue *queue, const TrackKey *track, int64 position);
 extern void outcome_wake_all(SharedQueue *queue);
+extern void outcome_delayed(SharedQueue *queue, TimestampTz due);
+extern void outcome_delayed_on_rollback(SharedQueue *queue, TimestampTz due);
 extern void outcome_due(TimestampTz due);
 extern void outcome_due_on_rollback(TimestampTz due);
 extern void outcome_review(void);
+extern void outcome_review_queue(SharedQueue *queue);
 extern void outcome_transmit(int64 endpoint);
 extern void outcome_foreign_write(void);
 

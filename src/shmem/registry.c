@@ -10,10 +10,13 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "shmem/registry.h"
+
+#define FIRST_BUCKETS 16
 
 typedef struct Registry
 {
@@ -21,6 +24,7 @@ typedef struct Registry
 	dsa_pointer		 databases;
 	dsa_pointer		 free_databases;
 	dsa_pointer		 free_queues;
+	int				 queue_entries; /* in use or free */
 	pg_atomic_uint32 last_epoch;
 } Registry;
 
@@ -48,8 +52,61 @@ static void
 lock_registry(LWLockMode mode)
 {
 	if (registry == NULL)
+	{
+		agenda_attach();
 		registry = area_part(AREA_REGISTRY, sizeof(Registry), initialize);
+	}
 	LWLockAcquire(&registry->lock, mode);
+}
+
+/* The caller holds the lock, and the database has buckets. */
+static dsa_pointer *
+bucket_of(const SharedDatabase *database, int32 id)
+{
+	dsa_pointer *buckets = area_address(database->buckets);
+
+	return &buckets[murmurhash32(id) & (database->nbuckets - 1)];
+}
+
+/* The caller holds the lock. */
+static List *
+list_queues(const SharedDatabase *database)
+{
+	const dsa_pointer *buckets = area_address(database->buckets);
+	List			  *queues = NIL;
+
+	for (uint32 i = 0; i < database->nbuckets; i++)
+	{
+		for (SharedQueue *queue = area_address(buckets[i]); queue != NULL;
+			 queue = area_address(queue->next))
+			queues = lappend(queues, queue);
+	}
+	return queues;
+}
+
+static void
+link_queue(SharedDatabase *database, SharedQueue *queue)
+{
+	dsa_pointer *bucket = bucket_of(database, queue->id);
+
+	queue->next = *bucket;
+	*bucket = queue->self;
+}
+
+static void
+double_buckets(SharedDatabase *database)
+{
+	uint32		count = Max(FIRST_BUCKETS, 2 * database->nbuckets);
+	List	   *queues = list_queues(database);
+	dsa_pointer buckets = area_allocate(count * sizeof(dsa_pointer));
+	ListCell   *cell;
+
+	area_free(database->buckets);
+	database->buckets = buckets;
+	database->nbuckets = count;
+	foreach(cell, queues)
+		link_queue(database, lfirst(cell));
+	list_free(queues);
 }
 
 static SharedDatabase *
@@ -68,16 +125,17 @@ add_database(Oid oid)
 		pg_atomic_init_u32(&database->epoch, 0);
 		pg_atomic_init_u64(&database->task_hint, InvalidDsaPointer);
 		pg_atomic_init_u32(&database->definitions_version, 1);
+		pg_atomic_init_u64(&database->reader_refused, 0);
 		SpinLockInit(&database->mutex);
 	}
 	database->oid = oid;
 	database->installation = InvalidOid;
 	database->catalog_version = InvalidTransactionId;
 	database->awake = database->wake_on_sight = database->review = false;
-	database->restoring = database->crashes_counted = false;
+	database->restoring = database->crashes_counted = database->prepared_listed = false;
 	database->outdated_reported = false;
 	database->due = NEVER;
-	database->nprepared = database->ntidy = 0;
+	database->ntidy = 0;
 	database->not_before = 0;
 	database->watches_directory = database->has_visitors = false;
 	database->transmit_due = NEVER;
@@ -128,6 +186,7 @@ void
 registry_set_installation(SharedDatabase *database, Oid installation)
 {
 	TransactionId version = catalog_version(database->oid);
+	ListCell	 *cell;
 
 	lock_registry(LW_EXCLUSIVE);
 
@@ -148,9 +207,8 @@ registry_set_installation(SharedDatabase *database, Oid installation)
 		SpinLockAcquire(&database->mutex);
 		database->ntidy = 0;
 		SpinLockRelease(&database->mutex);
-		for (SharedQueue *queue = area_address(database->queues); queue != NULL;
-			 queue = area_address(queue->next))
-			pg_atomic_write_u32(&queue->stopped, 0);
+		foreach(cell, list_queues(database))
+			pg_atomic_write_u32(&((SharedQueue *) lfirst(cell))->stopped, 0);
 	}
 	LWLockRelease(&registry->lock);
 }
@@ -171,6 +229,8 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 {
 	SharedQueue *queue = area_address(registry->free_queues);
 
+	if (database->nqueues == database->nbuckets)
+		double_buckets(database);
 	if (queue != NULL)
 		registry->free_queues = queue->next;
 	else
@@ -179,6 +239,8 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 
 		queue = area_address(pointer);
 		queue->self = pointer;
+		queue->number = registry->queue_entries++;
+		agenda_init_entry(&queue->agenda);
 		pg_atomic_init_u64(&queue->lanes, 0);
 		pg_atomic_init_u64(&queue->alone_through, 0);
 		pg_atomic_init_u32(&queue->stopped, 0);
@@ -195,21 +257,23 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 	pg_atomic_write_u64(&queue->alone_through, 0);
 	pg_atomic_write_u32(&queue->stopped, 0);
 
-	/* A waiter for the entry's last queue may have joined too late to keep it. */
+	/* A waiter or a reader of the entry's last queue may have come too late to keep it. */
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
 	memset(&queue->culprit, 0, sizeof(SharedQueue) - offsetof(SharedQueue, culprit));
 	LWLockRelease(&queue->lock);
 	statistics_clear(queue->totals, TOTAL_COUNT);
 
-	queue->next = database->queues;
-	database->queues = queue->self;
+	queue->database = database->self;
+	link_queue(database, queue);
+	database->nqueues++;
 	return queue;
 }
 
 static SharedQueue *
 find_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 {
-	SharedQueue *queue = area_address(database->queues);
+	SharedQueue *queue =
+		database->nqueues > 0 ? area_address(*bucket_of(database, id)) : NULL;
 
 	while (queue != NULL &&
 		   (queue->id != id || memcmp(&queue->uuid, uuid, UUID_LEN) != 0))
@@ -246,12 +310,10 @@ registry_databases(void)
 List *
 registry_queues(SharedDatabase *database)
 {
-	List *queues = NIL;
+	List *queues;
 
 	lock_registry(LW_SHARED);
-	for (SharedQueue *queue = area_address(database->queues); queue != NULL;
-		 queue = area_address(queue->next))
-		queues = lappend(queues, queue);
+	queues = list_queues(database);
 	LWLockRelease(&registry->lock);
 	return queues;
 }
@@ -260,7 +322,7 @@ registry_queues(SharedDatabase *database)
 static void
 remove_queue(SharedDatabase *database, SharedQueue *queue)
 {
-	dsa_pointer *link = &database->queues;
+	dsa_pointer *link = bucket_of(database, queue->id);
 	bool		 in_use;
 
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
@@ -277,6 +339,8 @@ remove_queue(SharedDatabase *database, SharedQueue *queue)
 	if (DsaPointerIsValid(*link))
 	{
 		watchlist_clear(&queue->watch_list);
+		agenda_forget_queue(queue);
+		database->nqueues--;
 		*link = queue->next;
 		queue->next = registry->free_queues;
 		registry->free_queues = queue->self;
@@ -287,7 +351,8 @@ void
 registry_remove_queue(SharedDatabase *database, SharedQueue *queue)
 {
 	lock_registry(LW_EXCLUSIVE);
-	remove_queue(database, queue);
+	if (queue->database == database->self)
+		remove_queue(database, queue);
 	LWLockRelease(&registry->lock);
 }
 
@@ -296,18 +361,12 @@ void
 registry_remove_database(SharedDatabase *database)
 {
 	dsa_pointer *link;
-	SharedQueue *queue;
+	ListCell	*cell;
 
 	lock_registry(LW_EXCLUSIVE);
-	queue = area_address(database->queues);
-	while (queue != NULL)
-	{
-		SharedQueue *next = area_address(queue->next);
-
-		remove_queue(database, queue);
-		queue = next;
-	}
-	if (!DsaPointerIsValid(database->queues))
+	foreach(cell, list_queues(database))
+		remove_queue(database, lfirst(cell));
+	if (database->nqueues == 0)
 	{
 		link = &registry->databases;
 		while (*link != database->self)
@@ -337,7 +396,8 @@ registry_note_new_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 i
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
-	List *all = new_queues;
+	List	 *all = new_queues;
+	ListCell *cell;
 
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE ||
 		event == XACT_EVENT_ABORT)
@@ -345,10 +405,9 @@ at_transaction_end(XactEvent event, void *arg)
 	if (event != XACT_EVENT_ABORT)
 		return;
 
-	/* The newest entry is the first of its list. */
-	for (int i = list_length(all) - 1; i >= 0; i--)
+	foreach(cell, all)
 	{
-		const NewQueue *created = list_nth(all, i);
+		const NewQueue *created = lfirst(cell);
 		SharedQueue	   *queue;
 
 		lock_registry(LW_EXCLUSIVE);

@@ -2,8 +2,8 @@
  * registry.h
  *	  Shared state of each database and each queue in use.
  *
- * Lock order: the workers' lock, the registry's lock, a queue's lock or its watch list's, and last
- * a database's mutex.
+ * Lock order: the workers' lock, the registry's lock, the agendas' lock, a queue's lock or its
+ * watch list's, and last a database's mutex.
  */
 #ifndef BROKER_REGISTRY_H
 #define BROKER_REGISTRY_H
@@ -15,10 +15,10 @@
 #include "utils/uuid.h"
 
 #include "base/times.h"
+#include "shmem/agenda.h"
 #include "shmem/area.h"
 #include "shmem/statistics.h"
 
-#define MAX_WATCHED_PREPARED 32
 #define MAX_TIDY_REQUESTS 256
 #define MAX_TRANSMIT_REQUESTS 512
 #define ERROR_TEXT_BYTES 512
@@ -63,7 +63,9 @@ typedef struct SharedDatabase
 	/* Guarded by the registry's lock. */
 	dsa_pointer	  self;
 	dsa_pointer	  next;
-	dsa_pointer	  queues;
+	dsa_pointer	  buckets; /* a hash table of its queues, by id */
+	uint32		  nbuckets;
+	uint32		  nqueues;
 	Oid			  oid;
 	Oid			  installation;	   /* tells one CREATE EXTENSION from the next */
 	TransactionId catalog_version; /* xmin of its row in pg_database */
@@ -73,29 +75,32 @@ typedef struct SharedDatabase
 	pg_atomic_uint64 task_hint; /* see TrackKey.home */
 	pg_atomic_uint32 definitions_version;
 	Listing			 listing; /* guarded by the directory's lock */
+	Agenda			 agenda;
 
 	/* Guarded by mutex. */
-	slock_t		  mutex;
-	bool		  awake;	 /* workers may run; false during a restore */
-	bool		  restoring; /* it sleeps because of one, not since the server started */
-	bool		  wake_on_sight; /* the server has started: wake if the broker is there */
-	bool		  outdated_reported; /* the log says that it awaits an update */
-	bool		  review;			 /* definitions or unknown rows have changed */
-	TimestampTz	  due;				 /* when the housekeeper is next needed */
-	NumberBlock	  blocks[4];
-	int			  nprepared;
-	TransactionId prepared[MAX_WATCHED_PREPARED];
-	int			  ntidy;
-	TidyRequest	  tidy[MAX_TIDY_REQUESTS];
-	bool		  watches_directory;
-	bool		  has_visitors; /* another database needs the transmitter, awake or not */
-	TimestampTz	  transmit_due;
+	slock_t		mutex;
+	bool		awake;	   /* workers may run; false during a restore */
+	bool		restoring; /* it sleeps because of one, not since the server started */
+	bool		wake_on_sight; /* the server has started: wake if the broker is there */
+	bool		outdated_reported; /* the log says that it awaits an update */
+	bool		review;			   /* definitions or unknown rows have changed */
+	TimestampTz due;			   /* when the housekeeper is next needed */
+	NumberBlock blocks[4];
+	int			ntidy;
+	TidyRequest tidy[MAX_TIDY_REQUESTS];
+	bool		watches_directory;
+	bool		has_visitors; /* another database needs the transmitter, awake or not */
+	TimestampTz transmit_due;
 	TransmitRequests transmit;
 
 	pg_atomic_uint64 counters[COUNTER_COUNT];
 
-	/* Only the housekeeper uses this; see queue/crashes.c. */
-	bool crashes_counted;
+	/* Only the housekeeper uses these. */
+	bool crashes_counted; /* see queue/crashes.c */
+	bool prepared_listed; /* those prepared before the server started are being watched */
+
+	/* When the launcher last found no slot for a reader here. */
+	pg_atomic_uint64 reader_refused;
 
 	/* Guarded by the workers' lock. */
 	struct Latch *housekeeper;
@@ -104,13 +109,13 @@ typedef struct SharedDatabase
 	struct Latch *transmitter;
 	bool		  has_transmitter;
 	TimestampTz	  transmitter_not_before;
+	dsa_pointer	  prepared; /* see prepared.c */
 } SharedDatabase;
 
-/* Why a queue that wants a reader has not got one. */
+/* Why a queue that wants a reader is not to get one yet. */
 typedef enum ReaderDelay
 {
 	DELAY_NONE,
-	DELAY_NO_WORKER,
 	DELAY_FAILED
 } ReaderDelay;
 
@@ -140,8 +145,12 @@ typedef struct SharedQueue
 	/* Guarded by the registry's lock. */
 	dsa_pointer self;
 	dsa_pointer next;
+	int			number;	  /* counts the server's entries from 0, and never changes */
+	dsa_pointer database; /* invalid while the entry is free */
 	pg_uuid_t	uuid;
 	int32		id;
+
+	AgendaEntry agenda;
 
 	/* One bit for each lane that may have messages; see store/lanes.c. */
 	pg_atomic_uint64 lanes;
@@ -164,7 +173,8 @@ typedef struct SharedQueue
 	LWLock	lock;
 	int		first_waiter; /* -1 if none */
 	int		waiters;
-	int		takers; /* the waiters that have no filter */
+	int		takers;	 /* the waiters that have no filter */
+	int		readers; /* running or starting */
 	Culprit culprit;
 
 	/* Activation settings, as the housekeeper last read them. */
@@ -178,8 +188,7 @@ typedef struct SharedQueue
 
 	OutsideWorkers outside;
 
-	int			readers;	  /* running or starting */
-	TimestampTz wanted_since; /* 0 unless another reader is wanted */
+	TimestampTz wanted_since; /* 0 unless another reader is wanted; see agenda_refile() */
 	TimestampTz not_before;
 	int			failures; /* of readers, in a row */
 	ReaderDelay delay;

@@ -10,8 +10,8 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
+#include "shmem/arrays.h"
 #include "shmem/registry.h"
 #include "shmem/statistics.h"
 
@@ -21,12 +21,21 @@ typedef struct Pending
 	pg_atomic_uint64 *total;
 	int64			  n;
 	int				  level;
+	int				  number; /* of the total */
+	int				  outer;  /* what newest[] said before this entry was made */
 } Pending;
 
 /* In order of level. */
 static Pending *pending;
 static int		npending;
 static int		pending_allocated;
+
+/*
+ * The totals are numbered: the database's counters, and then those of each queue.  For
+ * each number, this is the position of its newest entry counting from 1, or 0 for none.
+ */
+static int *newest;
+static int	newest_length;
 
 static SharedDatabase *my_database;
 
@@ -38,37 +47,44 @@ statistics_clear(pg_atomic_uint64 *totals, int count)
 		pg_atomic_init_u64(&totals[i], 0);
 }
 
-/* Adds to the level's entry for that total, if it has one. */
-static inline bool
-add_to_entry(const pg_atomic_uint64 *total, int64 n, int level)
+/* Adds to the level's entry for that total, or makes one.  There must be room. */
+static inline void
+add_to_level(pg_atomic_uint64 *total, int number, int64 n, int level)
 {
-	for (int i = npending - 1; i >= 0 && pending[i].level == level; i--)
+	int position = newest[number];
+
+	if (position > 0 && pending[position - 1].level == level)
+		pending[position - 1].n += n;
+	else
 	{
-		if (pending[i].total == total)
-		{
-			pending[i].n += n;
-			return true;
-		}
+		pending[npending++] = (Pending){total, n, level, number, position};
+		newest[number] = npending;
 	}
-	return false;
+}
+
+/* Takes the entries of that level and deeper off the end, where they can still be read. */
+static void
+drop_levels(int level)
+{
+	for (; npending > 0 && pending[npending - 1].level >= level; npending--)
+		newest[pending[npending - 1].number] = pending[npending - 1].outer;
 }
 
 static void
-add_at_commit(pg_atomic_uint64 *total, int64 n)
+add_at_commit(pg_atomic_uint64 *total, int number, int64 n)
 {
-	int level = GetCurrentTransactionNestLevel();
-
-	if (add_to_entry(total, n, level))
-		return;
+	if (unlikely(number >= newest_length))
+		newest = lengthen_array(newest, &newest_length, sizeof(int), number);
 	if (unlikely(npending == pending_allocated))
-	{
-		int count = Max(16, pending_allocated * 2);
+		pending = lengthen_array(pending, &pending_allocated, sizeof(Pending), npending);
+	add_to_level(total, number, n, GetCurrentTransactionNestLevel());
+}
 
-		pending = pending ? repalloc(pending, count * sizeof(Pending)) :
-							MemoryContextAlloc(TopMemoryContext, count * sizeof(Pending));
-		pending_allocated = count;
-	}
-	pending[npending++] = (Pending){total, n, level};
+static void
+add_to_queue(SharedQueue *queue, QueueTotal total, int64 n)
+{
+	add_at_commit(&queue->totals[total],
+				  COUNTER_COUNT + queue->number * TOTAL_COUNT + (int) total, n);
 }
 
 /* Counts in this process's database.  An event needs no transaction. */
@@ -78,7 +94,7 @@ statistics_add(Counter counter, int64 n)
 	if (unlikely(my_database == NULL))
 		my_database = registry_database(MyDatabaseId);
 	if (counter < FIRST_EVENT_COUNTER && IsTransactionState())
-		add_at_commit(&my_database->counters[counter], n);
+		add_at_commit(&my_database->counters[counter], counter, n);
 	else
 		statistics_add_in(my_database, counter, n);
 }
@@ -97,14 +113,14 @@ statistics_enqueued(SharedQueue *queue, int16 priority, int64 count)
 	int level = Max(PRIORITY_LOWEST, Min(priority, PRIORITY_HIGHEST));
 
 	statistics_add(COUNTER_ENQUEUED_P1 + level - PRIORITY_LOWEST, count);
-	add_at_commit(&queue->totals[TOTAL_ENQUEUED], count);
+	add_to_queue(queue, TOTAL_ENQUEUED, count);
 }
 
 void
 statistics_received(SharedQueue *queue, int64 count)
 {
 	statistics_add(COUNTER_RECEIVED, count);
-	add_at_commit(&queue->totals[TOTAL_RECEIVED], count);
+	add_to_queue(queue, TOTAL_RECEIVED, count);
 }
 
 /* A receive that statistics_received() was told of is undone.  This cannot fail. */
@@ -125,7 +141,7 @@ at_transaction_end(XactEvent event, void *arg)
 	}
 	else if (event != XACT_EVENT_ABORT)
 		return;
-	npending = 0;
+	drop_levels(0);
 }
 
 static void
@@ -137,16 +153,12 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransaction
 
 	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
 		return;
-	while (npending > 0 && pending[npending - 1].level >= level)
-		npending--;
+	drop_levels(level);
 	if (event == SUBXACT_EVENT_ABORT_SUB)
 		return;
 
 	for (int i = npending; i < end; i++)
-	{
-		if (!add_to_entry(pending[i].total, pending[i].n, level - 1))
-			pending[npending++] = (Pending){pending[i].total, pending[i].n, level - 1};
-	}
+		add_to_level(pending[i].total, pending[i].number, pending[i].n, level - 1);
 }
 
 void

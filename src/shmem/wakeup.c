@@ -53,6 +53,7 @@ wakeup_attach(void)
 	if (likely(waiters != NULL))
 		return;
 	(void) workers_shared();
+	agenda_attach();
 	waiters = area_part(AREA_WAKEUP, sizeof(Waiter) * MaxBackends, initialize);
 	before_shmem_exit(unlisten_at_exit, 0);
 }
@@ -153,6 +154,16 @@ may_call_outside(const SharedQueue *queue)
 	return queue_has_outside_workers(queue) && !queue->outside.look_promised;
 }
 
+/* Has the housekeeper look at the queue, unless the database is invalid. */
+static void
+call_for_event(SharedQueue *queue, dsa_pointer database)
+{
+	if (!DsaPointerIsValid(database))
+		return;
+	agenda_note(queue, NEED_EVENT, 0);
+	workers_call_housekeeper(area_address(database), 0, false);
+}
+
 /* Would a signal put anybody to work? */
 bool
 wakeup_has_takers(const SharedQueue *queue)
@@ -195,7 +206,10 @@ wakeup_signal(SharedQueue *queue, int takers, GroupSet groups)
 	}
 	want_reader = takers > 0 && has_room_for_reader(queue);
 	if (want_reader)
+	{
 		queue->wanted_since = GetCurrentTimestamp();
+		agenda_refile(queue);
+	}
 	if (takers > 0 && may_call_outside(queue))
 	{
 		queue->outside.look_promised = true;
@@ -206,9 +220,8 @@ wakeup_signal(SharedQueue *queue, int takers, GroupSet groups)
 	for (int i = 0; i < nlatches; i++)
 		SetLatch(latches[i]);
 	if (want_reader)
-		workers_wake_launcher();
-	if (DsaPointerIsValid(database))
-		workers_call_housekeeper(area_address(database), 0, false);
+		workers_call_reader(queue);
+	call_for_event(queue, database);
 }
 
 /*
@@ -231,8 +244,7 @@ wakeup_note_receive(SharedQueue *queue, bool drained)
 	outside->received = true;
 	outside->drained = drained;
 	LWLockRelease(&queue->lock);
-	if (DsaPointerIsValid(database))
-		workers_call_housekeeper(area_address(database), 0, false);
+	call_for_event(queue, database);
 }
 
 /*

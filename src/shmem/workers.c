@@ -109,6 +109,18 @@ workers_wake_launcher(void)
 		SetLatch(latch);
 }
 
+/* This worker is now idle or waiting.  If its slot is wanted, the launcher should know at once. */
+void
+workers_become_dispensable(WorkerActivity activity)
+{
+	if (MyWorker->activity == activity)
+		return;
+	MyWorker->activity = activity;
+	pg_memory_barrier();
+	if (workers->slot_wanted)
+		workers_wake_launcher();
+}
+
 void
 workers_warn_of_shortage(void)
 {
@@ -139,6 +151,21 @@ workers_are_short(void)
 
 	return last != 0 && !TimestampDifferenceExceeds(last, GetCurrentTimestamp(),
 													2 * WARNING_INTERVAL_MS);
+}
+
+/*
+ * Is the queue waiting for a worker slot?  The launcher meets only the first queues of a
+ * rota, but when it refuses one of those it refuses all that were waiting at the time.
+ */
+bool
+workers_lack_slot_for(const SharedQueue *queue)
+{
+	SharedDatabase *database = area_address(queue->database);
+
+	return database != NULL && queue->wanted_since != 0 &&
+		   queue->readers < queue->max_readers &&
+		   Max(queue->wanted_since, queue->not_before) <=
+			   (TimestampTz) pg_atomic_read_u64(&database->reader_refused);
 }
 
 /* The launcher looks again whenever a worker leaves. */
@@ -190,6 +217,41 @@ workers_call_housekeeper(SharedDatabase *database, TimestampTz due, bool review)
 	SpinLockRelease(&database->mutex);
 	if (sooner)
 		call(&database->housekeeper);
+}
+
+/* The caller holds the workers' lock, and the worker has attached. */
+void
+workers_ask_to_yield(Worker *worker, bool may_stay)
+{
+	worker->asked_to_yield = true;
+	worker->may_stay = may_stay;
+	worker->yield_asked = GetCurrentTimestamp();
+	SetLatch(worker->latch);
+}
+
+/*
+ * For a queue that has joined its rota: wakes an idle reader that can serve it, or else the
+ * launcher.  The launcher keeps looking while a database has workers, so it will notice if
+ * that reader does not come.
+ */
+void
+workers_call_reader(const SharedQueue *queue)
+{
+	bool called = false;
+
+	LWLockAcquire(&workers_shared()->lock, LW_EXCLUSIVE);
+	for (int i = 0; !called && i < max_worker_processes; i++)
+	{
+		Worker *worker = &workers->all[i];
+
+		called = worker_can_serve(worker, queue->database, queue->role) &&
+				 worker->activity == WORKER_IDLE && !worker->asked_to_yield;
+		if (called)
+			workers_ask_to_yield(worker, true);
+	}
+	LWLockRelease(&workers->lock);
+	if (!called)
+		workers_wake_launcher();
 }
 
 /* Asks the transmitter to look at all held messages, at the given time or sooner. */
@@ -270,26 +332,4 @@ workers_request_tidying(SharedDatabase *database, int32 queue, int64 line)
 	SpinLockRelease(&database->mutex);
 	if (wanted)
 		workers_call_housekeeper(database, 0, false);
-}
-
-/*
- * COMMIT PREPARED and ROLLBACK PREPARED run none of our code, so the launcher
- * watches for the end of the transaction.  Returns false if it cannot.
- */
-bool
-workers_watch_prepared(SharedDatabase *database, TransactionId xid)
-{
-	bool watched = false;
-
-	SpinLockAcquire(&database->mutex);
-	for (int i = 0; i < database->nprepared; i++)
-		watched |= database->prepared[i] == xid;
-	if (!watched && database->nprepared < MAX_WATCHED_PREPARED)
-	{
-		database->prepared[database->nprepared++] = xid;
-		watched = true;
-	}
-	SpinLockRelease(&database->mutex);
-	workers_wake_launcher();
-	return watched;
 }

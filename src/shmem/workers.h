@@ -39,17 +39,30 @@ typedef struct Worker
 	Oid			database_oid;
 	Oid			role;
 	TimestampTz started;
-	pid_t		pid; /* 0 until the process has attached */
+	TimestampTz seated; /* when a reader took up its present queue */
+	pid_t		pid;	/* 0 until the process has attached */
 	Latch	   *latch;
 	bool		asked_to_yield; /* another queue or database needs the process slot */
+	bool		may_stay;		/* but it is a queue that this reader can go on to */
 	TimestampTz yield_asked;
+	bool		bound;	 /* its session cannot be passed on to another queue */
 	bool		evicted; /* a command needs the database to itself */
 	char		routine[ROUTINE_NAME_BYTES];
 
 	/* Written by the worker alone, without the lock. */
 	WorkerActivity activity;
-	bool		   has_received; /* in this run of the routine */
+	bool		   has_received;  /* in this run of the routine */
+	bool		   told_to_yield; /* a receive has returned nothing for that reason */
 } Worker;
+
+/* Could that reader go on to a queue of this database and role? */
+static inline bool
+worker_can_serve(const Worker *worker, dsa_pointer database, Oid role)
+{
+	return worker->in_use && worker->kind == WORKER_READER &&
+		   worker->database == database && worker->role == role && !worker->bound &&
+		   !worker->evicted;
+}
 
 typedef struct Workers
 {
@@ -58,6 +71,7 @@ typedef struct Workers
 	bool		databases_visited;
 	Latch	   *launcher;
 	TimestampTz last_warning;
+	bool		slot_wanted; /* the launcher's last round left a claim unmet */
 	Worker		all[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
 } Workers;
 
@@ -73,18 +87,21 @@ extern void		workers_describe(BackgroundWorker *worker, const char *type,
 extern void		workers_preload_launcher(void);
 extern bool		workers_is_reader_of(const SharedQueue *queue);
 extern void		workers_wake_launcher(void);
+extern void		workers_become_dispensable(WorkerActivity activity);
 extern void		workers_warn_of_shortage(void);
 extern bool		workers_are_short(void);
+extern bool		workers_lack_slot_for(const SharedQueue *queue);
 extern void		workers_resume_database(SharedDatabase *database);
 extern void		workers_wake_database(SharedDatabase *database);
 extern void		workers_call_housekeeper(SharedDatabase *database, TimestampTz due,
 										 bool review);
+extern void		workers_ask_to_yield(Worker *worker, bool may_stay);
+extern void		workers_call_reader(const SharedQueue *queue);
 extern void		workers_call_transmitter(SharedDatabase *database, TimestampTz due);
 extern void		transmit_requests_add(TransmitRequests *requests, int64 endpoint);
 extern void		workers_request_transmission(SharedDatabase			*database,
 											 const TransmitRequests *requests);
 extern void		workers_visit(SharedDatabase *database);
 extern void workers_request_tidying(SharedDatabase *database, int32 queue, int64 line);
-extern bool workers_watch_prepared(SharedDatabase *database, TransactionId xid);
 
 #endif

@@ -360,6 +360,12 @@ fetch_existing(DefinitionKind kind, int32 id, Row *row)
 		elog(ERROR, "broker definition %d has vanished", id);
 }
 
+static void
+review_queue(const Queue *queue)
+{
+	outcome_review_queue(registry_queue(tables_database(), &queue->uuid, queue->base.id));
+}
+
 /* Stores a new definition, or a changed copy of a cached one. */
 void
 definition_save(Definition *definition)
@@ -384,7 +390,9 @@ definition_save(Definition *definition)
 		row_update(table, &row);
 	}
 	definitions_changed();
-	if (definition->kind == KIND_QUEUE || definition->kind == KIND_SERVICE)
+	if (definition->kind == KIND_QUEUE)
+		review_queue((const Queue *) definition);
+	if (definition->kind == KIND_SERVICE)
 		outcome_review();
 	if (definition_hook != NULL)
 		definition_hook(definition, is_new ? CHANGE_CREATE : CHANGE_ALTER);
@@ -400,7 +408,7 @@ definition_delete(const Definition *definition)
 	while (!row_delete(kinds[definition->kind].table, &row.tid, true));
 	definitions_changed();
 	if (definition->kind == KIND_QUEUE)
-		outcome_review();
+		review_queue((const Queue *) definition);
 	if (definition_hook != NULL)
 		definition_hook(definition, CHANGE_DROP);
 }

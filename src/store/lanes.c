@@ -46,7 +46,7 @@ lanes_announce(const Queue *queue, const Message *first, const Message *last)
 	if (first->lane >= LANE_RECEIVED)
 		return;
 	if (first->lane == LANE_DELAYED)
-		outcome_due(first->place);
+		outcome_delayed(queue->shared, first->place);
 	if (has_track(first->lane))
 	{
 		if ((pg_atomic_read_u64(&queue->shared->lanes) & lane_bit(first->lane)) == 0)
@@ -83,7 +83,7 @@ lanes_expect_return(const Queue *queue, const Message *message)
 		outcome_removal(queue->shared, &key, message->position);
 	}
 	if (message->lane == LANE_DELAYED)
-		outcome_due_on_rollback(message->place);
+		outcome_delayed_on_rollback(queue->shared, message->place);
 }
 
 /*

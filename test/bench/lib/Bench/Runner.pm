@@ -18,8 +18,8 @@ use Bench::Results;
 
 # In the order of the report.
 my @CASES = map { "Bench::Case::$_" } qw(
-  Send Receive Durable Latency Handler Dialog Held Backlog Delayed Parked Unavailable Timers
-  Transaction Body Steady Remote Peers Slot Growth Events Script
+  Send Receive Durable Latency Handler DurableHandler Queues Dialog Held Backlog Delayed Parked
+  Unavailable Timers Transaction Body Steady Remote Peers Slot Growth Events Script
 );
 load($_) for @CASES;
 
