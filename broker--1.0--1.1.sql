@@ -126,8 +126,13 @@ CREATE FUNCTION broker_internal.role_in(cstring) RETURNS broker_internal.role
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_role_in';
 CREATE FUNCTION broker_internal.role_out(broker_internal.role) RETURNS cstring
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_role_out';
+CREATE FUNCTION broker_internal.role_recv(internal) RETURNS broker_internal.role
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_role_recv';
+CREATE FUNCTION broker_internal.role_send(broker_internal.role) RETURNS bytea
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_role_send';
 CREATE TYPE broker_internal.role (
-    INPUT = broker_internal.role_in, OUTPUT = broker_internal.role_out, STORAGE = main);
+    INPUT = broker_internal.role_in, OUTPUT = broker_internal.role_out,
+    RECEIVE = broker_internal.role_recv, SEND = broker_internal.role_send, STORAGE = main);
 
 CREATE FUNCTION broker_internal.queue_role(
     role text, queue text, queue_schema text, routine_schema text, routine text)
@@ -230,24 +235,37 @@ ALTER EVENT TRIGGER broker_before_ddl ENABLE ALWAYS;
 DROP EVENT TRIGGER broker_after_ddl;
 CREATE EVENT TRIGGER broker_after_ddl ON ddl_command_end
 WHEN TAG IN ('ALTER VIEW', 'ALTER TABLE', 'ALTER INDEX', 'CREATE VIEW', 'CREATE RULE',
-             'ALTER EXTENSION', 'ALTER SCHEMA', 'CREATE TRIGGER', 'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION',
+             'ALTER EXTENSION', 'CREATE SCHEMA', 'ALTER SCHEMA',
+             'CREATE TRIGGER', 'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION',
              'ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE', 'CREATE FUNCTION', 'CREATE PROCEDURE',
              'ALTER FOREIGN TABLE', 'ALTER MATERIALIZED VIEW', 'ALTER TYPE', 'ALTER SERVER')
 EXECUTE FUNCTION broker_internal.follow_ddl();
 ALTER EVENT TRIGGER broker_after_ddl ENABLE ALWAYS;
 
--- A dump has only the name of a queue's role.  src/ddl/reassign.c explains its tie to the view.
-CREATE FUNCTION broker_internal.tie_role() RETURNS trigger
+-- Fits a queue that is being restored to its view.
+CREATE FUNCTION broker_internal.tie_to_view() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    view regclass := to_regclass(format('%I.%I', NEW.schema_name, NEW.name));
+    query text := pg_get_viewdef(view);
 BEGIN
+    -- An extension's script has made the view anew, with another uuid; see src/ddl/restore.c.
+    IF strpos(query, 'broker.queue_messages(') > 0 AND EXISTS (
+        SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, view, 'e'))
+    THEN
+        EXECUTE format('CREATE OR REPLACE VIEW %s AS %s', view,
+                       regexp_replace(query, $uuid$'[0-9a-f-]{36}'::uuid$uuid$, format('%L::uuid', NEW.uuid)));
+    END IF;
+
+    -- A dump has only the name of the role; see src/ddl/reassign.c.
     NEW.execute_as := broker_internal.queue_role(
         NEW.execute_as::text, NEW.name, NEW.schema_name, NEW.routine_schema, NEW.routine_name);
     RETURN NEW;
 END
 $$;
-CREATE TRIGGER tie_role BEFORE INSERT ON broker_internal.queue
-FOR EACH ROW EXECUTE FUNCTION broker_internal.tie_role();
-ALTER TABLE broker_internal.queue ENABLE ALWAYS TRIGGER tie_role;
+CREATE TRIGGER tie_to_view BEFORE INSERT ON broker_internal.queue
+FOR EACH ROW EXECUTE FUNCTION broker_internal.tie_to_view();
+ALTER TABLE broker_internal.queue ENABLE ALWAYS TRIGGER tie_to_view;
 
 -- An error's text is for those who may read its queue.
 CREATE FUNCTION broker_internal.visible_error(queue_id integer, error text) RETURNS text

@@ -44,9 +44,17 @@ INSERT INTO parts.one VALUES (1, app.rename_queue('123', 'busy'));
 SELECT app.take('"My Queues".busy');
 ALTER VIEW "My Queues".busy RENAME TO "123";
 
+-- It outlives the queue's view, and no write passes it meanwhile.
+DROP VIEW "My Queues"."123" CASCADE;
+INSERT INTO app.items VALUES (1, 'viewless');
+SELECT broker_create_queue('"My Queues"."123"');
+INSERT INTO app.items VALUES (1, 'watched again');
+SELECT app.take('"My Queues"."123"');
+
 -- A drop of the queue is refused, or takes the trigger along.
 SELECT broker_drop_queue('"My Queues"."123"');
-DROP VIEW "My Queues"."123" CASCADE;
+DROP SCHEMA "My Queues" CASCADE;
+CREATE SCHEMA "My Queues";
 INSERT INTO app.items VALUES (1, 'unwatched');
 EXECUTE arguments;
 

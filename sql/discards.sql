@@ -55,6 +55,10 @@ SELECT outcome(statement) FROM unnest(ARRAY[
     $$WITH m AS (SELECT * FROM broker_receive('q', 5)) SELECT * FROM m LIMIT 1$$,
     $$INSERT INTO log SELECT message_text FROM broker_receive('q', 5) WHERE message_text = '1'$$,
     $$UPDATE few SET id = id FROM broker_receive('q', 5)$$,
+    $$WITH u AS (UPDATE few SET id = id FROM broker_receive('q', 5)) SELECT 1$$,
+    $$MERGE INTO items USING broker_receive('q', 5) ON id = message_text::int WHEN MATCHED AND id = 1 THEN UPDATE SET total = 0$$,
+    $$SELECT * FROM (SELECT ARRAY(SELECT message_text FROM broker_receive('q', 5)) x OFFSET 0) s WHERE x IS NULL$$,
+    $$WITH m AS (SELECT (SELECT message_text FROM broker_receive('q')) x) SELECT * FROM m WHERE x = 'other'$$,
     $$DO 'DECLARE m broker.message; BEGIN SELECT * INTO m FROM broker_receive(''q'', 5); END'$$]) statement;
 
 -- Allowed, since nothing is dropped
@@ -72,10 +76,13 @@ SELECT outcome(statement) FROM unnest(ARRAY[
     $$SELECT message_text FROM broker_receive('q') UNION ALL SELECT message_text FROM broker_receive('q')$$,
     $$WITH m AS (SELECT message_text AS t FROM broker_receive('q', 5)), a AS (INSERT INTO log SELECT t FROM m WHERE t = '1') SELECT FROM m WHERE t > '1'$$,
     $$UPDATE items SET total = 1 FROM broker_receive('q', 5) WHERE id = message_text::int$$,
+    $$WITH u AS (UPDATE items SET total = 1 FROM broker_receive('q', 5) WHERE id = message_text::int) SELECT 1$$,
+    $$MERGE INTO items USING broker_receive('q', 5) ON id = message_text::int WHEN MATCHED THEN UPDATE SET total = 0$$,
     $$DO 'DECLARE m broker.message; BEGIN SELECT * INTO m FROM broker_receive(''q''); END'$$]) statement;
 
 -- Allowed, since it is meant
 SELECT outcome($$WITH m AS MATERIALIZED (SELECT * FROM broker_receive('q', 2)) SELECT * FROM m WHERE message_text = '1'$$);
+SELECT outcome($$MERGE INTO items USING broker_receive('q', 2) ON id = message_text::int WHEN MATCHED THEN DO NOTHING$$);
 
 -- Joins, by every method: with the first table each message finds a partner.
 CREATE FUNCTION joins(nest text, hash text, merge text) RETURNS SETOF text LANGUAGE plpgsql AS $$

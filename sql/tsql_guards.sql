@@ -28,6 +28,9 @@ GO
 DROP QUEUE q$$, true);
 SELECT outcome(script) FROM unnest(ARRAY[
     'IF @@ERROR <> 0 RETURN DROP QUEUE q',
+    $$IF @a = 1 BEGIN SELECT 1 / THROW 50000, 'x', 1 END DROP QUEUE q$$,
+    $$IF @a = 1 BEGIN ROLLBACK THROW @n, 'x', 1 END DROP QUEUE q$$,
+    $$IF 'a ' = 'a' RETURN DROP QUEUE q$$,
     'IF @a = 1 PRINT 1 ELSE IF 1 = 1 BEGIN PRINT 2 RETURN END DROP QUEUE q',
     'WHILE @a = 1 WHILE @b = 1 RETURN DROP QUEUE q',
     'IF @a = 1 SET NOEXEC ON / GO / DROP QUEUE q',
@@ -104,5 +107,11 @@ SELECT outcome(format($$IF OBJECT_ID('a') IS NULL BEGIN CREATE QUEUE a RETURN EN
 FROM generate_series(1, 4) n;
 SELECT run(E'CREATE QUEUE a\nGO\nALTER QUEUE a WITH STATUS = OFF\nGO 2\nINSERT t VALUES (1)\nGO 5000000\nDROP QUEUE a', true);
 SELECT run('DROP QUEUE IF EXISTS a' || repeat(' ', 100000) || E'\nGO 99999999999999999999');
+
+-- A guard that can never be reached needs no skip_unsupported.
+SELECT outcome FROM broker_exec($$IF N'True' NOT LIKE N'True' BEGIN PRINT 'no sqlcmd'; SET NOEXEC ON; END
+GO
+CREATE QUEUE past_preamble$$);
+SELECT broker_drop_queue('past_preamble');
 
 \i :teardown

@@ -83,4 +83,7 @@ SELECT max(bytes) < 1.5 * min(bytes) FROM (
            THEN memory_in_use() END
     FROM unnest('{1, 120}'::int[]) depth) m (bytes);
 
+-- A script within the other limits can still need too much memory.
+SELECT try($$broker_translate(repeat(E'INSERT t VALUES (1)\nGO\n', 700000))$$);
+
 \i :teardown

@@ -55,7 +55,8 @@ SELECT through(convert_to(declared('Shift_JIS', content), 'SJIS')) = content
 FROM generate_series(0, 1) pad, concat(repeat('x', pad), repeat('表', 70000)) content;
 SELECT through('\xfffe'::bytea || decode(repeat('3dd800de', 40000), 'hex')) = repeat(chr(128512), 40000);
 
--- Text is UTF-8 whatever it declares.  The same bytes as a file are two characters of Latin-1.
+-- Text is UTF-8 whatever it declares.  The same bytes as a file are two characters of Latin-1,
+-- but their message_text is UTF-8, so they must be valid in both readings.
 SELECT broker_create_xml_schema_collection('letters', '<schema xmlns="http://www.w3.org/2001/XMLSchema">
     <element name="one"><simpleType><restriction base="string"><length value="1"/></restriction></simpleType></element>
     <element name="two"><simpleType><restriction base="string"><length value="2"/></restriction></simpleType></element></schema>');
@@ -64,6 +65,7 @@ SELECT content, through(body, 'letters') = content AS text, through(body::xml, '
        verdict('letters', utf8(body)) AS bytes,
        try(format($$broker_enqueue_batch('files', ARRAY[%L::bytea], 'letters'), broker_purge('files')$$, utf8(body))) = 'ok' AS batch
 FROM unnest('{<one>é</one>, <two>é</two>}'::text[]) content, declared('ISO-8859-1', content) body;
+SELECT verdict('letters', utf8(declared('UTF-7', '<one>1+ADwAIQAtAC0-<other/>+AC0ALQA+-</one>')));
 SELECT through(declared('no-such', '<é/>'));
 
 -- Both are accepted after being held, when it is no longer known which they were.

@@ -146,6 +146,8 @@ broker_end_conversation(PG_FUNCTION_ARGS)
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("cannot end a conversation with both an error and cleanup"),
 				 errhint("Cleanup tells the far side nothing.  Give one or the other.")));
+	if (!cleanup && error == 0 && dialog_end_is_repeated(handle))
+		PG_RETURN_VOID();
 	dialog_lock(handle, &dialog);
 	if (cleanup)
 		dialog_clean_up(&dialog);

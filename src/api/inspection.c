@@ -16,7 +16,6 @@
 #include "dialog/dialog.h"
 #include "operations/census.h"
 #include "queue/status.h"
-#include "store/placeholders.h"
 
 static Datum
 result_record(FunctionCallInfo fcinfo, Row *row)
@@ -57,7 +56,6 @@ broker_queue_facts(PG_FUNCTION_ARGS)
 	row_set(&row, 5,
 			BoolGetDatum(
 				watch || queue_allows(queue, GetUserId(), ACL_ALL_RIGHTS_RELATION) ||
-				(!OidIsValid(queue->relation) && placeholder_is_mine(&queue->uuid)) ||
 				object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId())),
 			true);
 	row_set(&row, 6, BoolGetDatum(watch), true);

@@ -27,6 +27,23 @@ broker_role_out(PG_FUNCTION_ARGS)
 	PG_RETURN_CSTRING(role_to_text((StoredRole *) PG_DETOAST_DATUM(PG_GETARG_DATUM(0))));
 }
 
+/* The binary form is that of the text. */
+API_FUNCTION(broker_role_recv);
+Datum
+broker_role_recv(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(role_from_text(
+		TextDatumGetCString(DirectFunctionCall1(textrecv, PG_GETARG_DATUM(0)))));
+}
+
+API_FUNCTION(broker_role_send);
+Datum
+broker_role_send(PG_FUNCTION_ARGS)
+{
+	return DirectFunctionCall1(textsend, CStringGetTextDatum(
+											 DatumGetCString(broker_role_out(fcinfo))));
+}
+
 /* The update script calls broker_queue_role(), when arg() would refuse. */
 static char *
 string_or_null(FunctionCallInfo fcinfo, int n)

@@ -64,6 +64,7 @@ typedef struct Stage
 	List		   *sources; /* of FlowSource */
 	bool			carries; /* its rows stand for messages */
 	int64			rows;	 /* that have come out */
+	int64			written; /* rows of a table that it has changed */
 	bool			drained;
 } Stage;
 
@@ -197,13 +198,33 @@ is_next_row(PlanState *node, const FlowSource *source)
 									  &isnull)) == source->queuing_orders[source->read];
 }
 
+/* The executor counts the rows that a command changes, but not if it is in a CTE. */
+static TupleTableSlot *
+run_write(Stage *stage, ModifyTableState *write)
+{
+	EState		   *estate = write->ps.state;
+	uint64			before = estate->es_processed;
+	bool			counts = write->canSetTag;
+	TupleTableSlot *slot;
+
+	write->canSetTag = true;
+	slot = stage->run(&write->ps);
+	write->canSetTag = counts;
+	stage->written += (int64) (estate->es_processed - before);
+	if (!counts)
+		estate->es_processed = before;
+	return slot;
+}
+
 /* Runs in place of a watched node's own function. */
 static TupleTableSlot *
 run_stage(PlanState *node)
 {
 	RowFlow		   *flow = flow_of(node->state);
 	Stage		   *stage = find_stage(flow, node);
-	TupleTableSlot *slot = stage->run(node);
+	TupleTableSlot *slot = IsA(node, ModifyTableState) ?
+							   run_write(stage, (ModifyTableState *) node) :
+							   stage->run(node);
 	ListCell	   *cell;
 
 	stage->drained |= TupIsNull(slot);
@@ -253,18 +274,33 @@ link_stages(Stage *from, Stage *to, Rule rule, bool continues)
 	return edge;
 }
 
+/*
+ * Of several rows that match one row of the table, UPDATE uses only the first, and
+ * MERGE drops those that meet no condition.  DO NOTHING drops rows on purpose.
+ */
+static Rule
+rule_for_write(const ModifyTable *write)
+{
+	ListCell *cell;
+
+	if (write->operation != CMD_MERGE)
+		return write->operation == CMD_UPDATE ? RULE_WRITE : RULE_TAKES_ALL;
+	foreach(cell, linitial(write->mergeActionLists))
+	{
+		if (lfirst_node(MergeAction, cell)->commandType == CMD_NOTHING)
+			return RULE_TAKES_ALL;
+	}
+	return RULE_WRITE;
+}
+
 /* DISTINCT and GROUP BY hand on one of several equal rows, and that loses nothing. */
 static Rule
 rule_for_input(const PlanState *node)
 {
-	const ModifyTableState *write = (const ModifyTableState *) node;
-
 	switch (nodeTag(node))
 	{
 		case T_ModifyTableState:
-			/* Of several rows that match one row of the table, UPDATE uses only the first. */
-			return write->operation == CMD_UPDATE && write->canSetTag ? RULE_WRITE :
-																		RULE_TAKES_ALL;
+			return rule_for_write((const ModifyTable *) node->plan);
 		case T_AggState:
 			return ((const AggState *) node)->numaggs > 0 ? RULE_TAKES_ALL : RULE_DRAIN;
 		case T_UniqueState:
@@ -310,11 +346,12 @@ link_input(RowFlow *flow, Stage *from, Stage *to)
 					!IsA(from->node, SortState);
 }
 
-/* A subquery's value has arrived if the node that uses it goes on to make a row. */
+/* A subquery's value goes on in the rows of the node that uses it, but perhaps not in all. */
 static void
-link_subquery(Stage *from, Stage *to, SubLinkType type)
+link_subquery(RowFlow *flow, Stage *from, Stage *to, const SubPlan *subquery)
 {
-	Rule rule = RULE_ANY;
+	SubLinkType type = subquery->subLinkType;
+	Rule		rule = RULE_ANY;
 
 	if (type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK)
 		rule = RULE_TAKES_NONE;
@@ -322,7 +359,8 @@ link_subquery(Stage *from, Stage *to, SubLinkType type)
 		rule = RULE_TAKES_ALL;
 	else if (type != ARRAY_SUBLINK)
 		rule = RULE_EACH;
-	(void) link_stages(from, to, rule, false);
+	flow->mixes |= subquery->parParam != NIL;
+	(void) link_stages(from, to, rule, rule != RULE_TAKES_ALL);
 }
 
 static const SubPlan *
@@ -403,7 +441,7 @@ visit(PlanState *node, Visit *above)
 	if (subquery == NULL)
 		link_input(flow, stage, watch(flow, above->consumer));
 	else if (subquery->subLinkType != CTE_SUBLINK)
-		link_subquery(stage, watch(flow, above->consumer), subquery->subLinkType);
+		link_subquery(flow, stage, watch(flow, above->consumer), subquery);
 	return false;
 }
 
@@ -429,7 +467,7 @@ rule_holds(const RowFlow *flow, const Edge *edge)
 		case RULE_TAKES_NONE:
 			return false;
 		case RULE_WRITE:
-			return (int64) flow->estate->es_processed >= needed;
+			return edge->to->written >= needed;
 		case RULE_COUNT:
 			return edge->to->rows >= needed;
 		case RULE_DRAIN:

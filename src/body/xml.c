@@ -128,17 +128,21 @@ char *
 body_check_xml(XmlSchemas *schemas, const char *data, size_t len, BodyForm form)
 {
 	Encoded as_text = body_by_mark(data, len);
-	Encoded as_file;
+	Encoded as_file = body_by_declaration(data, len);
 	char   *reason;
 
-	if (form == BODY_FORM_TEXT)
+	if (form == BODY_FORM_TEXT || body_is_utf8(&as_file))
 		return check(schemas, as_text);
-	as_file = body_by_declaration(data, len);
-	reason = check(schemas, as_file);
+	if (!pg_verify_mbstr(PG_UTF8, data, (int) len, true))
+		return check(schemas, as_file);
 
-	/* A body that was held, or comes from another database, may have been sent as text. */
-	if (reason != NULL && form == BODY_FORM_UNKNOWN && !body_is_utf8(&as_file) &&
-		pg_verify_mbstr(PG_UTF8, data, (int) len, true))
-		reason = check(schemas, as_text);
+	/*
+	 * Its message_text will be the bytes as UTF-8, so that reading must pass.  The other
+	 * need not if it was held or comes from another database, and may have been text.
+	 */
+	reason = form == BODY_FORM_UNKNOWN ? NULL : check(schemas, as_file);
+	if (reason == NULL && (reason = check(schemas, as_text)) != NULL)
+		reason = psprintf("it declares %s, but is also valid UTF-8, and read as that: %s",
+						  as_file.charset, reason);
 	return reason;
 }

@@ -31,6 +31,7 @@
 #include "base/compat.h"
 #include "ddl/ddl.h"
 #include "ddl/references.h"
+#include "queue/access.h"
 
 typedef struct ChangeTrigger
 {
@@ -187,6 +188,24 @@ change_triggers_qualify(void)
 	}
 }
 
+/* The queue need not exist yet, as during a restore.  But it must not go meanwhile. */
+static void
+lock_queue_of(const ChangeTrigger *trigger)
+{
+	const RangeVar *name = trigger->queue;
+	Oid				schema = get_namespace_oid(name->schemaname, true);
+	Oid				view = get_relname_relid(name->relname, schema);
+
+	if (!OidIsValid(view) || queue_names_by_view(view) == NULL)
+		return;
+	LockRelationOid(view, AccessShareLock);
+	if (get_relname_relid(name->relname, schema) != view)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("queue \"%s\" has been renamed or dropped", name->relname),
+				 errhint("Create the trigger again, with the queue's present name.")));
+}
+
 /*
  * Runs as an event trigger, after CREATE TRIGGER.  That command needs only the
  * TRIGGER privilege, but ours enqueues with the rights of the table's owner.
@@ -195,7 +214,7 @@ void
 change_triggers_check_new(void)
 {
 	SPI_connect();
-	if (SPI_execute("SELECT t.tgrelid FROM pg_catalog.pg_event_trigger_ddl_commands() c "
+	if (SPI_execute("SELECT t.tgrelid, t.oid FROM pg_catalog.pg_event_trigger_ddl_commands() c "
 					"JOIN pg_catalog.pg_trigger t ON t.oid OPERATOR(pg_catalog.=) c.objid "
 					"JOIN pg_catalog.pg_proc p ON p.oid OPERATOR(pg_catalog.=) t.tgfoid "
 					"WHERE p.prosrc OPERATOR(pg_catalog.=) 'broker_queue_changes'",
@@ -215,6 +234,17 @@ change_triggers_check_new(void)
 	}
 	if (SPI_processed > 0)
 		change_triggers_qualify();
+
+	/* A rename or a drop of the queue could not see the trigger before it commits. */
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		bool				 isnull;
+		const ChangeTrigger *trigger = read_trigger(DatumGetObjectId(
+			SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2, &isnull)));
+
+		if (trigger != NULL)
+			lock_queue_of(trigger);
+	}
 	SPI_finish();
 }
 
@@ -287,10 +317,19 @@ refuse_or_drop(const ChangeTrigger *trigger, const char *dropped, bool cascade)
 		ereport(ERROR,
 				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				 errmsg("cannot drop %s because %s depends on it", dropped, description),
-				 errhint("Drop the trigger first.  DROP VIEW and DROP COLUMN do that if "
-						 "you add CASCADE.")));
+				 errhint(
+					 "Drop the trigger first.  A DROP command does that if you add CASCADE.")));
 	ereport(NOTICE, (errmsg("drop cascades to %s", description)));
 	performDeletion(&address, DROP_CASCADE, 0);
+}
+
+static bool
+may_enqueue(const ChangeTrigger *trigger, const Queue *queue)
+{
+	return queue_allows(queue,
+						GetSysCacheOid1(RELOID, Anum_pg_class_relowner,
+										ObjectIdGetDatum(trigger->table)),
+						ACL_INSERT);
 }
 
 /*
@@ -298,16 +337,19 @@ refuse_or_drop(const ChangeTrigger *trigger, const char *dropped, bool cascade)
  * in pg_depend would be lost by pg_upgrade, and would forbid changing the column's type.
  */
 void
-change_triggers_lose_queue(const char *schema, const char *name, bool cascade)
+change_triggers_lose_queue(const Queue *queue, bool cascade)
 {
-	char	 *dropped = psprintf("queue %s", quote_qualified_identifier(schema, name));
+	char	 *dropped = psprintf("queue %s", queue_label(queue));
 	ListCell *cell;
 
 	foreach(cell, all_triggers())
 	{
 		const ChangeTrigger *trigger = lfirst(cell);
 
-		if (!trigger->inherited && feeds(trigger, schema, name))
+		/* Anybody can name the queue in a trigger, which must not stop its owner. */
+		if (!trigger->inherited && feeds(trigger, queue->schema, queue->base.name) &&
+			(cascade || may_enqueue(trigger, queue) ||
+			 object_ownercheck(RelationRelationId, trigger->table, GetUserId())))
 			refuse_or_drop(trigger, dropped, cascade);
 	}
 }

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "commands/tablecmds.h"
 #include "executor/executor.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -41,7 +42,7 @@ enum
 };
 
 static void
-discard(const QueueNames *queue)
+discard(const QueueNames *queue, bool cascade)
 {
 	const Queue *definition;
 
@@ -59,7 +60,10 @@ discard(const QueueNames *queue)
 
 	/* While we waited, it may have been dropped or given a view. */
 	if (definition != NULL && !OidIsValid(definition->relation))
+	{
+		change_triggers_lose_queue(definition, cascade);
 		queue_remove(definition);
+	}
 }
 
 /* Removes the queues that were dropped while the extension awaited its update. */
@@ -73,7 +77,7 @@ queues_after_update(void)
 		const QueueNames *queue = lfirst(cell);
 
 		if (strcmp(queue->schema, DROPPED_SCHEMA) == 0 && tables_installed())
-			discard(queue);
+			discard(queue, true);
 	}
 }
 
@@ -98,13 +102,13 @@ report_kept(const QueueNames *queue)
 {
 	char *label = quote_qualified_identifier(queue->schema, queue->name);
 
-	ereport(NOTICE,
-			(errmsg("queue %s stays without its view", label),
-			 errdetail(
-				 "It keeps its messages and services, and cannot be used meanwhile."),
-			 errhint(
-				 "Its owner can create the same view again, or call broker_create_queue() "
-				 "or broker_drop_queue().")));
+	ereport(
+		NOTICE,
+		(errmsg("queue %s stays without its view", label),
+		 errdetail("It keeps its messages and services, and cannot be used meanwhile."),
+		 errhint(
+			 "Its owner can create the same view again, or call broker_create_queue() "
+			 "or broker_drop_queue().  Grant privileges on a new view in the transaction that creates it.")));
 }
 
 /* Call this before giving a view to a queue that has none, or dropping such a queue. */
@@ -130,10 +134,16 @@ void
 queue_follow_new_view(Oid relation)
 {
 	const QueueNames *queue = queue_names_claimed_by(relation);
+	Oid				  owner;
 
 	if (queue == NULL)
 		return;
 	queue_require_own_without_view(&queue->uuid, queue->name);
+
+	/* A queue sends with its owner's rights, so it must not pass to whoever runs a migration. */
+	owner = placeholder_owner(&queue->uuid);
+	if (OidIsValid(owner))
+		ATExecChangeOwner(relation, owner, true, AccessExclusiveLock);
 	placeholder_drop(&queue->uuid);
 	announce(queue);
 	if (tables_installed())
@@ -183,11 +193,9 @@ follow_view(Node *command, const Row *dropped)
 		!queue_dropped_view_names(view, &queue->uuid))
 		return;
 
-	if (tables_installed())
-		change_triggers_lose_queue(schema, name, cascades(command));
 	if (!OidIsValid(get_namespace_oid(schema, true)) ||
 		(chosen && (IsA(command, DropOwnedStmt) || drops(command, OBJECT_EXTENSION))))
-		discard(queue);
+		discard(queue, cascades(command));
 	else
 	{
 		Oid owner = queue_dropped_view_owner(view);
@@ -216,7 +224,7 @@ follow_schema(Node *command, const char *name)
 		if (strcmp(queue->schema, name) != 0)
 			continue;
 		if (cascades(command) && placeholder_is_mine(&queue->uuid))
-			discard(queue);
+			discard(queue, true);
 		else
 			report_kept(queue);
 	}
@@ -224,7 +232,7 @@ follow_schema(Node *command, const char *name)
 
 /* DROP OWNED has dropped a private function, which may be a placeholder. */
 static void
-follow_function(const char *identity)
+follow_function(Node *command, const char *identity)
 {
 	ListCell *cell;
 
@@ -233,7 +241,7 @@ follow_function(const char *identity)
 		const QueueNames *queue = lfirst(cell);
 
 		if (strcmp(placeholder_identity(&queue->uuid), identity) == 0)
-			discard(queue);
+			discard(queue, cascades(command));
 	}
 }
 
@@ -285,7 +293,7 @@ queues_after_drop(Node *command)
 			schemas = lappend(schemas, row_get_string(&row, DROPPED_NAME));
 		else if (IsA(command, DropOwnedStmt) &&
 				 column_is(&row, DROPPED_SCHEMA_NAME, "broker_internal"))
-			follow_function(row_get_string(&row, DROPPED_IDENTITY));
+			follow_function(command, row_get_string(&row, DROPPED_IDENTITY));
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	tuplestore_end(result.setResult);

@@ -17,7 +17,6 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
-#include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -27,9 +26,6 @@
 #include "ddl/private_tables.h"
 #include "store/additions.h"
 #include "store/definitions.h"
-
-/* The kinds of advisory lock that SQL can take are 1 and 2. */
-#define RESTORE_LOCK_KIND 0x6272
 
 static object_access_hook_type next_access_hook;
 
@@ -46,72 +42,6 @@ is_private(Oid relation)
 	return OidIsValid(extension) && extension == get_extension_oid("broker", true);
 }
 
-/* Has the database a queue, service or other definition that is not built in? */
-static bool
-has_definitions(void)
-{
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	bool	 found = false;
-
-	for (TableId id = TABLE_SCHEMA_COLLECTION; !found && id < TABLE_COUNT; id++)
-	{
-		Relation	heap;
-		ScanKeyData key;
-		SysScanDesc scan;
-
-		if (id >= TABLE_GROUP && id != TABLE_NOTIFICATION)
-			continue;
-		heap = tables_open_any_version(id, AccessShareLock);
-		ScanKeyInit(&key, (AttrNumber) (tables_find_column(heap, "id", INT4OID) + 1),
-					BTGreaterEqualStrategyNumber, F_INT4GE, Int32GetDatum(FIRST_USER_ID));
-		scan = systable_beginscan(heap, InvalidOid, false, snapshot, 1, &key);
-		found = systable_getnext(scan) != NULL;
-		systable_endscan(scan);
-		table_close(heap, AccessShareLock);
-	}
-	UnregisterSnapshot(snapshot);
-	return found;
-}
-
-static bool
-is_locked_by_another(const LOCKTAG *tag)
-{
-	if (LockAcquire(tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-		return true;
-	LockRelease(tag, ShareLock, false);
-	return false;
-}
-
-/*
- * Dumped rows refer to definitions by number, so they mean the same only among
- * the definitions that were dumped with them.  A restore may therefore begin only
- * where there are none.  It takes many transactions and perhaps many sessions,
- * each of which shows that it is under way by holding a lock until it ends.
- */
-static void
-join_restore(Relation table)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, RelationGetNamespace(table), 0,
-						 RESTORE_LOCK_KIND);
-	if (LockHeldByMe(&tag, RowExclusiveLock, false))
-		return;
-	if (has_definitions() && !is_locked_by_another(&tag))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("cannot load rows into \"broker_internal.%s\"",
-						RelationGetRelationName(table)),
-				 errdetail(
-					 "This database has queues or other broker definitions of its own, "
-					 "and the rows would be attached to the wrong ones."),
-				 errhint(
-					 "Restore into a database that has none, such as one restored with "
-					 "--schema-only.  To leave out the broker's data, dump with "
-					 "--exclude-table-data='broker_internal.*'.")));
-	(void) LockAcquire(&tag, RowExclusiveLock, true, false);
-}
-
 /* Judges a superuser's statement. */
 void
 private_tables_before_write(const TriggerData *write)
@@ -122,7 +52,7 @@ private_tables_before_write(const TriggerData *write)
 		TRIGGER_FIRED_BY_UPDATE(write->tg_event))
 		return;
 	if (TRIGGER_FIRED_BY_INSERT(write->tg_event))
-		join_restore(write->tg_relation);
+		restore_join(write->tg_relation);
 	else if (strcmp(name, "error_log") != 0) /* nothing depends on the log */
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -160,7 +90,7 @@ weakens_triggers(const AlterTableCmd *action)
 		case AT_DisableTrig:
 			return strcmp(action->name, "guard") == 0 ||
 				   strcmp(action->name, "hide_key") == 0 ||
-				   strcmp(action->name, "tie_role") == 0;
+				   strcmp(action->name, "tie_to_view") == 0;
 		default:
 			return false;
 	}

@@ -205,11 +205,28 @@ lock_queues_naming(const char *old_name, Oid schema)
 	} while (list_length(locked) > count);
 }
 
+/* The schema has just got its name, and may have views for queues that were left there. */
+static void
+follow_new_schema(const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, queue_names_all())
+	{
+		const QueueNames *queue = lfirst(cell);
+
+		if (strcmp(queue->schema, name) == 0)
+			queue_follow_new_view(
+				get_relname_relid(queue->name, get_namespace_oid(name, false)));
+	}
+}
+
 static void
 follow_schema(const char *old_name, const char *new_name)
 {
 	ListCell *cell;
 
+	follow_new_schema(new_name);
 	if (strcmp(old_name, "broker") == 0 || strcmp(old_name, "broker_internal") == 0)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot rename schema \"%s\"", old_name),
@@ -220,9 +237,6 @@ follow_schema(const char *old_name, const char *new_name)
 	{
 		const QueueNames *queue = lfirst(cell);
 
-		if (strcmp(queue->schema, new_name) == 0)
-			queue_follow_new_view(
-				get_relname_relid(queue->name, get_namespace_oid(new_name, false)));
 		if (strcmp(queue->schema, old_name) == 0)
 			register_name(queue, new_name, queue->name);
 		if (has_routine_in(queue, old_name))
@@ -260,6 +274,14 @@ queues_after_command(Node *command)
 			queue_follow_new_view(
 				get_relname_relid(view->relname,
 								  get_namespace_oid(view->schemaname, true)));
+	}
+	else if (IsA(command, CreateSchemaStmt))
+	{
+		const CreateSchemaStmt *create = (CreateSchemaStmt *) command;
+
+		if (create->schemaElts != NIL)
+			follow_new_schema(create->schemaname ? create->schemaname :
+												   get_rolespec_name(create->authrole));
 	}
 	else if (IsA(command, AlterExtensionStmt))
 		queues_after_update();

@@ -10,7 +10,6 @@
 
 #include "access/relation.h"
 #include "catalog/namespace.h"
-#include "commands/tablecmds.h"
 #include "executor/spi.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
@@ -308,22 +307,13 @@ lock_if_viewless(const char *schema, const char *name)
 static Oid
 restore_view(const Queue *queue, Oid schema)
 {
-	Oid owner = placeholder_owner(&queue->uuid);
-	Oid relation;
-
 	create_view(queue, false);
-	relation = get_relname_relid(queue->base.name, schema);
-	if (OidIsValid(owner))
-	{
-		execute_as_follow_owner(relation, false);
-		ATExecChangeOwner(relation, owner, true, AccessExclusiveLock);
-		definitions_changed();
-		execute_as_follow_owner(relation, true);
-	}
-	ereport(NOTICE, (errmsg("queue \"%s\" has its view again", queue->base.name),
-					 errdetail("It keeps its messages and services."),
-					 errhint("Grant privileges on it again.")));
-	return relation;
+	ereport(NOTICE,
+			(errmsg("queue \"%s\" has its view again", queue->base.name),
+			 errdetail("It keeps its messages and services."),
+			 errhint(
+				 "Grant privileges on it again before you commit, since held messages are then delivered or refused.")));
+	return get_relname_relid(queue->base.name, schema);
 }
 
 #define UNLESS_DEFAULT(option, value) ((option) && *(option) != (value) ? (option) : NULL)
@@ -492,7 +482,7 @@ queue_drop(const char *name, bool if_exists)
 		queue = find_viewless(range);
 	if (queue != NULL)
 	{
-		change_triggers_lose_queue(queue->schema, queue->base.name, false);
+		change_triggers_lose_queue(queue, false);
 		queue_remove(queue);
 		return;
 	}
@@ -503,7 +493,7 @@ queue_drop(const char *name, bool if_exists)
 		services = service_ids_of_queue(queue->base.id);
 		if (services != NIL)
 			ddl_report_in_use(&queue->base, &service_by_id(linitial_int(services))->base);
-		change_triggers_lose_queue(queue->schema, queue->base.name, false);
+		change_triggers_lose_queue(queue, false);
 		command = psprintf("DROP VIEW %s", queue_label(queue));
 		queue_remove(queue);
 		execute_ddl(command);

@@ -31,8 +31,7 @@ extern void		 change_triggers_qualify(void);
 extern void change_triggers_follow_queue(const QueueNames *queue, const char *new_schema,
 										 const char *new_name);
 extern void change_triggers_follow_column(const char *old_name, const char *new_name);
-extern void change_triggers_lose_queue(const char *schema, const char *name,
-									   bool cascade);
+extern void change_triggers_lose_queue(const Queue *queue, bool cascade);
 extern void change_triggers_lose_column(Oid table, const char *identity, bool cascade);
 
 #endif

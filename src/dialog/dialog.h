@@ -126,6 +126,7 @@ extern int64 dialog_send(const pg_uuid_t *handle, const char *type_name, bytea *
 extern bool	 dialog_awaits_own_request(const Queue *queue, const pg_uuid_t *handle);
 
 /* end.c */
+extern bool dialog_end_is_repeated(const pg_uuid_t *handle);
 extern void dialog_end(Dialog *dialog, int32 error, const char *description);
 extern void dialog_clean_up(Dialog *dialog);
 extern void dialog_close(Dialog *dialog, Phase phase);

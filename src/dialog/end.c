@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "access/transam.h"
 #include "utils/timestamp.h"
 
@@ -133,6 +134,18 @@ expects_events(const Dialog *dialog, EndpointState state)
 		   sender.self.first_held != NOT_HOLDING || has_unread_event(dialog->self.id);
 }
 
+/* The receiving side of an event dialog that was last ended, and by which subtransaction. */
+static pg_uuid_t	 ended_for_events;
+static TransactionId ended_by;
+
+/* A reader that took several events at once may end their dialog for each of them. */
+bool
+dialog_end_is_repeated(const pg_uuid_t *handle)
+{
+	return TransactionIdIsCurrentTransactionId(ended_by) &&
+		   uuid_equal(handle, &ended_for_events);
+}
+
 /*
  * Ends a locked side.  The error is 0 for a plain end.
  *
@@ -148,8 +161,13 @@ dialog_end(Dialog *dialog, int32 error, const char *description)
 	(void) remote_take(dialog, true);
 	state = dialog_state(dialog);
 	state_check(self, state, ACTION_END);
-	if (error == 0 && endpoint_receives_events(self) && expects_events(dialog, state))
-		return;
+	if (error == 0 && endpoint_receives_events(self))
+	{
+		if (expects_events(dialog, state))
+			return;
+		ended_for_events = self->handle;
+		ended_by = GetCurrentTransactionId();
+	}
 	if (error != 0)
 		(void) held_discard(self);
 	if (state == STATE_CONVERSING && (dialog->has_peer || error == 0))

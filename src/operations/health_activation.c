@@ -38,16 +38,16 @@ check_role(Health *health, const Queue *queue)
 	role = role_oid(queue->execute_as);
 	if (OidIsValid(role) && member_can_set_role(queue->owner, role))
 		return false;
-	health_report(health, SEVERITY_ERROR, "activation_role", queue_subject(queue),
-				  OidIsValid(role) ?
-					  psprintf("The queue's owner cannot SET ROLE to \"%s\", so its routine "
-							   "does not run.",
-							   role_label(queue->execute_as)) :
-					  psprintf("The execute_as role \"%s\" does not exist.",
-							   role_label(queue->execute_as)),
-				  remedy_alter_queue(health,
-									 "Name a role that the queue's owner can become:",
-									 queue, "execute_as => :'role'"));
+	health_report(
+		health, SEVERITY_ERROR, "activation_role", queue_subject(queue),
+		OidIsValid(role) ?
+			psprintf("The queue's owner cannot SET ROLE to \"%s\", so its routine "
+					 "does not run.",
+					 role_label(queue->execute_as)) :
+			psprintf("The execute_as role \"%s\" does not exist, or is not the one that was chosen.",
+					 role_label(queue->execute_as)),
+		remedy_alter_queue(health, "Name a role that the queue's owner can become:",
+						   queue, "execute_as => :'role'"));
 	return true;
 }
 

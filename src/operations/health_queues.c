@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
@@ -39,10 +40,16 @@ remedy_for_closed_queue(const Health *health, const Queue *queue)
 	int64 culprit;
 
 	if (!OidIsValid(queue->relation))
-		return psprintf("CREATE SCHEMA IF NOT EXISTS %s;\n%s",
-						quote_identifier(queue->schema),
-						health_call(health, NULL, "broker_create_queue",
-									queue_literal(queue)));
+	{
+		char *call =
+			health_call(health, "Grant privileges on it again in the same transaction.",
+						"broker_create_queue", queue_literal(queue));
+
+		return OidIsValid(get_namespace_oid(queue->schema, true)) ?
+				   call :
+				   psprintf("CREATE SCHEMA %s;\n%s", quote_identifier(queue->schema),
+							call);
+	}
 
 	(void) queue_disabled_reason(queue, &culprit);
 	if (culprit == 0 || !may_watch_queue(queue))

@@ -13,6 +13,7 @@
 #include "operations/census.h"
 #include "queue/access.h"
 #include "queue/status.h"
+#include "store/placeholders.h"
 #include "transport/transport.h"
 
 /* As pg_stat_activity words it. */
@@ -26,6 +27,7 @@ may_read_queue(const Queue *queue)
 
 	return queue_allows(queue, user, ACL_SELECT | ACL_DELETE) ||
 		   (OidIsValid(queue->owner) && has_privs_of_role(user, queue->owner)) ||
+		   (!OidIsValid(queue->relation) && placeholder_is_mine(&queue->uuid)) ||
 		   (queue->base.id == EVENT_QUEUE &&
 			object_ownercheck(DatabaseRelationId, MyDatabaseId, user));
 }

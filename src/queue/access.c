@@ -25,10 +25,13 @@ queue_label(const Queue *queue)
 static void
 report_no_queue(const char *name)
 {
-	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-					name ? errmsg("\"%s\" is not a queue", name) :
-						   errmsg("the queue does not exist, or has been dropped"),
-					errhint("Create a queue with broker_create_queue().")));
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_OBJECT),
+			 name ? errmsg("\"%s\" is not a queue", name) :
+					errmsg("the queue does not exist, or has been dropped"),
+			 name ?
+				 errhint("Create a queue with broker_create_queue().") :
+				 errhint("If its view has just been created again, repeat the call.")));
 }
 
 Queue *

@@ -16,6 +16,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
@@ -65,11 +66,15 @@ remove_at_exit(int code, Datum arg)
 	crash_note_remove();
 }
 
-/* The postmaster ends the others in this way when one process has crashed. */
+/*
+ * The postmaster ends the others in this way when one process has crashed.  That
+ * may have been a parallel worker of this reader, and then the note must stay.
+ */
 static void
 remove_and_quit(SIGNAL_ARGS)
 {
-	crash_note_remove();
+	if (!ParallelContextActive())
+		crash_note_remove();
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
 

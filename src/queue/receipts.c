@@ -42,6 +42,9 @@ typedef struct Receipt
 static Receipt receipts[256];
 static int	   nreceipts;
 
+/* The transaction that last received for a handler. */
+static TransactionId handler_xid;
+
 static SharedDatabase	 *database;
 static char				  last_error[ERROR_TEXT_BYTES];
 static uint64			  progress;
@@ -77,8 +80,6 @@ is_excuse(const ErrorData *error)
 {
 	return error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
 		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-		   (error->message_id != NULL &&
-			strcmp(error->message_id, DISCARD_REFUSAL) == 0) ||
 		   (MyWorker != NULL && MyWorker->evicted);
 }
 
@@ -89,7 +90,8 @@ is_excuse(const ErrorData *error)
 static void
 note_error(const ErrorData *error)
 {
-	bool		excused = is_excuse(error);
+	bool is_refusal =
+		error->message_id != NULL && strcmp(error->message_id, DISCARD_REFUSAL) == 0;
 	const char *message = error->message ? error->message : "";
 
 	strlcpy(last_error, message,
@@ -98,6 +100,9 @@ note_error(const ErrorData *error)
 	for (int i = 0; i < nreceipts; i++)
 	{
 		Receipt *receipt = &receipts[i];
+
+		/* A handler's careless query is a failure of the handler, like any other. */
+		bool excused = is_excuse(error) || (is_refusal && receipt->xid != handler_xid);
 
 		if (receipt->is_excused == excused)
 			continue;
@@ -135,12 +140,15 @@ inspect_reports(void)
 		last->previous = &inspector;
 }
 
-/* Notes a receive that began with this message. */
+/* Notes a receive that has taken something. */
 void
-receipts_add(const Queue *queue, const Message *first, const pg_uuid_t *handle,
-			 const Attempt *attempt, bool alone)
+receipts_add(const Receiver *receiver)
 {
-	Receipt *receipt;
+	const Queue	  *queue = receiver->queue;
+	const Message *first = &receiver->first;
+	const Attempt *attempt = &receiver->first_attempt;
+	bool		   alone = receiver->count == 1;
+	Receipt		  *receipt;
 
 	if (nreceipts == lengthof(receipts))
 		drop_older_receipts();
@@ -162,8 +170,10 @@ receipts_add(const Queue *queue, const Message *first, const pg_uuid_t *handle,
 						 .fate = poison_fate_after(queue, attempt->number,
 												   line_is_dialog(first->line)),
 						 .queuing_order = first->queuing_order,
-						 .handle = *handle};
+						 .handle = receiver->first_handle};
 	nreceipts++;
+	if (receiver->for_handler)
+		handler_xid = receipt->xid;
 
 	/* An entry tells the next reader that the message was alone. */
 	if (alone && !attempt->is_counted && receipt->fate != FATE_RETRY)

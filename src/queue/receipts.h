@@ -5,14 +5,13 @@
 #ifndef BROKER_RECEIPTS_H
 #define BROKER_RECEIPTS_H
 
-#include "queue/poison.h"
+#include "queue/receive.h"
 
 /* The error for a query that drops a received row, which is no fault of the message. */
 #define DISCARD_REFUSAL "query would discard a message that it has received"
 
 extern void	  receipts_init(void);
-extern void	  receipts_add(const Queue *queue, const Message *first,
-						   const pg_uuid_t *handle, const Attempt *attempt, bool alone);
+extern void	  receipts_add(const Receiver *receiver);
 extern uint64 receipts_progress(void);
 
 #endif

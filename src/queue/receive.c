@@ -182,9 +182,8 @@ receive_now(Receiver *receiver)
 	if (receiver->count > 0)
 	{
 		statistics_received(shared, receiver->count);
-		receipts_add(queue, &receiver->first, &receiver->first_handle,
-					 &receiver->first_attempt, receiver->count == 1);
-		if (MyReaderQueue != NULL)
+		receipts_add(receiver);
+		if (workers_is_reader_of(shared))
 			crash_note_write(receiver);
 		CommandCounterIncrement();
 	}

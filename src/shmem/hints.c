@@ -359,7 +359,7 @@ hint_count_undo(TransactionId top)
 bool
 hint_covers(const TrackKey *key, int64 position)
 {
-	Hint hint;
+	Hint hint = {0};
 
 	(void) hint_read(key, &hint, false);
 	for (int i = 0; i < hint.nspans; i++)

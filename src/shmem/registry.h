@@ -94,6 +94,7 @@ typedef struct SharedDatabase
 	TransmitRequests transmit;
 
 	pg_atomic_uint64 counters[COUNTER_COUNT];
+	pg_atomic_uint32 definitions_made; /* see ddl/restore.c */
 
 	/* Only the housekeeper uses these. */
 	bool crashes_counted; /* see queue/crashes.c */

@@ -12,6 +12,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_sequence.h"
+#include "utils/syscache.h"
 #include "catalog/pg_authid.h"
 #include "utils/fmgrprotos.h"
 
@@ -44,6 +47,18 @@ last_value(Datum sequence)
 	return call->isnull ? 0 : DatumGetInt64(last);
 }
 
+/* One that has been set near its end would leave too few numbers, and is ignored. */
+static int64
+plausible_last_value(Datum sequence)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(SEQRELID, sequence);
+	int64	  last = last_value(sequence);
+
+	if (tuple == NULL)
+		elog(ERROR, "cache lookup failed for sequence %u", DatumGetObjectId(sequence));
+	return last <= ((Form_pg_sequence) GETSTRUCT(tuple))->seqmax / 2 ? last : 0;
+}
+
 /* Returns the first of the next size numbers.  The caller keeps others out. */
 static int64
 advance(SequenceId sequence, int size, NumberBlock spent, uint32 epoch)
@@ -64,7 +79,7 @@ advance(SequenceId sequence, int size, NumberBlock spent, uint32 epoch)
 	if (spent.epoch == epoch)
 		mark = Max(mark, spent.end - 1);
 	else if (mark == 0)
-		mark = high_water_measure(sequence, last_value(oid));
+		mark = high_water_measure(sequence, plausible_last_value(oid));
 	else if (spent.end != 0 || mark != last_value(oid))
 		mark = high_water_measure(sequence, mark);
 	first = Max(mark + 1, sequences[sequence].start);

@@ -379,6 +379,7 @@ definition_save(Definition *definition)
 		definition->id = (int32) counter_draw(SEQUENCE_DEFINITION, 1);
 		encode(definition, &row);
 		row_insert(table, &row);
+		(void) pg_atomic_fetch_add_u32(&tables_database()->definitions_made, 1);
 		if (definition->kind == KIND_QUEUE)
 			registry_note_new_queue(tables_database(), &((Queue *) definition)->uuid,
 									definition->id);

@@ -8,7 +8,8 @@
 #include "transport/wire.h"
 
 /* What has become of a key that cannot be fetched. */
-#define KEY_IS_MISSING "is missing, as after the restore of a dump that no superuser made"
+#define KEY_IS_MISSING \
+	"is missing, as after the restore of a dump of single schemas, or of one that no superuser made"
 
 extern bool	 private_key_is_ticket(const char *text);
 extern char *private_key_store(const char *text);

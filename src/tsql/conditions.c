@@ -45,8 +45,18 @@ reads_catalog(const Condition *condition)
 	return condition->kind == COND_FOUND || condition->kind == COND_HAS_ROW;
 }
 
+static char *
+without_padding(const char *value)
+{
+	size_t len = strlen(value);
+
+	while (len > 0 && value[len - 1] == ' ')
+		len--;
+	return pnstrdup(value, len);
+}
+
 /*
- * As in IF '$(Stage)' = 'test'.  The usual collations ignore letter case.
+ * As in IF '$(Stage)' = 'test'.  The usual collations ignore letter case and trailing blanks.
  * Generated scripts compare with LIKE, which without a wildcard is the same.
  */
 static Condition *
@@ -64,7 +74,10 @@ take_comparison(Parser *p, const char *left)
 		return NULL;
 	tsql_check_filled(left, (int) strlen(left), position);
 	tsql_check_filled(right, (int) strlen(right), position);
-	return (pg_strcasecmp(left, right) == 0) == equal ? truth : negation_of(truth);
+	return (pg_strcasecmp(without_padding(left), like ? right : without_padding(right)) ==
+			0) == equal ?
+			   truth :
+			   negation_of(truth);
 }
 
 /* As in IF $(Reset) = 1, or the IF 1 = 0 that puts a block out of use. */

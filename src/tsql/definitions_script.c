@@ -73,6 +73,11 @@ static const char *const before_activation[] = {
 		SENT_BY("any", "is_sent_by_initiator AND is_sent_by_target"))
 	" FROM broker.service_contracts c WHERE principal_id IS NOT NULL ORDER BY name",
 
+	/* As JSON, a name cannot end the comment. */
+	"SELECT format('-- Queue %s has no view, and is left out with its services.', "
+	"to_json(schema_name || '.' || name)) "
+	"FROM broker.service_queues WHERE queue IS NULL ORDER BY schema_name, name",
+
 	"SELECT concat_ws('\n', " CREATE("queue", QUEUE_NAME,
 		NAMED_BARE("status", "nullif(is_receive_enabled, true)") ", "
 		NAMED_BARE("retention", "nullif(is_retention_enabled, false)") ", "

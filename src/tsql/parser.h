@@ -60,7 +60,7 @@ typedef struct Parser
 
 /* The note of a guard that is not followed */
 #define GUARD_NOTE \
-	"It is passed over only if nothing that it might stop or undo is applied."
+	"It is not followed, so the script fails on reaching it if it might stop or undo an applied statement."
 
 #define current(p) (&(p)->lexer.token)
 #define advance(p) lexer_advance(&(p)->lexer)

@@ -52,7 +52,7 @@ parse_set(Parser *p)
 	(void) take(p, "-");
 	if (!at_statement_end(p))
 		advance(p);
-	if (stopping != NIL && on)
+	if (stopping != NIL && on && !p->unreachable)
 		skip_unsupported(p, GUARD_NOTE);
 	else
 		ignore_statement(p, "Session options have no meaning here.");

@@ -56,6 +56,18 @@ at_boundary(const Parser *p)
 		   token_is(current(p), ";");
 }
 
+/* THROW is no reserved word, but with an error number after it, it can be no name. */
+static bool
+at_throw(const Parser *p)
+{
+	Token after;
+
+	if (!token_is(current(p), "THROW"))
+		return false;
+	after = peek(p);
+	return after.kind == TOKEN_VARIABLE || isdigit((unsigned char) *after.start);
+}
+
 static bool
 at_goto_label(const Parser *p)
 {
@@ -174,7 +186,7 @@ continues(const Parser *p, Token *verb)
 static void
 skip_to_statement_end(Parser *p, Token verb)
 {
-	while ((!at_boundary(p) && !at_goto_label(p)) || continues(p, &verb))
+	while ((!at_boundary(p) && !at_goto_label(p) && !at_throw(p)) || continues(p, &verb))
 	{
 		if (token_is(&verb, "INSERT") && token_is(current(p), "VALUES"))
 			verb = *current(p);

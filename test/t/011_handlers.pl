@@ -287,6 +287,17 @@ query(
 eventually_is($node, dead('slow'), '600|1|canceling statement due to statement timeout',
 	'a handler is subject to statement_timeout');
 
+# A query that would drop a row is a failure of the handler that runs it.
+query(
+	$node, q{
+	SELECT broker_enqueue_batch(broker_create_queue('pool'), '{a,b}');
+	CREATE PROCEDURE careless(m broker.message) LANGUAGE plpgsql
+		AS 'BEGIN SELECT * INTO m FROM broker_receive(''pool'', 2); END';
+	SELECT broker_enqueue(broker_create_queue('careless', activation_procedure => 'careless',
+		on_poison => 'dead_letter', max_attempts => 2))});
+eventually_is($node, q{SELECT attempts, last_error FROM broker.dead_letters WHERE queue = 'careless'::regclass},
+	'2|query would discard a message that it has received', 'a careless handler does not stall its queue');
+
 # A read-only database is no fault of the messages.
 query($node, 'CREATE DATABASE frozen');
 query(

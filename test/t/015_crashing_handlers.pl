@@ -67,6 +67,29 @@ for my $case ([ 'single', 'slow', 2 ], [ 'batch', 'b', 3 ], [ 'looping', 'b', 2 
 		$crashes, "$queue: the server crashed $crashes times");
 }
 
+# The process that dies is a parallel worker of the reader, or has also received from another queue.
+my $force_parallel = $node->pg_version >= 16 ? 'debug_parallel_query' : 'force_parallel_mode';
+query(
+	$node, qq{
+	CREATE FUNCTION die() RETURNS int LANGUAGE plpgsql PARALLEL SAFE AS \$\$
+	BEGIN
+		COPY (SELECT) TO PROGRAM 'kill -9 \$PPID';
+		RETURN 0;
+	END \$\$;
+	CREATE PROCEDURE parallel(m broker.message) LANGUAGE plpgsql SET $force_parallel = on
+		AS 'BEGIN PERFORM die(); END';
+	CREATE PROCEDURE nested(m broker.message) LANGUAGE plpgsql
+		AS 'BEGIN PERFORM broker_receive(''pool''); PERFORM die(); END';
+	SELECT broker_enqueue_batch(broker_create_queue('pool', max_attempts => 1), '{a,b}');
+	SELECT broker_create_queue(name, activation_procedure => name, max_attempts => 2)
+	FROM unnest('{parallel,nested}'::text[]) name});
+for my $queue (qw(parallel nested))
+{
+	$node->psql('postgres', "SELECT broker_enqueue('$queue', 'fatal')");
+	eventually_is($node, "SELECT queue, attempts FROM broker.dead_letters WHERE queue IN ('$queue', 'pool')",
+		"$queue|2", "$queue: the handler's message is parked, and no other");
+}
+
 query($node, 'SELECT broker_discard(queue, queuing_order) FROM broker.dead_letters');
 $node->restart;
 poll_until($node, q{SELECT count(*) FROM pg_ls_dir('pg_broker_readers')}, 0);

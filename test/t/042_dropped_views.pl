@@ -47,8 +47,16 @@ query($node, 'DROP VIEW app.jobs');
 like(outcome("BEGIN; SET ROLE bob; $_"), qr/must be owner of queue "jobs"/, 'another role cannot ' . substr($_, 0, 26))
   for "CREATE VIEW app.jobs AS $definition",
   "CREATE VIEW app.copy AS $definition ALTER VIEW app.copy RENAME TO jobs",
+  "RESET ROLE; DROP SCHEMA app; GRANT CREATE ON DATABASE postgres TO bob; SET ROLE bob;
+	CREATE SCHEMA app CREATE VIEW jobs AS $definition",
   q{SELECT broker_create_queue('app.jobs')}, q{SELECT broker_drop_queue('app.jobs')};
 like(outcome('BEGIN; DROP ROLE alice'), qr/some objects depend on it/, 'its owner cannot be dropped');
+
+is(outcome(q{SET ROLE alice; SELECT remedy ~ 'CREATE SCHEMA' FROM broker_health() WHERE code = 'queue_view_missing'}),
+	'f', 'its owner is told, with a remedy that the owner can run');
+like(outcome('SELECT broker_script()'), qr/^-- Queue "app.jobs" has no view/m, 'a script says that it is left out');
+is(outcome("BEGIN; CREATE VIEW app.jobs AS $definition SELECT relowner::regrole FROM pg_class WHERE oid = 'app.jobs'::regclass"),
+	'alice', 'a view that somebody else creates for it is still the owner\'s');
 
 my $recreate = q{
 	SELECT broker_create_queue('app.jobs', retention => true);
@@ -97,5 +105,24 @@ query($node, 'REASSIGN OWNED BY alice TO carol');
 query($node, "DROP VIEW jobs; CREATE VIEW jobs AS $definition");
 is(outcome(q{SELECT execute_as FROM broker_internal.queue WHERE (schema_name, name) = ('public', 'jobs')}),
 	'carol', 'execute_as is kept');
+
+# A trigger holds a queue only if it can feed it.
+query(
+	$node, q{
+	SET ROLE carol; SELECT broker_create_queue('app.coveted');
+	SET ROLE bob; CREATE TABLE app.lurker ();
+	CREATE TRIGGER changes AFTER INSERT ON app.lurker FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('coveted')});
+is(outcome(q{BEGIN; SET ROLE carol; SELECT broker_drop_queue('app.coveted')}), q{}, 'a stranger cannot stop a drop');
+
+my $creator = start_query($node,
+	q{BEGIN; CREATE TRIGGER late AFTER INSERT ON handled FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('app.coveted')});
+$creator->query(q{});
+my $renamer = start_query($node, 'ALTER VIEW app.coveted RENAME TO renamed');
+poll_until($node, q{SELECT count(*) FROM pg_locks WHERE NOT granted}, 1);
+$creator->query('COMMIT');
+$renamer->query(q{});
+$_->quit for $creator, $renamer;
+is(outcome(q{INSERT INTO handled (body) VALUES ('row'); SELECT count(*) FROM app.renamed}),
+	1, 'a rename waits for a trigger that is being created, which then follows it');
 
 done_testing();

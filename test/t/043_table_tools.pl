@@ -49,6 +49,42 @@ is( query(
 		$contents}, dbname => 'hollow'),
 	"0\na|for a\nb|for b", 'which leaves our triggers as they were');
 
+like(
+	error_of(
+		$node, q{
+		DROP EXTENSION broker CASCADE; CREATE EXTENSION broker;
+		INSERT INTO broker_internal.route SELECT * FROM broker_internal.route LIMIT 0;
+		SELECT broker_create_queue('c');
+		INSERT INTO broker_internal.route SELECT * FROM broker_internal.route LIMIT 0}, dbname => 'hollow'),
+	qr/:6: ERROR: .*cannot load rows/, 'a session that has restored is refused once there are new definitions');
+
+# What CREATE EXTENSION does if the script makes a queue.
+my $script = q{BEGIN; CREATE EXTENSION tcn;
+	SELECT broker_create_service('of_script', broker_create_queue('of_script'));
+	SELECT broker_create_queue('a'); ALTER EXTENSION tcn ADD VIEW a; ALTER EXTENSION tcn ADD VIEW of_script; COMMIT};
+new_database('scripted', qq{SELECT broker_enqueue(broker_create_queue('b'), 'for b'); $script;
+	SELECT broker_enqueue('a', 'for a', key => 'k')});
+command_ok([ 'pg_dump', '--no-sync', '-Fc', '-f', $dump, $node->connstr('scripted') ], 'pg_dump');
+for my $jobs (1, 3)
+{
+	new_database("scripted$jobs", $script);
+	is(restore("scripted$jobs", "--jobs=$jobs"), q{}, "an extension's queues give way to the dump's, with $jobs jobs");
+	is( query(
+			$node, "$contents; SELECT message_text FROM broker_receive('a', key => 'k'); SELECT * FROM broker_check()",
+			dbname => "scripted$jobs"),
+		"a|for a\nb|for b\nfor a", 'and every message is on its own queue');
+}
+
+# Numbers and binary copies
+new_database('exhausted', q{SELECT setval('broker_internal.definition_id', 2147483647)});
+is(error_of($node, q{SELECT broker_create_queue('a')}, dbname => 'exhausted'), q{}, 'a sequence at its end is ignored');
+is( query(
+		$node, qq{
+		CREATE TABLE roles AS SELECT current_user::text::broker_internal.role;
+		COPY roles TO '$dump' (FORMAT binary); COPY roles FROM '$dump' (FORMAT binary);
+		SELECT count(*) FROM roles r WHERE r::text = ROW(current_user)::text}, dbname => 'exhausted'),
+	2, 'a stored role has a binary form');
+
 # Emptying every table
 new_database('tested', q{SELECT broker_enqueue(broker_create_queue('a'), 'kept')});
 my $tables = q{FROM pg_tables WHERE schemaname NOT IN ('pg_catalog', 'information_schema')};

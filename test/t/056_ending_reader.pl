@@ -79,6 +79,13 @@ journal_is([ names('b') ], 'and of one');
 is(query($node, 'SELECT count(*) FROM broker.conversation_endpoints WHERE NOT is_initiator'),
 	0, 'its last end closes its side');
 
+query($node, creates('m'));
+is( query(
+		$node, q{
+		SELECT count(broker_end_conversation(conversation_handle)) FROM broker_receive('audit', top => 20);
+		CALL read_all()}),
+	20, 'a reader may take them all at once, and end the dialog for each');
+
 my ($reader, $raiser) = map { BrokerSession->new($node) } 1 .. 2;
 $raiser->query('CREATE TABLE c1 (); BEGIN; CREATE TABLE c2 ()');
 $reader->query('SELECT read_one()');
