@@ -182,15 +182,6 @@ LEFT JOIN broker_internal.queues q ON q.id = n.queue_id
 LEFT JOIN pg_roles r ON r.rolname::text = n.creator::text COLLATE "C"
 WHERE pg_has_role('pg_monitor', 'USAGE') OR q.may_list OR (n.scope = 'd' AND pg_has_role(d.datdba, 'USAGE'));
 
-CREATE OR REPLACE VIEW broker.certificates AS
-SELECT c.name, c.id AS certificate_id, r.oid AS principal_id, c.role::text COLLATE "C" AS role,
-       c.active AS is_active_for_begin_dialog,
-       c.private_key IS NOT NULL OR c.private_key_file IS NOT NULL AS has_private_key,
-       c.private_key_file, c.subject, c.issuer AS issuer_name,
-       c.valid_from AS start_date, c.valid_until AS expiry_date,
-       c.fingerprint AS thumbprint, c.pem AS certificate_pem
-FROM broker_internal.certificate c LEFT JOIN pg_roles r ON r.rolname::text = c.role::text COLLATE "C";
-
 CREATE OR REPLACE VIEW broker.remote_service_bindings AS
 SELECT b.name, b.id AS remote_service_binding_id, datdba AS principal_id,
        b.service AS remote_service_name, 0 AS service_contract_id, r.oid AS remote_principal_id,
@@ -286,6 +277,53 @@ FROM broker_internal.queue_stats() s
 LEFT JOIN (SELECT DISTINCT ON (queue_id) queue_id, description, logged_at
            FROM broker_internal.error_log ORDER BY queue_id, id DESC) e ON e.queue_id = s.id;
 
+-- Planning any view must load the library, which then keeps JIT off; see src/api/no_jit.c.
+-- A view needs a function with this support, or else the condition load_library().
+CREATE FUNCTION broker_internal.view_support(internal) RETURNS internal
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'broker_view_support';
+CREATE FUNCTION broker_internal.load_library() RETURNS boolean
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_load_library';
+
+ALTER FUNCTION broker.queue_messages SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.queue_facts SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.identity_facts SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.dead_letters SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.activated_tasks SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.queue_monitors SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.connections SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.forwarded_messages SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.event_types SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.queue_stats SUPPORT broker_internal.view_support;
+ALTER FUNCTION broker_internal.counters SUPPORT broker_internal.view_support;
+
+CREATE OR REPLACE VIEW broker_internal.database_owner AS
+SELECT datdba FROM pg_database WHERE datname = current_database() AND broker_internal.load_library();
+
+CREATE OR REPLACE VIEW broker.service_contract_message_usages AS
+SELECT c.id AS service_contract_id, t.id AS message_type_id,
+       t.id = ANY (c.sent_by_initiator) AS is_sent_by_initiator,
+       t.id = ANY (c.sent_by_target) AS is_sent_by_target
+FROM broker_internal.contract c,
+     LATERAL (SELECT unnest(c.sent_by_initiator)
+              UNION SELECT unnest(c.sent_by_target)) t (id)
+WHERE broker_internal.load_library();
+
+CREATE OR REPLACE VIEW broker.conversation_priorities AS
+SELECT id AS priority_id, name, contract_id AS service_contract_id, local_service_id,
+       remote_service AS remote_service_name, level AS priority
+FROM (TABLE broker_internal.priority) p
+WHERE broker_internal.load_library();
+
+CREATE OR REPLACE VIEW broker.certificates AS
+SELECT c.name, c.id AS certificate_id, r.oid AS principal_id, c.role::text COLLATE "C" AS role,
+       c.active AS is_active_for_begin_dialog,
+       c.private_key IS NOT NULL OR c.private_key_file IS NOT NULL AS has_private_key,
+       c.private_key_file, c.subject, c.issuer AS issuer_name,
+       c.valid_from AS start_date, c.valid_until AS expiry_date,
+       c.fingerprint AS thumbprint, c.pem AS certificate_pem
+FROM broker_internal.certificate c LEFT JOIN pg_roles r ON r.rolname::text = c.role::text COLLATE "C"
+WHERE broker_internal.load_library();
+
 -- Under 1.0, a tool that switched all triggers off and on again left the guards weaker.
 DO $$
 DECLARE
@@ -364,7 +402,7 @@ $$;
 -- Never grant or revoke on a released object.  The server would record all its privileges as
 -- the extension's own, and dumps would then leave out those that users have set.
 
-GRANT EXECUTE ON FUNCTION broker_internal.visible_error TO PUBLIC;
+GRANT EXECUTE ON FUNCTION broker_internal.visible_error, broker_internal.load_library TO PUBLIC;
 
 
 -- The end

@@ -11,6 +11,7 @@
 
 #include "activation/activation.h"
 #include "api/discards.h"
+#include "api/no_jit.h"
 #include "base/compat.h"
 #include "ddl/private_tables.h"
 #include "ddl/references.h"
@@ -42,6 +43,7 @@ _PG_init(void)
 	statistics_init();
 	table_statistics_init();
 	discards_init();
+	no_jit_init();
 
 	/* In this order, a failure is counted before anybody is woken to retry. */
 	outcome_init();

@@ -57,7 +57,7 @@ broker_health(PG_FUNCTION_ARGS)
 
 	health.patience = arg_age(fcinfo, 0);
 	health.notice = arg_duration(fcinfo, 1, true);
-	health_check(&health, true);
+	health_check(&health, CENSUS_FAULTS);
 	return return_findings(fcinfo, &health);
 }
 

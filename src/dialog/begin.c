@@ -85,9 +85,8 @@ insert_endpoint(Endpoint *endpoint)
 	endpoint->handle = uuid_for_id(endpoint->id);
 	endpoint->first_held = NOT_HOLDING;
 	endpoint->phase = PHASE_OPEN;
-	endpoint->priority =
-		priority_match(definitions_all(KIND_PRIORITY), endpoint->contract,
-					   endpoint->service, text_to_cstring(endpoint->far_service));
+	endpoint->priority = priority_match(endpoint->contract, endpoint->service,
+										text_to_cstring(endpoint->far_service));
 	endpoint_insert(endpoint);
 	if (endpoint->lifetime != NEVER)
 		task_add(endpoint->id, TASK_LIFETIME, endpoint->lifetime);

@@ -79,7 +79,7 @@ extern void		 dialog_move(const pg_uuid_t *handle, const pg_uuid_t *to_group);
 extern void dialog_hooks_init(void);
 
 /* priority.c */
-extern int16 priority_match(List *rules, int32 contract, int32 local, const char *remote);
+extern int16 priority_match(int32 contract, int32 local, const char *remote);
 
 /* arrival.c */
 extern void dialog_check_opening(const Dialog *dialog, Refusal *refusal);

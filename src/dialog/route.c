@@ -12,31 +12,7 @@
 
 #include "base/sorted_list.h"
 #include "dialog/route.h"
-
-/* The definitions of one kind in an order of our own, in the memory of their cache. */
-typedef struct Sorted
-{
-	DefinitionKind		 kind;
-	list_sort_comparator compare;
-	uint64				 version;
-	List				*list;
-} Sorted;
-
-static List *
-sorted_get(Sorted *sorted)
-{
-	if (unlikely(sorted->version != definitions_version()))
-	{
-		List		 *all = definitions_all(sorted->kind);
-		MemoryContext caller = MemoryContextSwitchTo(definitions_context());
-
-		sorted->list = list_copy(all);
-		MemoryContextSwitchTo(caller);
-		list_sort(sorted->list, sorted->compare);
-		sorted->version = definitions_version();
-	}
-	return sorted->list;
-}
+#include "store/sorted_definitions.h"
 
 /* NULL, which stands for any service, comes first. */
 static int
@@ -72,8 +48,8 @@ compare_bindings(const ListCell *a, const ListCell *b)
 			   (first->base.id > second->base.id) - (first->base.id < second->base.id);
 }
 
-static Sorted routes = {KIND_ROUTE, compare_routes};
-static Sorted bindings = {KIND_BINDING, compare_bindings};
+static SortedDefinitions routes = {KIND_ROUTE, compare_routes};
+static SortedDefinitions bindings = {KIND_BINDING, compare_bindings};
 
 /*
  * AutoCreatedLocal has no row until it is altered.  A row that CREATE EXTENSION
@@ -157,7 +133,7 @@ static void
 consider_all(RouteMatch *match, const char *service, const pg_uuid_t *broker,
 			 const Destination *destination)
 {
-	List	 *all = sorted_get(&routes);
+	List	 *all = definitions_sorted(&routes);
 	Route	  key = {.service = unconstify(char *, service)};
 	int		  first;
 	ListCell *cell;
@@ -221,7 +197,7 @@ route_leads_here(const RouteMatch *match, bool has_service)
 const Binding *
 binding_for(const char *service)
 {
-	List *all = sorted_get(&bindings);
+	List *all = definitions_sorted(&bindings);
 	int first = sorted_list_find(all, &(Binding){.service = unconstify(char *, service)},
 								 compare_bindings);
 	const Binding *binding = first < list_length(all) ? list_nth(all, first) : NULL;

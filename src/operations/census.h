@@ -5,6 +5,8 @@
 #ifndef BROKER_CENSUS_H
 #define BROKER_CENSUS_H
 
+#include "utils/hsearch.h"
+
 #include "dialog/dialog.h"
 #include "store/messages.h"
 
@@ -28,7 +30,7 @@ typedef struct ServiceCensus
 	int32		   id;
 	const Service *service;
 	const Queue	  *queue;
-	int64		   open;
+	int64		   open; /* only in a complete census */
 
 	/* Overdue sides with nothing left to do but end. */
 	int64 peer_ended;
@@ -50,11 +52,19 @@ typedef struct Traffic
 	const ServiceCensus *from;
 	int32				 contract;
 	char				*far_service;
-	int64				 initiated;
+	int64				 first_side; /* the lowest id */
+	int64				 initiated;	 /* only in a complete census */
 	int64				 held;
 	HeldCensus			 waiting;
 	HeldCensus			 doomed; /* on overdue dialogs that can send no more */
 } Traffic;
+
+typedef enum CensusScope
+{
+	CENSUS_QUEUES,	/* only messages */
+	CENSUS_FAULTS,	/* and the dialogs that are over, or hold messages */
+	CENSUS_COMPLETE /* and every other dialog */
+} CensusScope;
 
 typedef struct Census
 {
@@ -70,9 +80,15 @@ typedef struct Census
 typedef bool (*SideVisitor)(const Dialog *dialog, void *arg);
 
 /* census.c */
+extern void	 census_take(Census *census, int64 patience, CensusScope scope);
+extern HTAB *census_table(const char *name, Size key_size, Size entry_size);
+
+/* census_queues.c */
 extern List *census_of_queues(void);
-extern void	 census_take(Census *census, int64 patience, bool with_dialogs);
-extern bool	 message_is_pending(const Message *message, TimestampTz overdue);
+
+/* census_dialogs.c */
+extern void census_count_dialogs(Census *census, HTAB *services, bool complete);
+extern bool message_is_pending(const Message *message, TimestampTz overdue);
 
 /* visibility.c */
 extern bool		   may_watch_queue(const Queue *queue);

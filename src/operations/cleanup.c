@@ -5,15 +5,24 @@
  * Each side is locked and removed as by broker_end_conversation() with cleanup,
  * so the traffic of other groups is never held up.  A side whose group is
  * locked is in use, and is passed over.
+ *
+ * A group's lock lasts until the commit, and its other dialogs may be alive.  So the sides
+ * that share a group are put off until all the others have gone.
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "operations/census.h"
 #include "operations/cleanup.h"
+#include "operations/cleanup_batch.h"
 #include "store/messages.h"
+
+/* If more sides than this were put off, a second pass is quicker than one look-up each. */
+#define FEW_SIDES 4096
 
 typedef struct Sweep
 {
@@ -22,6 +31,14 @@ typedef struct Sweep
 	uint32		   states;	/* a bit for each */
 	TimestampTz	   started_by;
 	int64		   count;
+
+	CleanupBatch *batch;
+	int			  offered;			 /* sides, since the batch began */
+	int32		  allowed_queues[2]; /* the last seen, of initiators and of targets */
+
+	bool   puts_off;
+	int64  put_off_count;
+	int64 *put_off; /* the first FEW_SIDES of them */
 } Sweep;
 
 static EndpointState
@@ -46,17 +63,17 @@ parse_state(const char *word)
 
 /* An old dialog may have ended just now, and its reader be about to learn why. */
 static bool
-has_unread_messages(const Sweep *sweep, int64 id)
+has_unread_messages(const Sweep *sweep, IdCursor *lines, int64 id)
 {
-	bool	found = false;
 	Message message;
-	RowScan scan;
 
-	line_scan_begin(&scan, id);
-	while (!found && message_scan_next(&scan, &message))
-		found = message_is_pending(&message, sweep->started_by);
-	scan_end(&scan);
-	return found;
+	for (bool found = id_cursor_first(lines, id); found; found = id_cursor_next(lines))
+	{
+		message_decode(&lines->scan, &message);
+		if (message_is_pending(&message, sweep->started_by))
+			return true;
+	}
+	return false;
 }
 
 static bool
@@ -68,52 +85,117 @@ peer_holds_messages(const Dialog *dialog)
 
 /* Would a message be lost that somebody could still receive? */
 static bool
-would_lose_messages(const Sweep *sweep, const Dialog *dialog, EndpointState state)
+would_lose_messages(const Sweep *sweep, IdCursor *lines, const Dialog *dialog)
 {
+	EndpointState state = dialog_state(dialog);
+
 	if (state != STATE_ERROR && state != STATE_DISCONNECTED_INBOUND &&
 		(side_count_held(dialog) > 0 || peer_holds_messages(dialog)))
 		return true;
-	return has_unread_messages(sweep, dialog->self.id);
+	return has_unread_messages(sweep, lines, dialog->self.id);
 }
 
 static bool
-is_chosen(const Sweep *sweep, const Dialog *dialog)
+may_remove(Sweep *sweep, const Endpoint *side)
+{
+	const Queue *queue = queue_of_service(side->service);
+	int32		*allowed = &sweep->allowed_queues[id_is_initiator(side->id)];
+
+	if (queue == NULL ||
+		(*allowed != queue->base.id && !queue_allows(queue, GetUserId(), ACL_DELETE)))
+		return false;
+	*allowed = queue->base.id;
+	return true;
+}
+
+static bool
+matches_request(Sweep *sweep, const Dialog *dialog)
 {
 	const Endpoint *self = &dialog->self;
-	EndpointState	state = dialog_state(dialog);
-	const Queue	   *queue;
 
-	if ((sweep->service != 0 ? self->service != sweep->service :
-							   self->service == EVENT_SERVICE) ||
-		(sweep->states & (1U << state)) == 0 || self->start_time > sweep->started_by)
-		return false;
-	queue = queue_of_service(self->service);
-	return queue != NULL && queue_allows(queue, GetUserId(), ACL_DELETE) &&
-		   (sweep->request->force || !would_lose_messages(sweep, dialog, state));
+	return (sweep->service != 0 ? self->service == sweep->service :
+								  self->service != EVENT_SERVICE) &&
+		   self->start_time <= sweep->started_by &&
+		   (sweep->states & (1U << dialog_state(dialog))) != 0 && may_remove(sweep, self);
 }
 
 static bool
-remove_side(const Sweep *sweep, int64 id)
+remove_side(Sweep *sweep, int64 id)
 {
-	Dialog dialog;
+	Dialog	 dialog;
+	IdCursor lines;
+	bool	 must_stay;
 
 	/* It may have changed before it was locked. */
-	if (dialog_lock_id(id, false, &dialog) != LOCK_TAKEN || !is_chosen(sweep, &dialog))
+	if (dialog_lock_id(id, false, &dialog) != LOCK_TAKEN ||
+		!matches_request(sweep, &dialog))
 		return false;
-	dialog_clean_up(&dialog);
-	return true;
+	id_cursor_begin(&lines, INDEX_MESSAGE_LINE, NULL, CurrentMemoryContext);
+	must_stay = !sweep->request->force && would_lose_messages(sweep, &lines, &dialog);
+	scan_end(&lines.scan);
+	if (!must_stay)
+		dialog_clean_up(&dialog);
+	return !must_stay;
+}
+
+static bool
+take_side(Sweep *sweep, const Dialog *dialog)
+{
+	int64		 id = dialog->self.id;
+	BatchOutcome outcome = batch_offer(sweep->batch, dialog, !sweep->puts_off);
+
+	if (outcome == BATCH_SHARES_GROUP && sweep->put_off_count++ < FEW_SIDES)
+		sweep->put_off[sweep->put_off_count - 1] = id;
+	if (outcome != BATCH_DECLINED)
+		return outcome == BATCH_TAKEN;
+	if (batch_has_peer_of(sweep->batch, id))
+		batch_finish(sweep->batch);
+	return remove_side(sweep, id);
 }
 
 /* A lock cannot be given back, so only a side that seems to be wanted is locked. */
 static bool
 sweep_side(const Dialog *dialog, void *arg)
 {
-	Sweep *sweep = arg;
+	Sweep		 *sweep = arg;
+	CleanupBatch *batch = sweep->batch;
 
-	if (is_chosen(sweep, dialog) &&
-		(sweep->request->dry_run || remove_side(sweep, dialog->self.id)))
+	if (sweep->offered++ >= BATCH_SIDES && !batch_has_peer_of(batch, dialog->self.id))
+		batch_finish(batch);
+	if (!matches_request(sweep, dialog))
+		return true;
+	if (batch->snapshot == NULL)
+	{
+		batch_begin(batch);
+		sweep->offered = 1;
+	}
+	if ((sweep->request->force || !would_lose_messages(sweep, &batch->lines, dialog)) &&
+		(sweep->request->dry_run || take_side(sweep, dialog)))
 		sweep->count++;
 	return sweep->count < sweep->request->max_count;
+}
+
+static void
+sweep_all(Sweep *sweep)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+
+	sides_visit(snapshot, sweep_side, sweep);
+	batch_finish(sweep->batch);
+	UnregisterSnapshot(snapshot);
+}
+
+static void
+sweep_put_off(Sweep *sweep)
+{
+	sweep->puts_off = false;
+	if (sweep->put_off_count > FEW_SIDES)
+		sweep_all(sweep);
+	else
+	{
+		for (int i = 0; i < sweep->put_off_count; i++)
+			sweep->count += remove_side(sweep, sweep->put_off[i]);
+	}
 }
 
 /* Returns how many sides were removed, or would be. */
@@ -136,7 +218,17 @@ cleanup_conversations(const Cleanup *request)
 			queue_check_right(queue, GetUserId(), ACL_DELETE);
 		sweep.service = service->base.id;
 	}
-	if (request->max_count > 0)
-		sides_visit(NULL, sweep_side, &sweep);
+	if (request->max_count == 0)
+		return 0;
+
+	/* With a limit, the oldest must go first. */
+	sweep.puts_off = request->max_count == PG_INT64_MAX;
+	sweep.put_off = palloc(FEW_SIDES * sizeof(int64));
+	sweep.batch = batch_create();
+	sweep_all(&sweep);
+	sweep_put_off(&sweep);
+	MemoryContextDelete(sweep.batch->context);
+	pfree(sweep.batch);
+	pfree(sweep.put_off);
 	return sweep.count;
 }

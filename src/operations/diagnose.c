@@ -243,7 +243,7 @@ diagnose(Health *health, const NewDialog *request)
 	Dialog	 *dialog = &diagnosis.dialog;
 	Course	  course;
 
-	health_check(health, false);
+	health_check(health, CENSUS_QUEUES);
 	diagnosis.deadline = GetCurrentTimestamp() + PATIENCE;
 	dialog->service = definition_use(KIND_SERVICE, request->from_service);
 	dialog->queue = queue_by_id(dialog->service->queue);

@@ -203,7 +203,7 @@ diagram_build(Diagram *diagram, Health *health)
 	ListCell *cell;
 
 	*diagram = (Diagram){0};
-	health_check(health, true);
+	health_check(health, CENSUS_COMPLETE);
 	foreach(cell, health->census.queues)
 		draw_queue(&drawing, lfirst(cell));
 	foreach(cell, health->census.services)

@@ -72,7 +72,7 @@ health_sort(Health *health)
 
 /* Fills in the census and the findings, which it puts worst first. */
 void
-health_check(Health *health, bool with_dialogs)
+health_check(Health *health, CensusScope scope)
 {
 	ListCell *cell;
 
@@ -80,7 +80,7 @@ health_check(Health *health, bool with_dialogs)
 	check_snapshots(health);
 
 	definitions_begin();
-	census_take(&health->census, health->patience, with_dialogs);
+	census_take(&health->census, health->patience, scope);
 	check_database(health);
 	check_notifications(health);
 	check_routing(health);

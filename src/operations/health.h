@@ -60,7 +60,7 @@ typedef struct Health
 #define COUNTED(n) (long long) (n), (n) == 1 ? "" : "s"
 
 /* health.c */
-extern void	 health_check(Health *health, bool with_dialogs);
+extern void	 health_check(Health *health, CensusScope scope);
 extern void	 health_sort(Health *health);
 extern void	 health_report(Health *health, Severity severity, const char *code,
 						   HealthSubject subject, const char *problem, const char *remedy);

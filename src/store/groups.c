@@ -55,8 +55,9 @@ static struct
 	int64 number;
 } last_claims[REMEMBERED];
 
-static uint32
-hash_group(const pg_uuid_t *id)
+/* It chooses the group's gate. */
+uint32
+group_hash(const pg_uuid_t *id)
 {
 	return hash_bytes(id->data, UUID_LEN);
 }
@@ -64,7 +65,7 @@ hash_group(const pg_uuid_t *id)
 static void
 remember(const pg_uuid_t *id, ItemPointerData tid)
 {
-	uint32 hash = hash_group(id);
+	uint32 hash = group_hash(id);
 
 	remembered[hash % REMEMBERED].hash = hash;
 	remembered[hash % REMEMBERED].tid = tid;
@@ -141,7 +142,7 @@ read_founder(Endpoint *founder, GroupLock *group)
 static bool
 look(const pg_uuid_t *id, GroupLock *group, Endpoint *founder)
 {
-	uint32	  hash = hash_group(id);
+	uint32	  hash = group_hash(id);
 	HeapTuple tuple;
 	Row		  row;
 
@@ -214,7 +215,7 @@ group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group)
 	int64		lowest = last_claims[slot].line == line ? last_claims[slot].number : 0;
 	int			key;
 
-	start_looking(id, hash_group(id), group);
+	start_looking(id, group_hash(id), group);
 	group->key_line = line;
 	group->members = 1;
 

@@ -24,6 +24,8 @@ typedef struct GroupLock
 	int64			next_claim;
 } GroupLock;
 
+extern uint32 group_hash(const pg_uuid_t *id);
+
 extern bool group_look(const pg_uuid_t *id, GroupLock *group);
 extern bool group_look_at_member(int64 id, Endpoint *endpoint, GroupLock *group);
 extern void group_look_at_key(const pg_uuid_t *id, int64 line, GroupLock *group);

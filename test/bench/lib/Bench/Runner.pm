@@ -20,6 +20,7 @@ use Bench::Results;
 my @CASES = map { "Bench::Case::$_" } qw(
   Send Receive Durable Latency Handler DurableHandler Queues Dialog Held Backlog Delayed Parked
   Unavailable Timers Transaction Body Steady Remote Peers Slot Growth Events Script
+  Leaks Views
 );
 load($_) for @CASES;
 

@@ -1,0 +1,80 @@
+/*
+ * census_queues.c
+ *	  Counts the messages of the queues that the current user may watch.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "base/compat.h"
+#include "operations/census.h"
+#include "store/blockers.h"
+#include "store/surveyed_rows.h"
+
+typedef struct Tally
+{
+	int32		queue;
+	QueueCensus counts;
+	Blockers	blockers;
+} Tally;
+
+static void
+count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
+{
+	bool behind = message_is_behind(blockers, message);
+
+	counts->delayed += message->lane == LANE_DELAYED;
+	counts->behind += behind;
+	counts->parked += message->lane == LANE_PARKED;
+	if (behind || lane_blocks_line(message->lane))
+		return;
+
+	counts->ready++;
+	counts->oldest = Min(counts->oldest, message->enqueued_at);
+	if (message->type == TYPE_END_DIALOG || message->type == TYPE_ERROR)
+		return;
+	counts->work++;
+	if (message->place == message->queuing_order)
+		counts->oldest_work = Min(counts->oldest_work, message->enqueued_at);
+	else
+		counts->oldest_returned = Min(counts->oldest_returned, message->enqueued_at);
+}
+
+/* A list of QueueCensus. */
+List *
+census_of_queues(void)
+{
+	HTAB	 *tallies = census_table("broker queues", sizeof(int32), sizeof(Tally));
+	Tally	 *tally = NULL;
+	List	 *all = NIL;
+	Message	  message;
+	Survey	  survey;
+	ListCell *cell;
+
+	message_survey_begin(&survey, GetActiveSnapshot());
+	foreach(cell, definitions_all(KIND_QUEUE))
+	{
+		const Queue *queue = lfirst(cell);
+
+		if (!may_watch_queue(queue))
+			continue;
+		tally = hash_search(tallies, &queue->base.id, HASH_ENTER, NULL);
+		*tally = (Tally){queue->base.id,
+						 {.queue = queue,
+						  .oldest = NEVER,
+						  .oldest_work = NEVER,
+						  .oldest_returned = NEVER},
+						 {queue->base.id, GetActiveSnapshot(), CurrentMemoryContext}};
+		all = lappend(all, &tally->counts);
+		message_survey_choose_queue(&survey, queue->base.id);
+	}
+	while (message_survey_next(&survey, &message))
+	{
+		if (tally == NULL || tally->queue != message.queue)
+			tally = hash_search(tallies, &message.queue, HASH_FIND, NULL);
+		if (tally != NULL && message.lane < LANE_RECEIVED)
+			count_message(&tally->counts, &tally->blockers, &message);
+	}
+	survey_end(&survey);
+	return all;
+}
