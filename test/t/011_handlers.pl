@@ -290,9 +290,9 @@ eventually_is($node, dead('slow'), '600|1|canceling statement due to statement t
 # A query that would drop a row is a failure of the handler that runs it.
 query(
 	$node, q{
-	SELECT broker_enqueue_batch(broker_create_queue('pool'), '{a,b}');
+	SELECT broker_enqueue_batch(broker_create_queue('pool', on_poison => 'ignore'), '{a,b}');
 	CREATE PROCEDURE careless(m broker.message) LANGUAGE plpgsql
-		AS 'BEGIN SELECT * INTO m FROM broker_receive(''pool'', 2); END';
+		AS 'BEGIN PERFORM FROM broker_receive(''pool'') WHERE message_text = ''other''; END';
 	SELECT broker_enqueue(broker_create_queue('careless', activation_procedure => 'careless',
 		on_poison => 'dead_letter', max_attempts => 2))});
 eventually_is($node, q{SELECT attempts, last_error FROM broker.dead_letters WHERE queue = 'careless'::regclass},
