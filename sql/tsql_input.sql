@@ -84,6 +84,6 @@ SELECT max(bytes) < 1.5 * min(bytes) FROM (
     FROM unnest('{1, 120}'::int[]) depth) m (bytes);
 
 -- A script within the other limits can still need too much memory.
-SELECT try($$broker_translate(repeat(E'INSERT t VALUES (1)\nGO\n', 700000))$$);
+SELECT split_part(try($$broker_translate(repeat(E'INSERT t VALUES (1)\nGO\n', 700000))$$), ' at ', 1);
 
 \i :teardown

@@ -35,6 +35,7 @@ _PG_init(void)
 	tables_init();
 	definitions_init();
 	private_tables_init();
+	restore_init();
 	dialog_hooks_init();
 	remote_init();
 	slots_init();

@@ -17,6 +17,7 @@
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "utils/datum.h"
 
 #include "api/row_flow.h"
@@ -32,7 +33,8 @@ typedef enum Rule
 	RULE_COUNT,		 /* as many must come out as went in, in any order */
 	RULE_DRAIN,		 /* the node must be read to its end */
 	RULE_MATCH,		 /* each must be the origin of a row that comes out */
-	RULE_WRITE		 /* as many rows of a table must change */
+	RULE_WRITE,		 /* as many rows of a table must change */
+	RULE_WRITE_ANY	 /* some row of a table must change */
 } Rule;
 
 /* For RULE_MATCH.  Equal rows fare alike, so a row is known by a hash of its values. */
@@ -274,23 +276,28 @@ link_stages(Stage *from, Stage *to, Rule rule, bool continues)
 	return edge;
 }
 
-/*
- * Of several rows that match one row of the table, UPDATE uses only the first, and
- * MERGE drops those that meet no condition.  DO NOTHING drops rows on purpose.
- */
-static Rule
-rule_for_write(const ModifyTable *write)
+/* DO NOTHING drops rows on purpose. */
+static bool
+says_do_nothing(const ModifyTable *write)
 {
 	ListCell *cell;
 
-	if (write->operation != CMD_MERGE)
-		return write->operation == CMD_UPDATE ? RULE_WRITE : RULE_TAKES_ALL;
-	foreach(cell, linitial(write->mergeActionLists))
+	foreach(cell, write->operation == CMD_MERGE ? linitial(write->mergeActionLists) : NIL)
 	{
 		if (lfirst_node(MergeAction, cell)->commandType == CMD_NOTHING)
-			return RULE_TAKES_ALL;
+			return true;
 	}
-	return RULE_WRITE;
+	return write->onConflictAction == ONCONFLICT_NOTHING;
+}
+
+/* UPDATE uses only one of the rows that match a row of the table, and MERGE may use none. */
+static Rule
+rule_for_write(const ModifyTable *write)
+{
+	return write->operation == CMD_UPDATE ||
+				   (write->operation == CMD_MERGE && !says_do_nothing(write)) ?
+			   RULE_WRITE :
+			   RULE_TAKES_ALL;
 }
 
 /* DISTINCT and GROUP BY hand on one of several equal rows, and that loses nothing. */
@@ -346,6 +353,15 @@ link_input(RowFlow *flow, Stage *from, Stage *to)
 					!IsA(from->node, SortState);
 }
 
+/* A subquery that runs once hangs on the top node, though a filter below may be its user. */
+static bool
+uses_value(const Plan *plan, const SubPlan *subquery)
+{
+	return subquery->setParam == NIL ||
+		   bms_is_member(linitial_int(subquery->setParam),
+						 pull_paramids((Expr *) plan->targetlist));
+}
+
 /* A subquery's value goes on in the rows of the node that uses it, but perhaps not in all. */
 static void
 link_subquery(RowFlow *flow, Stage *from, Stage *to, const SubPlan *subquery)
@@ -355,12 +371,15 @@ link_subquery(RowFlow *flow, Stage *from, Stage *to, const SubPlan *subquery)
 
 	if (type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK)
 		rule = RULE_TAKES_NONE;
-	else if (IsA(to->node, ModifyTableState) || IsA(to->node, AggState))
-		rule = RULE_TAKES_ALL;
+	else if (IsA(to->node, ModifyTableState))
+		rule = says_do_nothing((ModifyTable *) to->node->plan) ? RULE_TAKES_ALL :
+																 RULE_WRITE_ANY;
+	else if (IsA(to->node, AggState))
+		rule = uses_value(to->node->plan, subquery) ? RULE_TAKES_ALL : RULE_TAKES_NONE;
 	else if (type != ARRAY_SUBLINK)
 		rule = RULE_EACH;
 	flow->mixes |= subquery->parParam != NIL;
-	(void) link_stages(from, to, rule, rule != RULE_TAKES_ALL);
+	(void) link_stages(from, to, rule, rule == RULE_ANY || rule == RULE_EACH);
 }
 
 static const SubPlan *
@@ -468,6 +487,8 @@ rule_holds(const RowFlow *flow, const Edge *edge)
 			return false;
 		case RULE_WRITE:
 			return edge->to->written >= needed;
+		case RULE_WRITE_ANY:
+			return edge->to->written > 0;
 		case RULE_COUNT:
 			return edge->to->rows >= needed;
 		case RULE_DRAIN:

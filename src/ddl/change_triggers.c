@@ -346,11 +346,13 @@ change_triggers_lose_queue(const Queue *queue, bool cascade)
 	{
 		const ChangeTrigger *trigger = lfirst(cell);
 
-		/* Anybody can name the queue in a trigger, which must not stop its owner. */
-		if (!trigger->inherited && feeds(trigger, queue->schema, queue->base.name) &&
-			(cascade || may_enqueue(trigger, queue) ||
-			 object_ownercheck(RelationRelationId, trigger->table, GetUserId())))
-			refuse_or_drop(trigger, dropped, cascade);
+		if (trigger->inherited || !feeds(trigger, queue->schema, queue->base.name))
+			continue;
+
+		/* Anybody can name the queue in a trigger.  One that cannot feed it stops no drop. */
+		refuse_or_drop(trigger, dropped,
+					   cascade ||
+						   (OidIsValid(queue->relation) && !may_enqueue(trigger, queue)));
 	}
 }
 

@@ -12,6 +12,7 @@ extern void private_tables_before_command(Node *command);
 extern void private_tables_before_write(const TriggerData *write);
 
 /* restore.c */
+extern void restore_init(void);
 extern void restore_join(Relation table);
 
 #endif

@@ -226,11 +226,11 @@ follow_schema(const char *old_name, const char *new_name)
 {
 	ListCell *cell;
 
-	follow_new_schema(new_name);
 	if (strcmp(old_name, "broker") == 0 || strcmp(old_name, "broker_internal") == 0)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot rename schema \"%s\"", old_name),
 						errhint("The broker finds its objects there by name.")));
+	follow_new_schema(new_name);
 
 	lock_queues_naming(old_name, get_namespace_oid(new_name, false));
 	foreach(cell, queue_names_all())

@@ -15,16 +15,12 @@
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
-#include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
-#include "commands/extension.h"
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
 #include "ddl/private_tables.h"
 #include "store/definitions.h"
-#include "store/queue_names.h"
 
 /* The kinds of advisory lock that SQL can take are 1 and 2. */
 #define RESTORE_LOCK_KIND 0x6272
@@ -47,45 +43,6 @@ rows_of(Relation heap, int limit)
 	return tuples;
 }
 
-/* The rows of a table of definitions that are not built in. */
-static List *
-definitions_in(Relation heap)
-{
-	int		  column = tables_find_column(heap, "id", INT4OID) + 1;
-	List	 *tuples = rows_of(heap, INT_MAX);
-	ListCell *cell;
-
-	foreach(cell, tuples)
-	{
-		bool isnull;
-
-		if (DatumGetInt32(heap_getattr(lfirst(cell), column, RelationGetDescr(heap),
-									   &isnull)) < FIRST_USER_ID)
-			tuples = foreach_delete_current(tuples, cell);
-	}
-	return tuples;
-}
-
-/* The transactions that created or last updated an extension other than ours. */
-static List *
-script_transactions(void)
-{
-	Relation  catalog = table_open(ExtensionRelationId, AccessShareLock);
-	Oid		  ours = get_extension_oid("broker", false);
-	List	 *xids = NIL;
-	ListCell *cell;
-
-	foreach(cell, rows_of(catalog, INT_MAX))
-	{
-		HeapTuple tuple = lfirst(cell);
-
-		if (((Form_pg_extension) GETSTRUCT(tuple))->oid != ours)
-			xids = lappend_oid(xids, HeapTupleHeaderGetRawXmin(tuple->t_data));
-	}
-	table_close(catalog, AccessShareLock);
-	return xids;
-}
-
 static bool
 has_rows(TableId table)
 {
@@ -96,54 +53,86 @@ has_rows(TableId table)
 	return found;
 }
 
-/* Does every queue's view belong to an extension? */
-static bool
-extensions_own_all_queues(void)
-{
-	ListCell *cell;
-
-	foreach(cell, queue_names_all())
-	{
-		const QueueNames *queue = lfirst(cell);
-
-		if (queue->id >= FIRST_USER_ID &&
-			!OidIsValid(
-				getExtensionOfObject(RelationRelationId, queue_names_view(queue))))
-			return false;
-	}
-	return true;
-}
-
 /*
- * Removes the definitions that scripts of extensions have made, if they are unused.  Returns
- * false if the database has any other, and the caller must then raise an error.
+ * Removes the definitions from that id on, unless it is 0.  Returns false if the database
+ * has any other that is not built in, and the caller must then raise an error.
  */
 static bool
-clear_definitions(bool *removed)
+clear_definitions(uint32 first, int *removed)
 {
-	List *scripts = extensions_own_all_queues() && !has_rows(TABLE_MESSAGE) &&
-							!has_rows(TABLE_ENDPOINT) ?
-						script_transactions() :
-						NIL;
-
-	for (TableId id = TABLE_SCHEMA_COLLECTION; id <= TABLE_BINDING; id++)
+	for (TableId table = TABLE_SCHEMA_COLLECTION; table <= TABLE_BINDING; table++)
 	{
-		Relation  heap = tables_open_any_version(id, RowExclusiveLock);
+		Relation  heap = tables_open_any_version(table, RowExclusiveLock);
+		int		  column = tables_find_column(heap, "id", INT4OID) + 1;
 		ListCell *cell;
 
-		foreach(cell, definitions_in(heap))
+		foreach(cell, rows_of(heap, INT_MAX))
 		{
 			HeapTuple tuple = lfirst(cell);
+			bool	  isnull;
+			int32	  id = DatumGetInt32(
+					heap_getattr(tuple, column, RelationGetDescr(heap), &isnull));
 
-			if (!list_member_oid(scripts, HeapTupleHeaderGetRawXmin(tuple->t_data)))
+			if (id < FIRST_USER_ID)
+				continue;
+			if (first == 0 || (uint32) id < first)
 				return false;
 			simple_heap_delete(heap, &tuple->t_self);
-			*removed = true;
+			(*removed)++;
 		}
 		table_close(heap, NoLock);
 	}
 	CommandCounterIncrement();
 	return true;
+}
+
+/* The id from which on scripts have made the definitions, if nothing uses them; else 0. */
+static uint32
+take_scripted(SharedDatabase *database)
+{
+	if (database == NULL || has_rows(TABLE_MESSAGE) || has_rows(TABLE_ENDPOINT))
+		return 0;
+	return pg_atomic_exchange_u32(&database->first_scripted, 0);
+}
+
+/* If the removal is undone, the restore must not go on among those definitions. */
+static SharedDatabase *cleared;
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+					  void *arg)
+{
+	if (cleared != NULL && event == SUBXACT_EVENT_ABORT_SUB)
+		(void) pg_atomic_fetch_add_u32(&cleared->restore_round, 1);
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (cleared != NULL && (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE))
+		(void) pg_atomic_fetch_add_u32(&cleared->restore_round, 1);
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT ||
+		event == XACT_EVENT_PREPARE)
+		cleared = NULL;
+}
+
+void
+restore_init(void)
+{
+	RegisterXactCallback(at_transaction_end, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
+}
+
+/* A session may stay long after its restore, so its lock counts for one round only. */
+static LOCKTAG
+under_way_lock(SharedDatabase *database, Relation table)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, RelationGetNamespace(table),
+						 database ? pg_atomic_read_u32(&database->restore_round) : 0,
+						 RESTORE_LOCK_KIND);
+	return tag;
 }
 
 static bool
@@ -159,23 +148,20 @@ is_locked_by_another(const LOCKTAG *tag)
 void
 restore_join(Relation table)
 {
-	LOCKTAG under_way;
-	LOCKTAG start;
-	bool	removed = false;
+	SharedDatabase *database = tables_installed() ? tables_database() : NULL;
+	LOCKTAG			under_way = under_way_lock(database, table);
+	LOCKTAG			start;
+	int				removed = 0;
 
-	/* A session may stay long after its restore.  A new definition makes its lock void. */
-	SET_LOCKTAG_ADVISORY(under_way, MyDatabaseId, RelationGetNamespace(table),
-						 tables_installed() ?
-							 pg_atomic_read_u32(&tables_database()->definitions_made) :
-							 0,
-						 RESTORE_LOCK_KIND);
 	if (LockHeldByMe(&under_way, RowExclusiveLock, false))
 		return;
 
 	/* Sessions that join together must not take each other's test for a restore. */
 	SET_LOCKTAG_ADVISORY(start, MyDatabaseId, 0, 0, START_LOCK_KIND);
 	(void) LockAcquire(&start, ExclusiveLock, false, false);
-	if (!is_locked_by_another(&under_way) && !clear_definitions(&removed))
+	under_way = under_way_lock(database, table);
+	if (!is_locked_by_another(&under_way) &&
+		!clear_definitions(take_scripted(database), &removed))
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("cannot load rows into \"broker_internal.%s\"",
@@ -190,6 +176,14 @@ restore_join(Relation table)
 	(void) LockAcquire(&under_way, RowExclusiveLock, true, false);
 
 	/* The others must not go on until they see what has been removed. */
-	if (!removed)
+	if (removed == 0)
+	{
 		LockRelease(&start, ExclusiveLock, false);
+		return;
+	}
+	cleared = database;
+	ereport(WARNING,
+			(errmsg(
+				 "the restore replaces the broker definitions that scripts of extensions have made"),
+			 errhint("Create again any that the dump does not have.")));
 }

@@ -126,12 +126,13 @@ remedy_for_backlog(const Health *health, const Queue *queue)
 
 	if (!queue->activation)
 		return remedy_alter_queue(health,
-								  "Start the program that reads this queue, or:", queue,
-								  "activation_procedure => :'routine'");
+								  "Start the program that reads this queue, or more of them, or:",
+								  queue, "activation_procedure => :'routine'");
 	if (readers >= queue->max_readers && readers < BROKER_MAX_READERS)
-		return remedy_alter_queue(health, "Every reader is busy.", queue,
-								  psprintf("max_readers => %d",
-										   Min(2 * readers, BROKER_MAX_READERS)));
+		return remedy_alter_queue(
+			health,
+			"Every reader is busy.  Unless pg_blocking_pids() shows that they wait for a lock:",
+			queue, psprintf("max_readers => %d", Min(2 * readers, BROKER_MAX_READERS)));
 	return psprintf("-- A group has one reader at a time.  These sessions use the queue:\n"
 					"SELECT pid, xact_start, state, wait_event, query FROM pg_stat_activity "
 					"WHERE datname = current_database() AND pid IN "

@@ -22,6 +22,7 @@
 #include "postmaster/interrupt.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
+#include "utils/guc.h"
 #include "utils/timestamp.h"
 
 #include "queue/access.h"
@@ -51,6 +52,7 @@ typedef struct Note
 
 static char note_path[MAXPGPATH];
 static int	note_file = -1;
+static Note latest;
 
 /* This may be called from a signal handler, or in a critical section. */
 void
@@ -67,13 +69,16 @@ remove_at_exit(int code, Datum arg)
 }
 
 /*
- * The postmaster ends the others in this way when one process has crashed.  That
- * may have been a parallel worker of this reader, and then the note must stay.
+ * The postmaster ends the others in this way when one process has crashed.  That may
+ * have been a parallel worker of this reader.  The note then stays, but like that of a
+ * batch it blames nobody, and only has the next attempt made alone and without workers.
  */
 static void
 remove_and_quit(SIGNAL_ARGS)
 {
-	if (!ParallelContextActive())
+	latest.alone = false;
+	if (!ParallelContextActive() ||
+		pg_pwrite(note_file, &latest, sizeof(Note), 0) != sizeof(Note))
 		crash_note_remove();
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
@@ -113,6 +118,12 @@ crash_note_write(const Receiver *receiver)
 	note.attempt = receiver->first_attempt.number;
 	note.alone = receiver->count == 1;
 	note.last_place = receiver->last_place;
+	latest = note;
+
+	/* If it crashes again, that must be in this process. */
+	if (receiver->first_attempt.alone)
+		(void) set_config_option("max_parallel_workers", "0", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
 	if (((note_file >= 0 || create_note()) &&
 		 pg_pwrite(note_file, &note, sizeof(note), 0) == sizeof(note)) ||
 		complained)

@@ -125,7 +125,8 @@ add_database(Oid oid)
 		pg_atomic_init_u32(&database->epoch, 0);
 		pg_atomic_init_u64(&database->task_hint, InvalidDsaPointer);
 		pg_atomic_init_u32(&database->definitions_version, 1);
-		pg_atomic_init_u32(&database->definitions_made, 0);
+		pg_atomic_init_u32(&database->restore_round, 0);
+		pg_atomic_init_u32(&database->first_scripted, 0);
 		pg_atomic_init_u64(&database->reader_refused, 0);
 		SpinLockInit(&database->mutex);
 	}

@@ -94,7 +94,11 @@ typedef struct SharedDatabase
 	TransmitRequests transmit;
 
 	pg_atomic_uint64 counters[COUNTER_COUNT];
-	pg_atomic_uint32 definitions_made; /* see ddl/restore.c */
+
+	/* For ddl/restore.c. */
+	pg_atomic_uint32 restore_round; /* a restore cannot go on once this has changed */
+	pg_atomic_uint32
+		first_scripted; /* extensions made all definitions from this id on; or 0 */
 
 	/* Only the housekeeper uses these. */
 	bool crashes_counted; /* see queue/crashes.c */

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "commands/extension.h"
 #include "access/heaptoast.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
@@ -366,6 +367,20 @@ review_queue(const Queue *queue)
 	outcome_review_queue(registry_queue(tables_database(), &queue->uuid, queue->base.id));
 }
 
+/* Tells a restore that there is a new definition, and whether an extension's script made it. */
+static void
+note_origin(int32 id)
+{
+	SharedDatabase *database = tables_database();
+	uint32			none = 0;
+
+	(void) pg_atomic_fetch_add_u32(&database->restore_round, 1);
+	if (creating_extension)
+		(void) pg_atomic_compare_exchange_u32(&database->first_scripted, &none, id);
+	else
+		pg_atomic_write_u32(&database->first_scripted, 0);
+}
+
 /* Stores a new definition, or a changed copy of a cached one. */
 void
 definition_save(Definition *definition)
@@ -379,7 +394,7 @@ definition_save(Definition *definition)
 		definition->id = (int32) counter_draw(SEQUENCE_DEFINITION, 1);
 		encode(definition, &row);
 		row_insert(table, &row);
-		(void) pg_atomic_fetch_add_u32(&tables_database()->definitions_made, 1);
+		note_origin(definition->id);
 		if (definition->kind == KIND_QUEUE)
 			registry_note_new_queue(tables_database(), &((Queue *) definition)->uuid,
 									definition->id);

@@ -90,6 +90,18 @@ for my $queue (qw(parallel nested))
 		"$queue|2", "$queue: the handler's message is parked, and no other");
 }
 
+# A reader that is in a parallel query when another process dies is not to blame.
+query(
+	$node, qq{
+	CREATE FUNCTION linger() RETURNS void LANGUAGE sql PARALLEL SAFE
+		AS 'SELECT pg_sleep(600) WHERE current_setting(''max_parallel_workers'') <> ''0''';
+	CREATE PROCEDURE bystander(m broker.message) LANGUAGE plpgsql SET $force_parallel = on
+		AS 'BEGIN PERFORM linger(); CALL work(''bystander'', ''done''); END';
+	SELECT broker_enqueue(broker_create_queue('bystander', activation_procedure => 'bystander', max_attempts => 1))});
+poll_until($node, q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND leader_pid IS NOT NULL}, 1);
+$node->psql('postgres', 'SELECT die()');
+eventually_is($node, q{SELECT body FROM handled WHERE queue = 'bystander'}, 'done', 'its message is handled');
+
 query($node, 'SELECT broker_discard(queue, queuing_order) FROM broker.dead_letters');
 $node->restart;
 poll_until($node, q{SELECT count(*) FROM pg_ls_dir('pg_broker_readers')}, 0);

@@ -112,7 +112,12 @@ query(
 	SET ROLE carol; SELECT broker_create_queue('app.coveted');
 	SET ROLE bob; CREATE TABLE app.lurker ();
 	CREATE TRIGGER changes AFTER INSERT ON app.lurker FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('coveted')});
-is(outcome(q{BEGIN; SET ROLE carol; SELECT broker_drop_queue('app.coveted')}), q{}, 'a stranger cannot stop a drop');
+is( outcome(
+		q{BEGIN; SET ROLE carol; SELECT FROM broker_drop_queue('app.coveted');
+		SELECT count(*) FROM pg_trigger WHERE tgrelid = 'app.lurker'::regclass}),
+	0, 'a stranger cannot stop a drop, and no trigger is left for the next queue of that name');
+like(outcome(q{BEGIN; SET ROLE carol; DROP VIEW app.coveted; SELECT broker_drop_queue('app.coveted')}),
+	qr/trigger changes on table app.lurker depends on it/, 'without the view, nobody can tell who is a stranger');
 
 my $creator = start_query($node,
 	q{BEGIN; CREATE TRIGGER late AFTER INSERT ON handled FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('app.coveted')});

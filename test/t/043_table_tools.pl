@@ -58,22 +58,37 @@ like(
 		INSERT INTO broker_internal.route SELECT * FROM broker_internal.route LIMIT 0}, dbname => 'hollow'),
 	qr/:6: ERROR: .*cannot load rows/, 'a session that has restored is refused once there are new definitions');
 
-# What CREATE EXTENSION does if the script makes a queue.
-my $script = q{BEGIN; CREATE EXTENSION tcn;
-	SELECT broker_create_service('of_script', broker_create_queue('of_script'));
-	SELECT broker_create_queue('a'); ALTER EXTENSION tcn ADD VIEW a; ALTER EXTENSION tcn ADD VIEW of_script; COMMIT};
+# The trigger runs within the script of tcn, and so makes queues as that script would.
+my $script = q{
+	CREATE FUNCTION make_queues() RETURNS event_trigger LANGUAGE plpgsql AS $$
+	BEGIN
+		PERFORM public.broker_create_service('of_script', public.broker_create_queue('public.of_script'));
+		PERFORM public.broker_create_queue('public.a');
+	END $$;
+	CREATE EVENT TRIGGER make_queues ON ddl_command_end WHEN TAG IN ('CREATE FUNCTION') EXECUTE FUNCTION make_queues();
+	CREATE EXTENSION tcn;
+	DROP EVENT TRIGGER make_queues;
+	DROP FUNCTION make_queues};
 new_database('scripted', qq{SELECT broker_enqueue(broker_create_queue('b'), 'for b'); $script;
 	SELECT broker_enqueue('a', 'for a', key => 'k')});
 command_ok([ 'pg_dump', '--no-sync', '-Fc', '-f', $dump, $node->connstr('scripted') ], 'pg_dump');
 for my $jobs (1, 3)
 {
 	new_database("scripted$jobs", $script);
-	is(restore("scripted$jobs", "--jobs=$jobs"), q{}, "an extension's queues give way to the dump's, with $jobs jobs");
+	like(restore("scripted$jobs", "--jobs=$jobs"), qr/\AWARNING:  the restore replaces.*\nHINT: .*\z/,
+		"an extension's queues give way to the dump's, with $jobs jobs");
 	is( query(
 			$node, "$contents; SELECT message_text FROM broker_receive('a', key => 'k'); SELECT * FROM broker_check()",
 			dbname => "scripted$jobs"),
 		"a|for a\nb|for b\nfor a", 'and every message is on its own queue');
 }
+
+my $load = 'INSERT INTO broker_internal.route SELECT * FROM broker_internal.route LIMIT 0';
+new_database('undone', $script);
+like(error_of($node, "BEGIN; $load; ROLLBACK; $load", dbname => 'undone'),
+	qr/WARNING.*cannot load rows/s, 'a restore does not go on among them if its start is undone');
+new_database('migrated', q{BEGIN; CREATE EXTENSION tcn; SELECT broker_create_message_type('mine'); COMMIT});
+like(error_of($node, $load, dbname => 'migrated'), qr/cannot load rows/, 'nothing else gives way');
 
 # Numbers and binary copies
 new_database('exhausted', q{SELECT setval('broker_internal.definition_id', 2147483647)});
