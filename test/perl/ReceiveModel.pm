@@ -10,7 +10,7 @@ use warnings;
 
 use Exporter qw(import);
 
-our @EXPORT = qw(messages_of_group next_group expected_messages);
+our @EXPORT = qw(messages_of_group next_group expected_messages choice_is_open);
 
 sub _in_lane_order
 {
@@ -70,6 +70,18 @@ sub expected_messages
 		push @messages, @group;
 	}
 	return @messages;
+}
+
+# A message that the snapshot does not see may or may not give its group a turn.  Could
+# that change the order in which the groups are taken?
+sub choice_is_open
+{
+	my ($rows) = @_;
+	my %readable = map { $_->{group} => 1 } grep { !$_->{unseen} && $_->{line} ne q{} } @$rows;
+	my %met;
+
+	return scalar grep { !$met{ $_->{group} }++ && $_->{unseen} && $readable{ $_->{group} } }
+	  _in_lane_order(@$rows);
 }
 
 1;

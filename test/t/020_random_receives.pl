@@ -310,8 +310,11 @@ sub receive
 	my ($client, $queue, $top, $max_groups) = @_;
 
 	begin($client);
+	my $rows = free_rows($client, $queue);
+
+	return if choice_is_open($rows);
 	return check_receive($client, "'$queue', max_groups => $max_groups",
-		$top, expected_messages(free_rows($client, $queue), $max_groups));
+		$top, expected_messages($rows, $max_groups));
 }
 
 sub receive_filtered
@@ -344,7 +347,10 @@ sub get_group
 	my ($client, $queue) = @_;
 
 	begin($client);
-	my ($first) = next_group([ grep { $_->{line} ne q{} } @{ free_rows($client, $queue) } ]);
+	my $rows = free_rows($client, $queue);
+
+	return if choice_is_open($rows);
+	my ($first) = next_group([ grep { $_->{line} ne q{} } @$rows ]);
 	my $expected = $first ? $first->{group} : q{};
 	my ($got) = run($client, "SELECT broker_get_conversation_group('$queue')");
 

@@ -75,8 +75,7 @@ command_ok([ 'pg_dump', '--no-sync', '-Fc', '-f', $dump, $node->connstr('scripte
 for my $jobs (1, 3)
 {
 	new_database("scripted$jobs", $script);
-	like(restore("scripted$jobs", "--jobs=$jobs"), qr/\AWARNING:  the restore replaces.*\nHINT: .*\z/,
-		"an extension's queues give way to the dump's, with $jobs jobs");
+	is(restore("scripted$jobs", "--jobs=$jobs"), q{}, "an extension's queues give way to the dump's, with $jobs jobs");
 	is( query(
 			$node, "$contents; SELECT message_text FROM broker_receive('a', key => 'k'); SELECT * FROM broker_check()",
 			dbname => "scripted$jobs"),

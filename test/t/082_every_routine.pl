@@ -164,7 +164,8 @@ sub none
 none(
 	[   $session->query(
 			q{SELECT oid::regprocedure FROM routine
-			WHERE proisstrict <> ('{internal,cstring}'::regtype[]::oid[] && (proargtypes::oid[] || prorettype))})
+			WHERE proisstrict <> ('{internal,cstring}'::regtype[]::oid[] && (proargtypes::oid[] || prorettype)
+				OR oid IN (SELECT typsend FROM pg_type))})
 	],
 	'no routine is strict, but for those that would take NULL for a pointer');
 none(
