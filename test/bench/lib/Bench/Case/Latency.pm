@@ -22,11 +22,13 @@ my $COLD_SAMPLES = 5;
 my $MAX_READERS = 40;
 my $TIMEOUT = 30;
 
+# The custom setting keeps a reader from going on to another queue.
 my $HANDLER = <<'END';
 CREATE FUNCTION report_arrival(message broker.message) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM pg_notify('arrivals', extract(epoch FROM clock_timestamp())::text);
+  PERFORM set_config('bench.bound', 'on', true);
 END $$
 END
 
