@@ -80,7 +80,7 @@ query(
 	BEGIN
 		EXECUTE sql;
 	EXCEPTION WHEN OTHERS THEN
-		IF SQLSTATE !~ '^(SB00[124]|22004|22012|22023|40001|40P01|42704|42710|42P01)$' THEN
+		IF SQLSTATE !~ '^(SB00[124]|22004|22012|22023|2BP01|40001|40P01|42704|42710|42P01)$' THEN
 			RAISE LOG 'unexpected % % from %', SQLSTATE, SQLERRM, sql;
 		END IF;
 	END $$;
@@ -118,6 +118,8 @@ is(query($node, 'SELECT DISTINCT * FROM findings LIMIT 20'), q{}, 'no check foun
 my @surprises = slurp_file($node->logfile) =~ /^.*(?:LOG:  unexpected|broker housekeeper ERROR|WARNING:  .*leak).*$/mg;
 is(join("\n", splice @surprises, 0, 10), q{}, 'there was no unexpected error');
 
+# The load may have ended with this queue's view dropped.
+query($node, q{SELECT broker_create_queue('q2') WHERE to_regclass('q2') IS NULL});
 query(
 	$node, q{
 	SELECT broker_alter_queue(queue, activation_status => false, on_poison => 'ignore') FROM broker.service_queues});
