@@ -231,6 +231,20 @@ SELECT pg_temp.fail();
 SELECT pg_temp.take(NULL) FROM generate_series(1, 2);
 SELECT * FROM dead;
 
+-- The last receive is blamed, so a dead letter can have a message before it.  The rest keep their order.
+SELECT broker_create_service('twice', broker_create_queue('twice', on_poison => 'dead_letter', max_attempts => 1), '{DEFAULT}');
+SELECT broker_send_batch(broker_begin_dialog('twice', 'twice'), '{1,2,3}');
+BEGIN;
+SELECT message_text FROM broker_receive('twice');
+SELECT message_text FROM broker_receive('twice');
+ROLLBACK;
+SELECT message_text, broker_discard(queue, queuing_order) FROM broker.dead_letters WHERE queue = 'twice'::regclass;
+SELECT code FROM broker_check();
+SELECT message_text FROM broker_receive('twice');
+SELECT message_text FROM broker_receive('twice');
+SELECT count(*) FROM broker_check();
+SELECT broker_drop_service('twice'), broker_drop_queue('twice');
+
 -- Bad settings
 SELECT broker_alter_queue('work', on_poison => 'explode');
 SELECT broker_alter_queue('work', max_attempts => 0);

@@ -182,6 +182,7 @@ static const struct
 	{"line_duplicate", "Two waiting messages have one sequence number.",
 	 "SELECT label FROM line JOIN side USING (id) WHERE messages > positions"},
 
+	/* broker_discard() can also make a gap, behind a message whose receive was undone. */
 	{"line_gap", "A message is missing between or after those that are waiting.",
 	 "SELECT label FROM line JOIN pair USING (id) WHERE phase = 'o'"
 	 " AND (positions <= last - first OR peer_is_open AND last + 1 < arrived)"},

@@ -51,8 +51,11 @@ query(
 		(10, $$SELECT broker_receive(a_queue(), NULL, conversation_group_id => a_group())$$),
 		(5, $$SELECT broker_get_conversation_group(a_queue(), '2 ms')$$),
 		(6, $$SELECT broker_retry(a_queue())$$),
+		-- Only the first of a line, since broker_check() reports the gap that another would leave.
 		(6, $$SELECT broker_discard(queue, queuing_order, e, e::text)
-			FROM broker.dead_letters, CAST(pick('1', NULL) AS int) e LIMIT 1$$),
+			FROM broker.dead_letters d, CAST(pick('1', NULL) AS int) e
+			WHERE NOT EXISTS (SELECT FROM broker_internal.message m JOIN broker_internal.message earlier USING (line)
+				WHERE m.queuing_order = d.queuing_order AND earlier.position < m.position) LIMIT 1$$),
 		(8, $$SELECT broker_alter_queue(a_queue(), status => random() < 0.8, retention => random() < 0.3,
 			on_poison => pick('disable', 'ignore', 'dead_letter', 'dead_letter', 'end_with_error'),
 			max_attempts => pick('1', '2')::int, retry_delay => a_moment() * floor(random() * 2))$$),
