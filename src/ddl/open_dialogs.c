@@ -46,7 +46,7 @@ for_each_dialog(const Selection *selection, void (*act)(Dialog *, const Refusal 
 			if (dialog_lock_id(endpoint.id, true, &dialog) == LOCK_TAKEN)
 				act(&dialog, &selection->refusal);
 			else if (selection->emptied != NULL)
-				line_purge(selection->emptied, endpoint.id, true);
+				(void) line_purge(selection->emptied, endpoint.id, true);
 		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
@@ -147,7 +147,10 @@ dialogs_follow_service(const Service *service, const Queue *from, const Queue *t
 			endpoint_read(endpoint_of_line(message.line), NULL, &endpoint) &&
 			endpoint.service == service->base.id)
 		{
-			if (lane_is_ready(message.lane))
+			/* A side that has ended may be removed meanwhile, and would leave a copy behind. */
+			if (endpoint.phase != PHASE_OPEN)
+				(void) line_purge(from, message.line, true);
+			else if (lane_is_ready(message.lane))
 				(void) message_make_ready(to, &message, true);
 			else
 				(void) message_rewrite(to, &message, true);

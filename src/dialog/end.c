@@ -26,18 +26,24 @@
 static void
 purge_messages(const Queue *queue, int64 id)
 {
-	line_purge(queue, id, true);
-	line_purge(queue, retained_line(id), true);
+	(void) line_purge(queue, id, true);
+	(void) line_purge(queue, retained_line(id), true);
+}
+
+/* Deletes the messages that crossed with a side's end. */
+static bool
+purge_closed(const Endpoint *endpoint, bool wait)
+{
+	const Queue *queue = queue_of_service(endpoint->service);
+
+	return queue == NULL || line_purge(queue, endpoint->id, wait);
 }
 
 static void
 remove_closed(Endpoint *endpoint)
 {
-	const Queue *queue = queue_of_service(endpoint->service);
-
 	tasks_cancel_all(endpoint->id);
-	if (queue != NULL)
-		line_purge(queue, endpoint->id, true);
+	(void) purge_closed(endpoint, true);
 	endpoint_delete(endpoint);
 }
 
@@ -226,12 +232,14 @@ dialog_finish_closing(Task *task)
 			return false;
 		if (phase_is_closed(self.phase) && phase_is_closed(peer.phase))
 		{
+			if (!purge_closed(&self, false) || !purge_closed(&peer, false))
+				return false;
 			remove_closed(&peer);
 			remove_closed(&self);
 			return true;
 		}
-		if (phase_is_closed(self.phase) && queue_of_service(self.service) != NULL)
-			line_purge(queue_of_service(self.service), self.id, false);
+		if (phase_is_closed(self.phase))
+			(void) purge_closed(&self, false);
 		if ((self.phase == PHASE_ENDING && !dialog_deliver_held(self.id)) ||
 			(peer.first_held != NOT_HOLDING && !dialog_deliver_held(peer.id)))
 			return false;

@@ -214,7 +214,7 @@ settle_line(int32 queue_id, int64 id)
 	if (!lock_queue(queue_id, RowExclusiveLock, false, &queue))
 		return false;
 	if (queue != NULL && line_look(queue, id, &line) == LINE_ORPHANED)
-		line_purge(queue, id, false);
+		(void) line_purge(queue, id, false);
 	return true;
 }
 

@@ -268,33 +268,48 @@ line_starts_with(const Message *message, Snapshot snapshot)
 	return first;
 }
 
-/* Deletes the committed messages of a line, and this transaction's own. */
-void
+static bool
+purge_message(const Queue *queue, Message *message, bool wait, int64 *events)
+{
+	if (!message_delete(queue, message, wait))
+		return false;
+	*events += message->type == TYPE_EVENT_NOTIFICATION;
+	return true;
+}
+
+/*
+ * Deletes the committed messages of a line, and this transaction's own.  Unless told to
+ * wait, it returns false if another transaction is deleting some, and may yet roll back.
+ */
+bool
 line_purge(const Queue *queue, int64 line, bool wait)
 {
+	bool	done = false;
+	int64	events = 0;
 	Message message;
 
-	if (line_is_dialog(line) && line != endpoint_of_line(line))
+	/* A walk is quicker, but knows no retained messages and passes over busy rows. */
+	if (!line_is_dialog(line) || line == endpoint_of_line(line))
+	{
+		Walk walk;
+
+		done = true;
+		line_walk_begin(&walk, queue, line, NULL);
+		while (message_walk_next(&walk, &message))
+			done &= purge_message(queue, &message, wait, &events);
+		walk_end(&walk);
+		done &= !walk.passed_busy;
+	}
+	if (!done)
 	{
 		RowScan scan;
 
+		done = true;
 		line_scan_begin(&scan, line);
 		while (message_scan_next(&scan, &message))
-			(void) message_delete(queue, &message, wait);
+			done &= purge_message(queue, &message, wait, &events);
 		scan_end(&scan);
 	}
-	else
-	{
-		int64 events = 0;
-		Walk  walk;
-
-		line_walk_begin(&walk, queue, line, NULL);
-		while (message_walk_next(&walk, &message))
-		{
-			if (message_delete(queue, &message, wait))
-				events += message.type == TYPE_EVENT_NOTIFICATION;
-		}
-		walk_end(&walk);
-		event_loss_unread(line, events);
-	}
+	event_loss_unread(line, events);
+	return done || wait;
 }

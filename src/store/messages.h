@@ -96,6 +96,6 @@ extern void	  line_scan_begin(RowScan *scan, int64 line);
 extern void	  all_messages_scan_begin(RowScan *scan);
 extern bool	  message_scan_next(RowScan *scan, Message *message);
 extern bool	  message_scan_copy(RowScan *scan, Message *message);
-extern void	  line_purge(const Queue *queue, int64 line, bool wait);
+extern bool	  line_purge(const Queue *queue, int64 line, bool wait);
 
 #endif

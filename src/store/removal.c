@@ -92,7 +92,7 @@ line_purge_at(IdCursor *lines, const Queue *queue, int64 line)
 		/* The housekeeper may have rewritten it since the cursor's snapshot. */
 		if (!message_delete(queue, &message, true))
 		{
-			line_purge(queue, line, true);
+			(void) line_purge(queue, line, true);
 			return;
 		}
 	}

@@ -1,10 +1,11 @@
-# SEND and END against the peer's END, the end of the lifetime, DROP SERVICE and a queue
-# going off.  Once both sides have ended, no row is left.
+# SEND and END against the peer's END, the end of the lifetime, DROP SERVICE, ALTER SERVICE
+# and a queue going off.  Once both sides have ended, no row is left.
 
 setup
 {
 	SELECT broker_create_service('initiator', broker_create_queue('initiator_queue'));
 	SELECT broker_create_service('target', broker_create_queue('target_queue'), ARRAY['DEFAULT']);
+	SELECT broker_create_queue('spare_queue');
 
 	CREATE TABLE dialog AS
 	SELECT name, broker_begin_dialog('initiator', 'target') AS initiator, NULL::uuid AS target
@@ -41,7 +42,7 @@ teardown
 	DROP PROCEDURE await;
 	DROP VIEW leftover;
 	DROP TABLE dialog CASCADE;
-	DROP VIEW initiator_queue, target_queue;
+	DROP VIEW initiator_queue, target_queue, spare_queue;
 	DO $$ BEGIN
 		PERFORM broker_drop_queue(name) FROM broker.service_queues WHERE queue IS NULL;
 	END $$;
@@ -76,9 +77,11 @@ step t_rollback { ROLLBACK; }
 session admin
 step begin { BEGIN; }
 step drop_target { SELECT broker_drop_service('target'); }
+step move_target { SELECT broker_alter_service('target', 'spare_queue'); }
 step queue_off { SELECT broker_alter_queue('target_queue', status => false); }
 step queue_on { SELECT broker_alter_queue('target_queue', status => true); }
 step commit { COMMIT; }
+step rollback { ROLLBACK; }
 
 # Replaces the dialog with one that expires soon.
 step short_lifetime
@@ -105,6 +108,7 @@ step show
 	        WHERE m.conversation_handle = e.conversation_handle) AS messages
 	FROM broker.conversation_endpoints e ORDER BY 1;
 }
+step count_left { SELECT count(*) FROM leftover; }
 step nothing_left { CALL await('NOT EXISTS (TABLE leftover)'); }
 
 # SEND against END
@@ -131,6 +135,10 @@ permutation begin drop_target i_send_refused commit show i_end nothing_left
 permutation i_begin i_end drop_target i_commit nothing_left
 permutation begin drop_target i_end commit nothing_left
 permutation t_begin t_end drop_target t_commit show i_end nothing_left
+
+# Against ALTER SERVICE, with a message that crossed with the target's end
+permutation t_begin t_end i_send t_commit begin move_target i_end commit count_left
+permutation t_begin t_end i_send t_commit begin move_target i_end rollback count_left
 
 # Against a queue going off
 permutation i_begin i_send queue_off i_commit queue_on show i_end t_end nothing_left
