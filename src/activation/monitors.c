@@ -54,7 +54,7 @@ publish(const Queue *queue)
 	{
 		shared->failures = 0;
 		shared->not_before = 0;
-		shared->delay = DELAY_NONE;
+		shared->failing = false;
 	}
 	shared->settings_time = queue->modified;
 	shared->role = role;

@@ -353,8 +353,7 @@ note_progress(void)
 	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
 	shared->failures = 0;
 	shared->not_before = 0;
-	if (shared->delay == DELAY_FAILED)
-		shared->delay = DELAY_NONE;
+	shared->failing = false;
 	LWLockRelease(&shared->lock);
 }
 

@@ -26,7 +26,7 @@ note_reader_failure(SharedQueue *queue, const char *unlogged_error)
 	not_before += Min(FIRST_PAUSE << Min(queue->failures, 16), LONGEST_PAUSE);
 	queue->not_before = not_before;
 	queue->failures++;
-	queue->delay = DELAY_FAILED;
+	queue->failing = true;
 	if (unlogged_error != NULL)
 	{
 		/* Repeating one fault every few seconds would flush the others from the log. */

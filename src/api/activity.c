@@ -65,7 +65,7 @@ broker_activated_tasks(PG_FUNCTION_ARGS)
 static const char *
 monitor_state(const SharedQueue *queue, List *readers)
 {
-	bool	  notified = queue->wanted_since != 0 || queue->delay == DELAY_FAILED;
+	bool	  notified = queue->wanted_since != 0 || queue->failing;
 	ListCell *cell;
 
 	if (queue->outside.look_promised && queue->outside.notified != 0 &&
@@ -85,7 +85,7 @@ monitor_state(const SharedQueue *queue, List *readers)
 static const char *
 wait_reason(const SharedQueue *queue)
 {
-	if (queue->delay == DELAY_FAILED)
+	if (queue->failing)
 		return "the activation routine failed or did not receive; see broker.errors";
 	if (workers_lack_slot_for(queue))
 		return "no background worker slot is free; see max_worker_processes and "

@@ -10,9 +10,9 @@
 #include "catalog/pg_authid.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 
 #include "base/compat.h"
+#include "base/hash_table.h"
 #include "ddl/ddl.h"
 
 typedef struct SendGrant
@@ -69,13 +69,10 @@ SendGrants *
 send_grants_create(void)
 {
 	SendGrants *grants = palloc0(sizeof(SendGrants));
-	HASHCTL		control = {.keysize = sizeof(SendGrant),
-						   .entrysize = sizeof(SendGrant),
-						   .hcxt = CurrentMemoryContext};
 
 	grants->context = CurrentMemoryContext;
-	grants->index =
-		hash_create("broker grants", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	grants->index = hash_table_create("broker grants", sizeof(SendGrant),
+									  sizeof(SendGrant), CurrentMemoryContext);
 	return grants;
 }
 

@@ -12,8 +12,8 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "access/transam.h"
+#include "access/xact.h"
 #include "utils/timestamp.h"
 
 #include "body/error.h"

@@ -10,18 +10,9 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/hash_table.h"
 #include "operations/census.h"
 #include "store/notifications.h"
-
-HTAB *
-census_table(const char *name, Size key_size, Size entry_size)
-{
-	HASHCTL control = {.keysize = key_size,
-					   .entrysize = entry_size,
-					   .hcxt = CurrentMemoryContext};
-
-	return hash_create(name, 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
 
 static List *
 list_notifications(void)
@@ -67,8 +58,8 @@ list_services(Census *census, HTAB *by_id)
 void
 census_take(Census *census, int64 patience, CensusScope scope)
 {
-	HTAB *services =
-		census_table("broker services", sizeof(int32), sizeof(ServiceCensus));
+	HTAB *services = hash_table_create("broker services", sizeof(int32),
+									   sizeof(ServiceCensus), CurrentMemoryContext);
 
 	*census = (Census){.now = GetCurrentTimestamp()};
 	census->overdue = census->now - patience;

@@ -80,8 +80,7 @@ typedef struct Census
 typedef bool (*SideVisitor)(const Dialog *dialog, void *arg);
 
 /* census.c */
-extern void	 census_take(Census *census, int64 patience, CensusScope scope);
-extern HTAB *census_table(const char *name, Size key_size, Size entry_size);
+extern void census_take(Census *census, int64 patience, CensusScope scope);
 
 /* census_queues.c */
 extern List *census_of_queues(void);

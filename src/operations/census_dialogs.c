@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "base/hash_table.h"
 #include "operations/census.h"
 #include "store/surveyed_rows.h"
 
@@ -276,8 +277,10 @@ census_count_dialogs(Census *census, HTAB *services, bool complete)
 	Counting counting = {.census = census,
 						 .complete = complete,
 						 .services = services,
-						 .traffic = census_table("broker traffic", sizeof(TrafficKey),
-												 sizeof(TrafficEntry))};
+						 .traffic =
+							 hash_table_create("broker traffic", sizeof(TrafficKey),
+											   sizeof(TrafficEntry),
+											   CurrentMemoryContext)};
 	Endpoint self;
 	Survey	 survey;
 

@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "base/hash_table.h"
 #include "operations/census.h"
 #include "store/blockers.h"
 #include "store/surveyed_rows.h"
@@ -44,7 +45,8 @@ count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
 List *
 census_of_queues(void)
 {
-	HTAB	 *tallies = census_table("broker queues", sizeof(int32), sizeof(Tally));
+	HTAB	 *tallies = hash_table_create("broker queues", sizeof(int32), sizeof(Tally),
+										  CurrentMemoryContext);
 	Tally	 *tally = NULL;
 	List	 *all = NIL;
 	Message	  message;

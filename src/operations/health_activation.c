@@ -123,7 +123,7 @@ check_readers(Health *health, const QueueCensus *counts)
 	copy = *shared;
 	LWLockRelease(&shared->lock);
 
-	if (copy.delay == DELAY_FAILED)
+	if (copy.failing)
 	{
 		const char *error =
 			copy.error_unlogged ? copy.error : error_log_newest(queue->base.id);

@@ -117,13 +117,6 @@ typedef struct SharedDatabase
 	dsa_pointer	  prepared; /* see prepared.c */
 } SharedDatabase;
 
-/* Why a queue that wants a reader is not to get one yet. */
-typedef enum ReaderDelay
-{
-	DELAY_NONE,
-	DELAY_FAILED
-} ReaderDelay;
-
 /* The message that stopped a queue. */
 typedef struct Culprit
 {
@@ -196,7 +189,7 @@ typedef struct SharedQueue
 	TimestampTz wanted_since; /* 0 unless another reader is wanted; see agenda_refile() */
 	TimestampTz not_before;
 	int			failures; /* of readers, in a row */
-	ReaderDelay delay;
+	bool		failing;  /* and no reader has got anywhere, or waited for work, since */
 	TimestampTz last_activated;
 	TimestampTz last_empty;
 	bool		error_unlogged; /* error is not yet in broker.errors */

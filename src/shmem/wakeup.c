@@ -83,7 +83,7 @@ wakeup_listen(SharedQueue *queue, WaiterKind kind, GroupSet groups)
 	if (kind != WAITER_FILTERED && workers_is_reader_of(queue))
 	{
 		queue->wanted_since = 0;
-		queue->delay = DELAY_NONE;
+		queue->failing = false;
 	}
 	LWLockRelease(&queue->lock);
 }

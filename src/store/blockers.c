@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/hash_table.h"
 #include "store/blockers.h"
 
 typedef struct Blocker
@@ -18,9 +19,6 @@ typedef struct Blocker
 static void
 read_lane(Blockers *blockers, int16 lane)
 {
-	HASHCTL control = {.keysize = sizeof(int64),
-					   .entrysize = sizeof(Blocker),
-					   .hcxt = blockers->context};
 	Message message;
 	RowScan scan;
 
@@ -33,8 +31,8 @@ read_lane(Blockers *blockers, int16 lane)
 		if (message.line == NO_LINE)
 			continue;
 		if (blockers->lines == NULL)
-			blockers->lines = hash_create("broker blockers", 64, &control,
-										  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+			blockers->lines = hash_table_create("broker blockers", sizeof(int64),
+												sizeof(Blocker), blockers->context);
 		blocker = hash_search(blockers->lines, &message.line, HASH_ENTER, &found);
 		blocker->position =
 			found ? Min(blocker->position, message.position) : message.position;

@@ -13,10 +13,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_sequence.h"
-#include "utils/syscache.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_sequence.h"
 #include "utils/fmgrprotos.h"
+#include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "store/counters.h"

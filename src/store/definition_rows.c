@@ -7,9 +7,9 @@
  */
 #include "postgres.h"
 
-#include "commands/extension.h"
 #include "access/heaptoast.h"
 #include "catalog/pg_type.h"
+#include "commands/extension.h"
 #include "common/hashfn.h"
 #include "utils/array.h"
 #include "utils/builtins.h"

@@ -33,13 +33,6 @@
 #include "store/groups.h"
 #include "store/scan.h"
 
-enum
-{
-	GROUP_ID,
-	GROUP_SERVICE,
-	GROUP_MEMBERS
-};
-
 #define REMEMBERED 1024
 
 static struct

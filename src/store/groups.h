@@ -24,6 +24,14 @@ typedef struct GroupLock
 	int64			next_claim;
 } GroupLock;
 
+/* The columns of conversation_group. */
+enum
+{
+	GROUP_ID,
+	GROUP_SERVICE,
+	GROUP_MEMBERS
+};
+
 extern uint32 group_hash(const pg_uuid_t *id);
 
 extern bool group_look(const pg_uuid_t *id, GroupLock *group);

@@ -4,17 +4,16 @@
  */
 #include "postgres.h"
 
+#include "base/hash_table.h"
 #include "store/id_map.h"
 
 void
 id_map_create(IdMap *map, Size value_size)
 {
-	HASHCTL control = {.keysize = sizeof(int64),
-					   .entrysize = offsetof(IdRun, values) + IDS_PER_RUN * value_size,
-					   .hcxt = CurrentMemoryContext};
+	Size run_size = offsetof(IdRun, values) + IDS_PER_RUN * value_size;
 
-	*map = (IdMap){.runs = hash_create("broker ids", 64, &control,
-									   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+	*map = (IdMap){.runs = hash_table_create("broker ids", sizeof(int64), run_size,
+											 CurrentMemoryContext),
 				   .value_size = value_size};
 }
 

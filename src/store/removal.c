@@ -15,10 +15,6 @@
 #include "base/compat.h"
 #include "store/removal.h"
 
-/* Columns of conversation_group. */
-#define GROUP_ID 0
-#define GROUP_MEMBERS 2
-
 /*
  * Has nobody begun to replace, delete or lock the version?  It may say no although they have
  * rolled back.  The snapshot that read it must still be registered, so that it stays in place.

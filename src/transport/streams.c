@@ -8,10 +8,10 @@
  */
 #include "postgres.h"
 
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/hash_table.h"
 #include "store/held.h"
 #include "transport/streams.h"
 
@@ -73,14 +73,6 @@ compare_resting(const pairingheap_node *a, const pairingheap_node *b, void *arg)
 										->time);
 }
 
-static HTAB *
-create_table(const char *name, Size key, Size entry)
-{
-	return hash_create(name, 64,
-					   &(HASHCTL){.keysize = key, .entrysize = entry, .hcxt = context},
-					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
-
 /* Forgets everything, and closes every link. */
 void
 streams_reset(void)
@@ -93,8 +85,9 @@ streams_reset(void)
 		context = AllocSetContextCreate(TopMemoryContext, "broker streams",
 										ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(context);
-	streams = create_table("broker streams", sizeof(int64), sizeof(Stream));
-	links_by_key = create_table("broker links", sizeof(LinkKey), sizeof(Link));
+	streams = hash_table_create("broker streams", sizeof(int64), sizeof(Stream), context);
+	links_by_key =
+		hash_table_create("broker links", sizeof(LinkKey), sizeof(Link), context);
 	caller = MemoryContextSwitchTo(context);
 	resting = pairingheap_allocate(compare_resting, NULL);
 	MemoryContextSwitchTo(caller);
