@@ -160,16 +160,96 @@ ALTER TABLE broker_internal.remote
     ALTER own_role TYPE broker_internal.role USING own_role::broker_internal.role,
     ALTER far_role TYPE broker_internal.role USING far_role::broker_internal.role;
 
+ALTER TABLE broker_internal.queue
+    ADD max_retry_delay bigint NOT NULL DEFAULT 3600000000,     -- microseconds, as are all durations here
+    ADD retry_jitter double precision NOT NULL DEFAULT 0,
+    ADD keep_finished bigint NOT NULL DEFAULT 0,
+    ADD rate_limit integer,
+    ADD rate_period bigint NOT NULL DEFAULT 1000000,
+    ADD max_leases integer,
+    ADD paused boolean NOT NULL DEFAULT false,
+    ADD is_topic boolean NOT NULL DEFAULT false;
+
+-- What a job may have besides; see src/store/messages.h.
+ALTER TABLE broker_internal.message
+    ADD run_at timestamptz,
+    ADD expires_at timestamptz,
+    ADD lease_length bigint,
+    ADD lease_secret uuid,
+    ADD ending "char",
+    ADD unique_key text COLLATE "C",
+    ADD tenant text,
+    ADD headers jsonb,
+    ADD progress jsonb,
+    ADD result jsonb;
+ALTER TABLE broker_internal.message ALTER lease_secret SET STATISTICS 0;
+
+-- src/store/partial_indexes.c repeats these conditions.  An ordinary message meets none.
+CREATE INDEX message_by_id ON broker_internal.message (queuing_order)
+WITH (deduplicate_items = off) WHERE place <> queuing_order OR headers IS NOT NULL;
+CREATE INDEX message_unique_key ON broker_internal.message (queue_id, unique_key, queuing_order)
+WITH (deduplicate_items = off) WHERE unique_key IS NOT NULL AND lane <> 6;
+CREATE INDEX message_expiry ON broker_internal.message (queue_id, expires_at)
+WITH (deduplicate_items = off) WHERE expires_at IS NOT NULL AND lane NOT IN (0, 6);
+
+CREATE TABLE broker_internal.unique_window (
+    job bigint,
+    opened timestamptz NOT NULL,
+    closes timestamptz NOT NULL,
+    queue_id integer,
+    unique_key text COLLATE "C",
+    PRIMARY KEY (queue_id, unique_key, job)
+) USING heap WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000,
+                   autovacuum_vacuum_cost_limit = 2000, vacuum_index_cleanup = on);
+CREATE INDEX unique_window_closes ON broker_internal.unique_window (queue_id, closes)
+WITH (deduplicate_items = off);
+
+CREATE TABLE broker_internal.subscription (
+    topic_id integer,
+    queue_id integer,
+    path text COLLATE "C",              -- the pattern and a dot
+    filter jsonpath,
+    subscriber broker_internal.role NOT NULL,
+    PRIMARY KEY (topic_id, path, queue_id)
+) USING heap;
+CREATE INDEX subscription_queue ON broker_internal.subscription (queue_id, topic_id, path);
+
+CREATE TABLE broker_internal.schedule (
+    next_time timestamptz NOT NULL,
+    last_time timestamptz,
+    last_job bigint,
+    queue_id integer NOT NULL,
+    priority smallint NOT NULL,
+    missed "char" NOT NULL,
+    may_overlap boolean NOT NULL,
+    body_is_text boolean NOT NULL,
+    name text COLLATE "C" PRIMARY KEY,
+    cron text NOT NULL,
+    time_zone text NOT NULL,
+    owner broker_internal.role NOT NULL,
+    message_type text COLLATE "C" NOT NULL,
+    key text,
+    headers jsonb,
+    body bytea,
+    last_error text
+) USING heap WITH (vacuum_index_cleanup = on);
+CREATE INDEX schedule_due ON broker_internal.schedule (next_time) WITH (deduplicate_items = off);
+CREATE INDEX schedule_queue ON broker_internal.schedule (queue_id);
+
 -- The rewrite has discarded the estimates that keep the JIT from starting.
 ANALYZE broker_internal.queue, broker_internal.notification, broker_internal.event_dialog,
-        broker_internal.certificate, broker_internal.binding;
+        broker_internal.certificate, broker_internal.binding,
+        broker_internal.subscription, broker_internal.schedule;
 
 CREATE OR REPLACE VIEW broker_internal.queues AS
 SELECT q.id, q.uuid, q.schema_name, q.name, q.enabled, q.generation, q.disabled_reason,
        q.poison_message, q.retention, q.routine_schema, q.routine_name, q.routine_kind, q.activation,
        q.max_readers, q.execute_as::text, q.on_poison, q.max_attempts, q.retry_delay,
-       q.handle_system_messages, q.created, q.modified, f.*
-FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f;
+       q.handle_system_messages, q.created, q.modified, f.*,
+       q.max_retry_delay, q.retry_jitter, q.keep_finished, q.rate_limit, q.rate_period, q.max_leases,
+       q.paused
+FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f
+WHERE NOT q.is_topic;
 
 CREATE OR REPLACE VIEW broker_internal.notifications AS
 SELECT n.id, n.scope, n.queue_id, n.name, n.events, n.groups, n.service, n.broker, n.min_severity,
@@ -210,6 +290,251 @@ RETURNS SETOF broker.message
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_receive';
 CALL broker_internal.add_arguments(
     '@extschema@.broker_receive(regclass, bigint, interval, uuid, uuid, integer)');
+
+CREATE FUNCTION broker_internal.longer(
+    name text, status boolean DEFAULT true, retention boolean DEFAULT false,
+    activation_procedure text DEFAULT NULL, activation_status boolean DEFAULT true,
+    max_readers integer DEFAULT 1, execute_as text DEFAULT NULL, on_poison text DEFAULT 'disable',
+    max_attempts integer DEFAULT 5, retry_delay interval DEFAULT '0',
+    handle_system_messages boolean DEFAULT false, if_not_exists boolean DEFAULT false,
+    max_retry_delay interval DEFAULT '1 hour', retry_jitter double precision DEFAULT 0,
+    keep_finished interval DEFAULT '0', rate_limit integer DEFAULT NULL,
+    rate_period interval DEFAULT '1 second', max_leases integer DEFAULT NULL)
+RETURNS regclass
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_create_queue';
+CALL broker_internal.add_arguments('@extschema@.broker_create_queue(
+    text, boolean, boolean, text, boolean, integer, text, text, integer, interval, boolean, boolean)');
+
+CREATE FUNCTION broker_internal.longer(
+    queue regclass, status boolean DEFAULT NULL, retention boolean DEFAULT NULL,
+    activation_procedure text DEFAULT NULL, activation_status boolean DEFAULT NULL,
+    max_readers integer DEFAULT NULL, execute_as text DEFAULT NULL, on_poison text DEFAULT NULL,
+    max_attempts integer DEFAULT NULL, retry_delay interval DEFAULT NULL,
+    handle_system_messages boolean DEFAULT NULL, reset text[] DEFAULT NULL,
+    max_retry_delay interval DEFAULT NULL, retry_jitter double precision DEFAULT NULL,
+    keep_finished interval DEFAULT NULL, rate_limit integer DEFAULT NULL,
+    rate_period interval DEFAULT NULL, max_leases integer DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_alter_queue';
+CALL broker_internal.add_arguments('@extschema@.broker_alter_queue(
+    regclass, boolean, boolean, text, boolean, integer, text, text, integer, interval, boolean, text[])');
+
+-- These have an overload for each type of body, and so have the new broker_publish and broker_schedule.
+DO $do$
+DECLARE
+    schema CONSTANT text := $schema$@extschema@$schema$;
+    library CONSTANT text := 'MODULE_PATHNAME';
+    options CONSTANT text := $$
+        message_type text DEFAULT 'DEFAULT', key text DEFAULT NULL, delay interval DEFAULT '0',
+        priority integer DEFAULT 5, headers jsonb DEFAULT NULL, run_at timestamptz DEFAULT NULL,
+        expires_at timestamptz DEFAULT NULL, tenant text DEFAULT NULL $$;
+    unique_options CONSTANT text := $$
+        unique_key text DEFAULT NULL, unique_for interval DEFAULT '0', on_duplicate text DEFAULT 'ignore' $$;
+    type text;
+    symbol text;
+BEGIN
+    FOREACH type IN ARRAY '{text[],xml[],json[],jsonb[],bytea[],text}'::text[] LOOP
+        EXECUTE format(
+            'CREATE FUNCTION broker_internal.longer(queue regclass, bodies %s, %s) RETURNS bigint
+             LANGUAGE c AS %L, %L', type, options, library, 'broker_enqueue_batch');
+        CALL broker_internal.add_arguments(format(
+            '%s.broker_enqueue_batch(regclass, %s, text, text, interval, integer)', schema, type)::regprocedure);
+    END LOOP;
+
+    FOREACH type IN ARRAY '{text,xml,json,jsonb,bytea}'::text[] LOOP
+        symbol := CASE WHEN type IN ('xml', 'json') THEN 'text' ELSE type END;
+        EXECUTE format(
+            'CREATE FUNCTION broker_internal.longer(queue regclass, body %s, %s, %s) RETURNS bigint
+             LANGUAGE c AS %L, %L',
+            replace(type, 'text', $$text DEFAULT ''$$), options, unique_options, library, 'broker_enqueue_text');
+        CALL broker_internal.add_arguments(format(
+            '%s.broker_enqueue(regclass, %s, text, text, interval, integer)', schema, type)::regprocedure);
+
+        EXECUTE format(
+            $$ CREATE FUNCTION %1$s.broker_publish(topic regclass, subject text, body %2$s, %4$s, %5$s)
+               RETURNS bigint LANGUAGE c AS %6$L, %7$L;
+               COMMENT ON FUNCTION %1$s.broker_publish(regclass, text, %3$s, text, text, interval, integer,
+                   jsonb, timestamptz, timestamptz, text, text, interval, text) IS
+                   'Enqueues a job on each queue that has subscribed to its subject, and returns how many' $$,
+            schema, replace(type, 'text', $$text DEFAULT ''$$), type, options, unique_options, library,
+            'broker_publish_' || symbol);
+
+        EXECUTE format(
+            $$ CREATE FUNCTION %1$s.broker_schedule(
+                   name text, cron text, queue regclass, body %2$s, time_zone text DEFAULT 'UTC',
+                   missed text DEFAULT 'once', overlap text DEFAULT 'skip',
+                   message_type text DEFAULT 'DEFAULT', key text DEFAULT NULL, priority integer DEFAULT 5,
+                   headers jsonb DEFAULT NULL)
+               RETURNS text LANGUAGE c AS %4$L, %5$L;
+               COMMENT ON FUNCTION %1$s.broker_schedule(
+                   text, text, regclass, %3$s, text, text, text, text, text, integer, jsonb) IS
+                   'Creates or changes a schedule, which enqueues a job at each time of a cron expression' $$,
+            schema, replace(type, 'text', 'text DEFAULT NULL'), type, library, 'broker_schedule_' || symbol);
+    END LOOP;
+END
+$do$;
+
+
+-- Jobs
+
+CREATE FUNCTION @extschema@.broker_declare_queue(
+    name text, status boolean DEFAULT true, retention boolean DEFAULT false,
+    activation_procedure text DEFAULT NULL, activation_status boolean DEFAULT true,
+    max_readers integer DEFAULT 1, execute_as text DEFAULT NULL, on_poison text DEFAULT 'dead_letter',
+    max_attempts integer DEFAULT 10, retry_delay interval DEFAULT '1 second',
+    handle_system_messages boolean DEFAULT false,
+    max_retry_delay interval DEFAULT '1 hour', retry_jitter double precision DEFAULT 0.2,
+    keep_finished interval DEFAULT '0', rate_limit integer DEFAULT NULL,
+    rate_period interval DEFAULT '1 second', max_leases integer DEFAULT NULL)
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_declare_queue IS
+    'Creates a queue of jobs, or makes it match these options; returns created, altered or unchanged';
+
+CREATE FUNCTION @extschema@.broker_pause(queue regclass)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_pause IS
+    'Stops a queue from handing out jobs; false if it was paused already';
+
+CREATE FUNCTION @extschema@.broker_resume(queue regclass)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_resume IS
+    'Ends the pause of a queue; false if there was none';
+
+CREATE FUNCTION @extschema@.broker_drain(queue regclass, due_within interval DEFAULT '0')
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drain IS
+    'For tests: runs a queue''s handler on its jobs in this transaction, and returns how many';
+
+CREATE FUNCTION @extschema@.broker_headers(message record)
+RETURNS jsonb
+LANGUAGE c STABLE AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_headers IS
+    'The headers of a job that is on its queue, or that this transaction has received';
+
+CREATE FUNCTION @extschema@.broker_cancel(
+    queue regclass, queuing_order bigint DEFAULT NULL, unique_key text DEFAULT NULL)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_cancel IS
+    'Removes a job, or asks its worker to stop; false if it is too late';
+
+CREATE FUNCTION @extschema@.broker_reschedule(
+    queue regclass, run_at timestamptz, queuing_order bigint DEFAULT NULL, unique_key text DEFAULT NULL)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_reschedule IS
+    'Changes the time at which a waiting job is ready; false if it is too late';
+
+CREATE FUNCTION @extschema@.broker_replay(
+    queue regclass, queuing_order bigint DEFAULT NULL,
+    since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_replay IS
+    'Enqueues finished jobs again, and returns how many';
+
+CREATE TYPE broker.lease AS (
+    token text,
+    queue text,
+    queuing_order bigint,
+    message_key text,
+    message_type_name text,
+    message_text text,
+    message_body bytea,
+    headers jsonb,
+    tenant text,
+    priority smallint,
+    attempt integer,
+    message_enqueue_time timestamptz,
+    leased_until timestamptz
+);
+
+CREATE FUNCTION @extschema@.broker_lease(
+    queue regclass, top bigint DEFAULT 1, lease interval DEFAULT '30 seconds', wait interval DEFAULT '0')
+RETURNS SETOF broker.lease
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_lease IS
+    'Hands out jobs for a limited time, to be worked on outside a transaction';
+
+CREATE FUNCTION @extschema@.broker_lease_any(
+    queues regclass[], top bigint DEFAULT 1, lease interval DEFAULT '30 seconds', wait interval DEFAULT '0')
+RETURNS SETOF broker.lease
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_lease_any IS
+    'Leases jobs from several queues in turn';
+
+CREATE PROCEDURE @extschema@.broker_wait_any(queues regclass[], wait interval DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE @extschema@.broker_wait_any IS
+    'Waits until one of the queues may have a job to lease, without holding a snapshot';
+
+CREATE FUNCTION @extschema@.broker_extend(token text, lease interval DEFAULT NULL, progress jsonb DEFAULT NULL)
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_extend IS
+    'Renews a lease; returns ok, cancelled or lost';
+
+CREATE FUNCTION @extschema@.broker_ack(token text, result jsonb DEFAULT NULL)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_ack IS
+    'Finishes a leased job; false if it has been handed out again or is gone';
+
+CREATE FUNCTION @extschema@.broker_ack_batch(tokens text[])
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_ack_batch IS
+    'Finishes leased jobs, and returns how many';
+
+CREATE FUNCTION @extschema@.broker_nack(
+    token text, error text DEFAULT NULL, retry_after interval DEFAULT NULL,
+    count_attempt boolean DEFAULT true, give_up boolean DEFAULT false)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_nack IS
+    'Hands a leased job back undone; false if the lease is lost';
+
+CREATE FUNCTION @extschema@.broker_create_topic(name text, if_not_exists boolean DEFAULT false)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_create_topic IS
+    'Creates a topic, through which one job reaches many queues';
+
+CREATE FUNCTION @extschema@.broker_drop_topic(name text, if_exists boolean DEFAULT false)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_drop_topic IS
+    'Drops a topic and its subscriptions';
+
+CREATE FUNCTION @extschema@.broker_subscribe(
+    topic regclass, queue regclass, pattern text DEFAULT '#', filter jsonpath DEFAULT NULL)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_subscribe IS
+    'Gives a queue a copy of each job of a topic whose subject matches; false if it did already';
+
+CREATE FUNCTION @extschema@.broker_unsubscribe(topic regclass, queue regclass, pattern text DEFAULT NULL)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_unsubscribe IS
+    'Removes one or all of a queue''s subscriptions to a topic; false if there was none';
+
+CREATE FUNCTION @extschema@.broker_unschedule(name text, if_exists boolean DEFAULT false)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_unschedule IS
+    'Drops a schedule';
+
+CREATE FUNCTION @extschema@.broker_cron_times(
+    cron text, time_zone text DEFAULT 'UTC', after timestamptz DEFAULT now(), count integer DEFAULT 5)
+RETURNS SETOF timestamptz
+LANGUAGE c STABLE ROWS 5 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_cron_times IS
+    'Lists the next times of a cron expression';
 
 
 -- New routines, views and triggers
@@ -269,13 +594,23 @@ SELECT e.logged_at, q.relation AS queue, e.handle AS conversation_handle, e.code
        broker_internal.visible_error(q.id, e.description) AS description
 FROM broker_internal.error_log e JOIN q ON q.id = e.queue_id;
 
+ALTER FUNCTION broker_internal.queue_stats RENAME TO old_queue_stats;
+CREATE FUNCTION broker_internal.queue_stats() RETURNS TABLE (
+    id integer, queue regclass, name text, is_enabled boolean, depth bigint, oldest timestamptz,
+    delayed bigint, dead_letters bigint, blocked bigint, is_paused boolean, leased bigint,
+    enqueued bigint, received bigint, rollbacks bigint, acknowledged bigint, lease_failures bigint,
+    expired bigint, cancelled bigint, duplicates bigint, readers integer, waiters integer)
+LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'broker_queue_stats';
+
 CREATE OR REPLACE VIEW broker.queue_stats WITH (security_barrier) AS
 SELECT s.queue, s.name, s.is_enabled, s.depth, clock_timestamp() - s.oldest AS oldest_age,
        s.delayed, s.dead_letters, s.blocked, s.enqueued, s.received, s.rollbacks, s.readers, s.waiters,
-       broker_internal.visible_error(s.id, e.description) AS last_error, e.logged_at AS last_error_time
+       broker_internal.visible_error(s.id, e.description) AS last_error, e.logged_at AS last_error_time,
+       s.is_paused, s.leased, s.acknowledged, s.lease_failures, s.expired, s.cancelled, s.duplicates
 FROM broker_internal.queue_stats() s
 LEFT JOIN (SELECT DISTINCT ON (queue_id) queue_id, description, logged_at
            FROM broker_internal.error_log ORDER BY queue_id, id DESC) e ON e.queue_id = s.id;
+DROP FUNCTION broker_internal.old_queue_stats;
 
 -- Planning any view must load the library, which then keeps JIT off; see src/api/no_jit.c.
 -- A view needs a function with this support, or else the condition load_library().
@@ -323,6 +658,124 @@ SELECT c.name, c.id AS certificate_id, r.oid AS principal_id, c.role::text COLLA
        c.fingerprint AS thumbprint, c.pem AS certificate_pem
 FROM broker_internal.certificate c LEFT JOIN pg_roles r ON r.rolname::text = c.role::text COLLATE "C"
 WHERE broker_internal.load_library();
+
+CREATE OR REPLACE VIEW broker.service_queues WITH (security_barrier) AS
+SELECT q.name, q.relation::oid AS object_id, q.owner AS principal_id, c.relnamespace AS schema_id,
+       'SQ'::text AS type, 'SERVICE_QUEUE'::text AS type_desc,
+       q.created AS create_date, q.modified AS modify_date, false AS is_ms_shipped,
+       q.max_readers::smallint,
+       quote_ident(q.routine_schema) || '.' || quote_ident(q.routine_name)
+           AS activation_procedure,
+       r.oid AS execute_as_principal_id,
+       q.activation AS is_activation_enabled,
+       q.is_on AS is_receive_enabled, q.is_on AS is_enqueue_enabled,
+       q.retention AS is_retention_enabled,
+       q.on_poison <> 'i' AS is_poison_message_handling_enabled,
+       q.relation AS queue, q.schema_name,
+       q.stop_reason AS disabled_reason, q.culprit AS poison_queuing_order,
+       q.execute_as,
+       CASE q.on_poison WHEN 'd' THEN 'disable' WHEN 'i' THEN 'ignore' WHEN 'e' THEN 'end_with_error'
+                        WHEN 's' THEN 'set_aside' ELSE 'dead_letter' END AS on_poison,
+       q.max_attempts, q.retry_delay::float8 * interval '1 microsecond' AS retry_delay,
+       q.handle_system_messages,
+       q.max_retry_delay::float8 * interval '1 microsecond' AS max_retry_delay, q.retry_jitter,
+       q.keep_finished::float8 * interval '1 microsecond' AS keep_finished,
+       q.rate_limit, q.rate_period::float8 * interval '1 microsecond' AS rate_period,
+       q.max_leases, q.paused AS is_paused
+FROM broker_internal.queues q
+LEFT JOIN pg_class c ON c.oid = q.relation::oid
+LEFT JOIN pg_roles r ON r.rolname::text = q.execute_as COLLATE "C"
+WHERE q.may_list;
+
+-- The views of jobs name a queue or a topic as text, which every driver can read.  The older
+-- views have a regclass, so the two can be compared.
+CREATE DOMAIN broker.relation_name AS text;
+CREATE FUNCTION broker.relation_name_eq(broker.relation_name, regclass) RETURNS boolean
+LANGUAGE sql STABLE STRICT PARALLEL SAFE RETURN $1::text = $2::text;
+COMMENT ON FUNCTION broker.relation_name_eq IS 'Implements the = operator';
+CREATE OPERATOR @extschema@.= (
+    LEFTARG = broker.relation_name, RIGHTARG = regclass, FUNCTION = broker.relation_name_eq);
+
+CREATE FUNCTION broker_internal.job_state(tid) RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_job_state';
+CREATE FUNCTION broker_internal.job_attempts(tid) RETURNS integer
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_job_attempts';
+CREATE FUNCTION broker_internal.job_error(tid) RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_job_error';
+CREATE FUNCTION broker_internal.body_text(bytea) RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_body_text';
+CREATE FUNCTION broker_internal.subscription_is_active(topic integer, queue integer, subscriber text)
+RETURNS boolean
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_subscription_is_active';
+
+-- Each branch of the union has an index that finds a job by its id; see src/store/finding.c.
+-- In lanes 0, 1 and 6 the place is a time.
+CREATE VIEW broker.jobs WITH (security_barrier) AS
+SELECT q.relation::text::broker.relation_name AS queue, m.queuing_order,
+       broker_internal.job_state(m.ctid) AS state,
+       CASE lane WHEN 1 THEN t.time ELSE coalesce(m.run_at, m.enqueued_at) END AS run_at,
+       m.expires_at,
+       broker_internal.job_attempts(m.ctid) AS attempts,
+       broker_internal.job_error(m.ctid) AS last_error,
+       CASE lane WHEN 0 THEN t.time END AS leased_until,
+       m.progress, m.result,
+       CASE lane WHEN 6 THEN t.time END AS finished_at,
+       m.key AS message_key, m.tenant, m.unique_key, m.headers,
+       broker_internal.body_text(m.body) AS message_text, m.body AS message_body,
+       (SELECT name FROM broker_internal.message_type WHERE id = m.message_type_id) AS message_type_name,
+       m.priority, m.enqueued_at AS message_enqueue_time
+FROM broker_internal.queues q,
+     LATERAL (SELECT ctid, * FROM broker_internal.message
+              WHERE queue_id = q.id AND place = queuing_order
+                AND lane = ANY ('{-10, -9, -8, -7, -6, -5, -4, -3, -2, -1, 2, 3}'::smallint[])
+              UNION ALL
+              SELECT ctid, * FROM broker_internal.message
+              WHERE queue_id = q.id AND place <> queuing_order) m,
+     LATERAL (SELECT timestamptz '2000-01-01 00:00 UTC' + m.place::float8 * interval '1 microsecond') t (time)
+WHERE q.may_read AND coalesce(m.line, 0) <= 0 AND m.handle IS NULL;
+COMMENT ON VIEW broker.jobs IS 'Jobs, with their states; finished ones too if their queue keeps them';
+
+CREATE VIEW broker_internal.topics AS
+SELECT q.id, q.schema_name, q.name, f.*
+FROM broker_internal.queue q, broker_internal.queue_facts(q.id) f
+WHERE q.is_topic;
+
+CREATE VIEW broker.topics WITH (security_barrier) AS
+SELECT relation::text::broker.relation_name AS topic, schema_name, name, owner AS principal_id
+FROM broker_internal.topics WHERE may_list;
+COMMENT ON VIEW broker.topics IS 'Topics';
+
+CREATE VIEW broker.subscriptions WITH (security_barrier) AS
+SELECT t.relation::text::broker.relation_name AS topic, q.relation::text::broker.relation_name AS queue,
+       left(s.path, -1) AS pattern, s.filter, s.subscriber::text AS subscriber,
+       broker_internal.subscription_is_active(t.id, q.id, s.subscriber::text) AS is_active
+FROM broker_internal.subscription s
+JOIN broker_internal.topics t ON t.id = s.topic_id
+JOIN broker_internal.queues q ON q.id = s.queue_id
+WHERE q.may_watch OR pg_has_role(t.owner, 'USAGE')
+   OR pg_has_role(to_regrole(quote_ident(s.subscriber::text)), 'USAGE');
+COMMENT ON VIEW broker.subscriptions IS 'The subscriptions of queues to topics';
+
+CREATE VIEW broker.schedules WITH (security_barrier) AS
+SELECT s.name, s.cron, q.relation::text::broker.relation_name AS queue, s.time_zone,
+       CASE s.missed WHEN 'o' THEN 'once' WHEN 's' THEN 'skip' ELSE 'all' END AS missed,
+       CASE WHEN s.may_overlap THEN 'allow' ELSE 'skip' END AS overlap,
+       s.owner::text AS owner, s.next_time, s.last_time, s.last_job AS last_queuing_order,
+       CASE WHEN is_own OR s.last_error IS NULL THEN s.last_error
+            ELSE broker_internal.visible_error(q.id, s.last_error) END AS last_error,
+       s.message_type AS message_type_name, s.priority,
+       CASE WHEN is_own OR q.may_read THEN s.key END AS message_key,
+       CASE WHEN is_own OR q.may_read THEN s.headers END AS headers,
+       CASE WHEN is_own OR q.may_read THEN broker_internal.body_text(s.body) END AS message_text,
+       CASE WHEN is_own OR q.may_read THEN s.body END AS message_body,
+       CASE WHEN is_own OR q.may_read THEN s.body_is_text END AS is_text
+FROM broker_internal.schedule s
+JOIN broker_internal.queues q ON q.id = s.queue_id,
+     pg_has_role(to_regrole(quote_ident(s.owner::text)), 'USAGE') is_own
+WHERE is_own OR q.may_watch;
+COMMENT ON VIEW broker.schedules IS 'Schedules, with their next and last times';
+
+GRANT SELECT ON broker.jobs, broker.topics, broker.subscriptions, broker.schedules TO PUBLIC;
 
 -- Under 1.0, a tool that switched all triggers off and on again left the guards weaker.
 DO $$
@@ -402,7 +855,11 @@ $$;
 -- Never grant or revoke on a released object.  The server would record all its privileges as
 -- the extension's own, and dumps would then leave out those that users have set.
 
-GRANT EXECUTE ON FUNCTION broker_internal.visible_error, broker_internal.load_library TO PUBLIC;
+GRANT EXECUTE ON FUNCTION
+    broker_internal.visible_error, broker_internal.load_library, broker_internal.queue_stats,
+    broker_internal.job_state, broker_internal.job_attempts, broker_internal.job_error,
+    broker_internal.body_text, broker_internal.subscription_is_active, broker.relation_name_eq
+TO PUBLIC;
 
 
 -- The end

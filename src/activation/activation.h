@@ -100,8 +100,12 @@ extern bool	 queue_is_activated(const Queue *queue);
 	 (queue)->routine_kind == ROUTINE_BATCH_HANDLER)
 
 /* handler.c */
-extern void handler_init(void);
-extern bool handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle);
+extern void	 handler_init(void);
+extern bool	 handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle);
+extern int64 handler_run_here(const Queue *queue);
+
+/* drain.c */
+extern int64 queue_drain(Oid relation, int64 due_within);
 
 /* monitors.c */
 extern void monitors_review(SharedDatabase *database);

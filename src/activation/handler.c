@@ -85,7 +85,7 @@ collect(Receiver *receiver, MessageRow *row)
 }
 
 static void
-call_routine(Oid routine, Datum argument)
+call_routine(Oid routine, Datum argument, bool with_timeout)
 {
 	LOCAL_FCINFO(call, 1);
 	PgStat_FunctionCallUsage usage;
@@ -96,12 +96,12 @@ call_routine(Oid routine, Datum argument)
 	call->args[0] = (NullableDatum){argument, false};
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (StatementTimeout > 0)
+	if (with_timeout && StatementTimeout > 0)
 		enable_timeout_after(STATEMENT_TIMEOUT, StatementTimeout);
 	pgstat_init_function_usage(call, &usage);
 	(void) FunctionCallInvoke(call);
 	pgstat_end_function_usage(&usage, true);
-	if (get_timeout_active(STATEMENT_TIMEOUT))
+	if (with_timeout && get_timeout_active(STATEMENT_TIMEOUT))
 		disable_timeout(STATEMENT_TIMEOUT, false);
 	PopActiveSnapshot();
 	CommandCounterIncrement();
@@ -129,13 +129,11 @@ answer(int32 queue, const Ending *ending)
 		dialog_end(&dialog, 0, NULL);
 }
 
-/*
- * Handles one message or one batch, and returns false if there is none.  Before
- * any user code runs, sets *handle to the first message's and calls on_start.
- */
-bool
-handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle)
+/* Returns how many messages it has handled.  Only a reader has on_start and handle. */
+static int64
+handle_next(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle)
 {
+	bool	  is_reader = on_start != NULL;
 	bool	  batched = queue->routine_kind == ROUTINE_BATCH_HANDLER;
 	int32	  queue_id = queue->base.id;
 	Oid		  routine = routine_find(queue);
@@ -147,6 +145,7 @@ handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle)
 						  .top = batched ? broker_handler_batch_size : 1,
 						  .max_groups = 1,
 						  .for_handler = true,
+						  .ignores_limits = !is_reader,
 						  .emit = collect,
 						  .arg = &batch,
 						  .queue = queue,
@@ -158,20 +157,41 @@ handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle)
 	message_check_type(batch.desc, 0);
 	receive_now(&receiver);
 	ReleaseTupleDesc(batch.desc);
-	if (!receiver.found)
-		return false;
-	*handle = receiver.first_handle;
-	on_start();
-	receive_share_work(&receiver);
+	if (receiver.count == 0)
+		return 0;
+	if (is_reader)
+	{
+		*handle = receiver.first_handle;
+		on_start();
+		receive_share_work(&receiver);
+	}
 
 	if (batch.messages->nelems > 0)
 		call_routine(routine,
 					 batched ?
 						 makeMdArrayResult(batch.messages, 1, &batch.messages->nelems,
 										   (int[]){1}, batch.context, false) :
-						 batch.messages->dvalues[0]);
+						 batch.messages->dvalues[0],
+					 is_reader);
 	definitions_begin();
 	foreach(cell, batch.endings)
 		answer(queue_id, lfirst(cell));
-	return true;
+	return receiver.count;
+}
+
+/*
+ * For a reader: handles one message or one batch, and returns false if there is none.
+ * Before any user code runs, sets *handle to the first message's and calls on_start.
+ */
+bool
+handler_run(const Queue *queue, void (*on_start)(void), pg_uuid_t *handle)
+{
+	return handle_next(queue, on_start, handle) > 0;
+}
+
+/* The same within a user's statement, whatever the rate_limit.  Returns how many. */
+int64
+handler_run_here(const Queue *queue)
+{
+	return handle_next(queue, NULL, NULL);
 }

@@ -2,8 +2,8 @@
  * housekeeper.c
  *	  The worker that does a database's timed and deferred work.
  *
- * It fires timers, delivers held and delayed messages, makes poison verdicts
- * durable and clears up after ended dialogs.  It runs no user code and waits
+ * It fires timers and schedules, delivers held and delayed messages, ends leases,
+ * makes poison verdicts durable and clears up after ended dialogs.  It runs no user code and waits
  * for no user's lock: what is busy is tried again shortly.  A pass is a series
  * of short transactions, and notes when the next pass is due.
  */
@@ -19,6 +19,7 @@
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "dialog/dialog.h"
+#include "job/schedules.h"
 #include "queue/crashes.h"
 #include "queue/settle.h"
 #include "shmem/directory.h"
@@ -190,7 +191,12 @@ tend_queues(void)
 
 		next = NEVER;
 		if (queue != NULL)
+		{
 			(void) settle_due_messages(queue, BATCH, &next);
+			if (queue->rate_limit > 0 && queue_has_work(queue, false))
+				wakeup_signal(shared, 1, ALL_GROUPS);
+			jobs_tend(shared->id, BATCH, &next);
+		}
 		if (pg_atomic_read_u32(&shared->stopped) != 0 &&
 			!settle_stopped_queue(shared->id))
 			next = Min(next, now + BUSY_RETRY);
@@ -267,6 +273,14 @@ run_due_tasks(void)
 		}
 	}
 	walk_end(&walk);
+}
+
+static void
+fire_schedules(void)
+{
+	TimestampTz next = schedules_fire();
+
+	next_due = Min(next_due, next);
 }
 
 static void
@@ -406,13 +420,9 @@ static void
 run_pass(bool with_review)
 {
 	static Job review_job = {review};
-	static Job jobs[] = {{review_changed_queues},
-						 {run_due_tasks},
-						 {settle_failures},
-						 {tend_queues},
-						 {tidy_lines},
-						 {review_held_messages},
-						 {send_events}};
+	static Job jobs[] = {{review_changed_queues}, {run_due_tasks},	{settle_failures},
+						 {tend_queues},			  {fire_schedules}, {tidy_lines},
+						 {review_held_messages},  {send_events}};
 
 	MyWorker->activity = WORKER_BUSY;
 	pgstat_report_activity(STATE_RUNNING, "broker housekeeping");

@@ -69,7 +69,7 @@ publish(const Queue *queue)
 		wakeup_signal(shared, 1, 0);
 
 	/* After a restart or an error, the agenda may lack this. */
-	if ((lanes_in_use(queue) & lane_bit(LANE_DELAYED)) != 0 ||
+	if ((lanes_in_use(queue) & TIMED_TRACKS) != 0 ||
 		pg_atomic_read_u32(&shared->stopped) != 0 || shared->error_unlogged)
 		agenda_note(shared, NEED_UPKEEP, 0);
 }

@@ -26,9 +26,6 @@
 #include "shmem/workers.h"
 #include "store/queue_names.h"
 
-/* As in SQL Server: about 68 years. */
-#define LONGEST_DURATION ((double) PG_INT32_MAX * USECS_PER_SEC)
-
 /* Starts a call that changes something. */
 void
 api_enter(void)
@@ -75,7 +72,7 @@ arg_is_null(FunctionCallInfo fcinfo, int n)
 }
 
 /* The name that the SQL declaration gives an input argument. */
-static const char *
+const char *
 arg_name(FunctionCallInfo fcinfo, int n)
 {
 	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
@@ -388,6 +385,74 @@ arg_wait(FunctionCallInfo fcinfo, int n)
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("wait is negative"),
 				 errhint("To wait without limit, pass NULL.")));
 	return wait > LONGEST_DURATION ? WAIT_FOREVER : (int64) wait;
+}
+
+/* How many messages to take. */
+int64
+arg_top(FunctionCallInfo fcinfo, int n)
+{
+	int64 top = PG_ARGISNULL(n) ? PG_INT64_MAX : PG_GETARG_INT64(n);
+
+	if (top < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("top is negative"),
+				 errhint("To take all that one call can, pass NULL.")));
+	return top;
+}
+
+/* An array of queues to lease from. */
+void
+arg_queues(FunctionCallInfo fcinfo, int n, QueueSet *set)
+{
+	Datum *elements;
+	int	   count = arg_elements(fcinfo, n, &elements);
+	List  *relations = NIL;
+
+	if (count == 0 || count > BROKER_MAX_WAITED_QUEUES)
+		ereport(ERROR, (errcode(count == 0 ? ERRCODE_INVALID_PARAMETER_VALUE :
+											 ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("%s has %d elements", arg_name(fcinfo, n), count),
+						errhint("Give from 1 to %d queues.", BROKER_MAX_WAITED_QUEUES)));
+	for (int i = 0; i < count; i++)
+		relations = list_append_unique_oid(relations, DatumGetObjectId(elements[i]));
+	set->for_leases = true;
+	for (set->count = 0; set->count < list_length(relations); set->count++)
+		set->relations[set->count] = list_nth_oid(relations, set->count);
+}
+
+/* The index of the argument among the words, which end with NULL. */
+int
+arg_choice(FunctionCallInfo fcinfo, int n, const char *const *words)
+{
+	const char	  *word = arg_string(fcinfo, n);
+	StringInfoData known;
+
+	for (int i = 0; words[i] != NULL; i++)
+	{
+		if (pg_strcasecmp(word, words[i]) == 0)
+			return i;
+	}
+	initStringInfo(&known);
+	for (int i = 0; words[i] != NULL; i++)
+		appendStringInfo(&known, "%s'%s'",
+						 i == 0		  ? "" :
+						 words[i + 1] ? ", " :
+										" or ",
+						 words[i]);
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unrecognized %s \"%s\"", arg_name(fcinfo, n), word),
+					errhint("Use %s.", known.data)));
+}
+
+/* The result of a function that makes an object match its arguments. */
+Datum
+declared_text(int declared)
+{
+	static const char *const words[] = {[DECLARED_CREATED] = "created",
+										[DECLARED_ALTERED] = "altered",
+										[DECLARED_UNCHANGED] = "unchanged"};
+
+	return CStringGetTextDatum(words[declared]);
 }
 
 /* The first three arguments: a dialog's two services and its contract. */

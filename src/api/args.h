@@ -19,12 +19,19 @@
 /* A broker_instance. */
 #define CURRENT_DATABASE "current database"
 
+/* As in SQL Server: about 68 years. */
+#define LONGEST_DURATION ((double) PG_INT32_MAX * USECS_PER_SEC)
+
 struct NewDialog;
+struct QueueSet;
 
 extern void api_enter(void);
 extern bool api_may_commit(FunctionCallInfo fcinfo);
 extern Oid	api_schema(FunctionCallInfo fcinfo);
 
+extern Datum declared_text(int declared);
+
+extern const char	   *arg_name(FunctionCallInfo fcinfo, int n);
 extern bool				arg_is_null(FunctionCallInfo fcinfo, int n);
 extern Datum			arg_any_version(FunctionCallInfo fcinfo, int n);
 extern Datum			arg(FunctionCallInfo fcinfo, int n);
@@ -42,16 +49,20 @@ extern int64			arg_duration(FunctionCallInfo fcinfo, int n, bool allow_zero);
 extern int64			arg_age(FunctionCallInfo fcinfo, int n);
 extern int64			arg_pause(FunctionCallInfo fcinfo, int n);
 extern int64			arg_wait(FunctionCallInfo fcinfo, int n);
-extern int32			arg_error(FunctionCallInfo fcinfo, int n, char **description);
-extern void				arg_parties(FunctionCallInfo fcinfo, struct NewDialog *request);
-extern int arg_array_elements(FunctionCallInfo fcinfo, int n, ArrayType *array,
-							  Datum **elements);
+extern int64			arg_top(FunctionCallInfo fcinfo, int n);
+extern void				arg_queues(FunctionCallInfo fcinfo, int n, struct QueueSet *set);
+extern int	 arg_choice(FunctionCallInfo fcinfo, int n, const char *const *words);
+extern int32 arg_error(FunctionCallInfo fcinfo, int n, char **description);
+extern void	 arg_parties(FunctionCallInfo fcinfo, struct NewDialog *request);
+extern int	 arg_array_elements(FunctionCallInfo fcinfo, int n, ArrayType *array,
+								Datum **elements);
 
 /* bodies.c */
 extern bytea   *arg_body(FunctionCallInfo fcinfo, int n, Oid type);
 extern int		arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies);
 extern BodyForm arg_body_form(FunctionCallInfo fcinfo, int n);
 extern bytea   *body_of(Datum value, Oid type);
+extern bool		key_is_too_long(const text *key);
 extern text	   *check_key(text *key);
 
 /*

@@ -79,13 +79,20 @@ arg_bodies(FunctionCallInfo fcinfo, int n, bool literal, bytea ***bodies)
 	return count;
 }
 
+bool
+key_is_too_long(const text *key)
+{
+	return VARSIZE_ANY_EXHDR(key) > BROKER_MAX_KEY_CHARS &&
+		   (VARSIZE_ANY_EXHDR(key) >
+				(Size) BROKER_MAX_KEY_CHARS * MAX_MULTIBYTE_CHAR_LEN ||
+			pg_mbstrlen_with_len(VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key)) >
+				BROKER_MAX_KEY_CHARS);
+}
+
 text *
 check_key(text *key)
 {
-	if (VARSIZE_ANY_EXHDR(key) > BROKER_MAX_KEY_CHARS &&
-		(VARSIZE_ANY_EXHDR(key) > (Size) BROKER_MAX_KEY_CHARS * MAX_MULTIBYTE_CHAR_LEN ||
-		 pg_mbstrlen_with_len(VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key)) >
-			 BROKER_MAX_KEY_CHARS))
+	if (key_is_too_long(key))
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("message key is too long"),

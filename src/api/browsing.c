@@ -86,6 +86,8 @@ start_browsing(FunctionCallInfo fcinfo)
 	browser->blockers =
 		(Blockers){browser->queue, browser->snapshot, CurrentMemoryContext};
 	queue_scan_begin(&browser->scan, browser->queue, browser->snapshot);
+	(void) scan_key(&browser->scan, 1, BTLessStrategyNumber,
+					Int16GetDatum(LANE_FINISHED));
 	RegisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext,
 								stop_browsing, PointerGetDatum(browser));
 	MemoryContextSwitchTo(caller);
@@ -149,7 +151,7 @@ add_dead_letters(ReturnSetInfo *result, const Queue *queue, RowScan *scan,
 	{
 		MemoryContextSwitchTo(scratch);
 		if (failure != NULL)
-			message_park(&message, failure);
+			message_park(queue, &message, failure_text(failure));
 		if (!with_bodies)
 			message.body = NULL;
 		if (show_message(queue, &message, GetActiveSnapshot(), &endpoint, &row))
@@ -200,6 +202,7 @@ broker_dead_letters(PG_FUNCTION_ARGS)
 			continue;
 		lane_scan_begin(&scan, failure->queue, failure->lane, GetActiveSnapshot());
 		scan_equal(&scan, Int64GetDatum(failure->key.place));
+		scan_equal(&scan, Int64GetDatum(failure->key.queuing_order));
 		add_dead_letters(result, queue, &scan, failure);
 	}
 	foreach(cell, definitions_all(KIND_QUEUE))

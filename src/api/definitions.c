@@ -56,11 +56,29 @@ broker_create_contract(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* The options follow the queue, in the same order in create and in alter. */
-static QueueOptions
-queue_options(FunctionCallInfo fcinfo, int64 *retry_delay)
+/* In create and in alter, the options of 1.0 are followed by this one argument, and then the rest. */
+#define ARG_BETWEEN 11
+
+static const int64 *
+arg_optional_pause(FunctionCallInfo fcinfo, int n)
 {
-	*retry_delay = PG_ARGISNULL(9) ? 0 : arg_pause(fcinfo, 9);
+	int64 *value;
+
+	if (PG_ARGISNULL(n))
+		return NULL;
+	value = palloc(sizeof(int64));
+	*value = arg_pause(fcinfo, n);
+	return value;
+}
+
+/* The options follow the queue, in the same order everywhere.  The last six start at "rest". */
+static QueueOptions
+queue_options(FunctionCallInfo fcinfo, int rest)
+{
+	double *jitter = PG_ARGISNULL(rest + 1) ? NULL : palloc(sizeof(double));
+
+	if (jitter != NULL)
+		*jitter = PG_GETARG_FLOAT8(rest + 1);
 	return (QueueOptions){.status = arg_optional_bool(fcinfo, 1),
 						  .retention = arg_optional_bool(fcinfo, 2),
 						  .procedure = arg_optional_string(fcinfo, 3),
@@ -69,8 +87,26 @@ queue_options(FunctionCallInfo fcinfo, int64 *retry_delay)
 						  .execute_as = arg_optional_string(fcinfo, 6),
 						  .on_poison = arg_optional_string(fcinfo, 7),
 						  .max_attempts = arg_optional_int32(fcinfo, 8),
-						  .retry_delay = PG_ARGISNULL(9) ? NULL : retry_delay,
-						  .handle_system_messages = arg_optional_bool(fcinfo, 10)};
+						  .retry_delay = arg_optional_pause(fcinfo, 9),
+						  .handle_system_messages = arg_optional_bool(fcinfo, 10),
+						  .max_retry_delay = arg_optional_pause(fcinfo, rest),
+						  .retry_jitter = jitter,
+						  .keep_finished = arg_optional_pause(fcinfo, rest + 2),
+						  .rate_limit = arg_optional_int32(fcinfo, rest + 3),
+						  .rate_period = arg_optional_pause(fcinfo, rest + 4),
+						  .max_leases = arg_optional_int32(fcinfo, rest + 5)};
+}
+
+/* For a new queue, only the procedure, the role and the two limits may be null. */
+static QueueOptions
+all_queue_options(FunctionCallInfo fcinfo, int rest)
+{
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		if (i != 3 && i != 6 && i != rest + 3 && i != rest + 5)
+			(void) arg(fcinfo, i);
+	}
+	return queue_options(fcinfo, rest);
 }
 
 API_FUNCTION(broker_create_queue);
@@ -78,18 +114,11 @@ Datum
 broker_create_queue(PG_FUNCTION_ARGS)
 {
 	QueueOptions options;
-	int64		 retry_delay;
 
 	api_enter();
-
-	/* Only the procedure and the role may be null. */
-	for (int i = 0; i < PG_NARGS(); i++)
-	{
-		if (i != 3 && i != 6)
-			(void) arg(fcinfo, i);
-	}
-	options = queue_options(fcinfo, &retry_delay);
-	PG_RETURN_OID(queue_create(arg_string(fcinfo, 0), &options, arg_bool(fcinfo, 11)));
+	options = all_queue_options(fcinfo, ARG_BETWEEN + 1);
+	PG_RETURN_OID(
+		queue_create(arg_string(fcinfo, 0), &options, arg_bool(fcinfo, ARG_BETWEEN)));
 }
 
 API_FUNCTION(broker_alter_queue);
@@ -97,14 +126,32 @@ Datum
 broker_alter_queue(PG_FUNCTION_ARGS)
 {
 	QueueOptions options;
-	int64		 retry_delay;
 
 	api_enter();
-	options = queue_options(fcinfo, &retry_delay);
-	options.reset = arg_optional_strings(fcinfo, 11);
+	options = queue_options(fcinfo, ARG_BETWEEN + 1);
+	options.reset = arg_optional_strings(fcinfo, ARG_BETWEEN);
 	queue_alter(arg_oid(fcinfo, 0), &options);
 	PG_RETURN_VOID();
 }
+
+API_FUNCTION(broker_declare_queue);
+Datum
+broker_declare_queue(PG_FUNCTION_ARGS)
+{
+	api_enter();
+	return declared_text(
+		queue_declare(arg_string(fcinfo, 0), all_queue_options(fcinfo, ARG_BETWEEN)));
+}
+
+static Datum
+set_paused(FunctionCallInfo fcinfo, bool paused)
+{
+	api_enter();
+	PG_RETURN_BOOL(queue_set_paused(arg_oid(fcinfo, 0), paused));
+}
+
+API_VARIANT(broker_pause, set_paused, true);
+API_VARIANT(broker_resume, set_paused, false);
 
 API_FUNCTION(broker_set_activation);
 Datum

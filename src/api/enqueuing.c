@@ -1,26 +1,18 @@
 /*
  * enqueuing.c
- *	  SQL functions for one-way messages.
+ *	  SQL functions that enqueue jobs.
  */
 #include "postgres.h"
 
-#include "api/args.h"
+#include "api/job_args.h"
 #include "base/compat.h"
-#include "job/job.h"
-#include "queue/send.h"
 
 static Datum
-enqueue(FunctionCallInfo fcinfo, bytea **bodies, int count)
+enqueue(FunctionCallInfo fcinfo, bytea **bodies, int count, bool is_batch)
 {
-	JobOptions options;
-	int64	   first;
+	JobOptions options = arg_job_options(fcinfo, 1, is_batch);
+	int64 first = job_enqueue(arg_oid(fcinfo, 0), GetUserId(), &options, bodies, count);
 
-	options.type = arg_string(fcinfo, 2);
-	options.key = PG_ARGISNULL(3) ? NULL : check_key(PG_GETARG_TEXT_PP(3));
-	options.delay = arg_duration(fcinfo, 4, true);
-	options.priority = priority_check_level(arg_int32(fcinfo, 5));
-	options.form = arg_body_form(fcinfo, 1);
-	first = job_enqueue(arg_oid(fcinfo, 0), GetUserId(), &options, bodies, count);
 	if (count == 0)
 		PG_RETURN_NULL();
 	PG_RETURN_INT64(first);
@@ -33,7 +25,7 @@ enqueue_one(FunctionCallInfo fcinfo, Oid type)
 
 	api_enter();
 	body = arg_body(fcinfo, 1, type);
-	return enqueue(fcinfo, &body, 1);
+	return enqueue(fcinfo, &body, 1, false);
 }
 
 API_BODY_VARIANTS(broker_enqueue, enqueue_one);
@@ -46,16 +38,8 @@ enqueue_batch(FunctionCallInfo fcinfo, bool literal)
 
 	api_enter();
 	count = arg_bodies(fcinfo, 1, literal, &bodies);
-	return enqueue(fcinfo, bodies, count);
+	return enqueue(fcinfo, bodies, count, true);
 }
 
 API_VARIANT(broker_enqueue_batch, enqueue_batch, false);
 API_VARIANT(broker_enqueue_batch_literal, enqueue_batch, true);
-
-API_FUNCTION(broker_purge);
-Datum
-broker_purge(PG_FUNCTION_ARGS)
-{
-	api_enter();
-	PG_RETURN_INT64(jobs_purge(arg_oid(fcinfo, 0)));
-}

@@ -1,6 +1,6 @@
 /*
  * queue_changes.c
- *	  The trigger that enqueues row changes.
+ *	  The trigger that enqueues row changes, or publishes them.
  */
 #include "postgres.h"
 
@@ -19,15 +19,25 @@
 #include "base/compat.h"
 #include "base/limits.h"
 #include "ddl/references.h"
-#include "job/job.h"
+#include "job/topics.h"
 
 /* What holds for every row of a statement. */
 typedef struct Source
 {
 	char	*heading; /* the members that name the table */
+	char	*subject; /* the first two words */
 	Spelling spelling;
-	Oid		 queue;
+	Oid		 queue; /* or topic */
 } Source;
+
+/* A name as one word of a subject. */
+static char *
+to_word(char *name)
+{
+	for (char *c = name; (c = strpbrk(c, ".*#")) != NULL;)
+		*c = '_';
+	return name;
+}
 
 static Source *
 source_of(FunctionCallInfo fcinfo)
@@ -51,6 +61,11 @@ source_of(FunctionCallInfo fcinfo)
 
 	source = MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(Source));
 	source->heading = MemoryContextStrdup(fcinfo->flinfo->fn_mcxt, json.data);
+	source->subject = MemoryContextStrdup(fcinfo->flinfo->fn_mcxt,
+										  psprintf("%s.%s",
+												   to_word(get_namespace_name(
+													   get_rel_namespace(table))),
+												   to_word(get_rel_name(table))));
 	source->spelling = spelling_of_row(RelationGetDescr(data->tg_relation));
 	fcinfo->flinfo->fn_extra = source;
 	return source;
@@ -159,10 +174,11 @@ broker_queue_changes(PG_FUNCTION_ARGS)
 	JobOptions	 options = {.type = "DEFAULT", .priority = PRIORITY_DEFAULT};
 	HeapTuple	 old;
 	HeapTuple new;
-	Relation table;
-	Source	*source;
-	int		 level;
-	bytea	*body;
+	Relation	 table;
+	Source		*source;
+	const Queue *target;
+	int			 level;
+	bytea		*body;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(data->tg_event) ||
 		!TRIGGER_FIRED_FOR_ROW(data->tg_event) || data->tg_trigger->tgnargs < 1 ||
@@ -191,6 +207,15 @@ broker_queue_changes(PG_FUNCTION_ARGS)
 	api_enter();
 	if (!OidIsValid(source->queue))
 		source->queue = find_queue(data);
-	(void) job_enqueue(source->queue, table->rd_rel->relowner, &options, &body, 1);
+	target = queue_by_relation(source->queue);
+	if (target != NULL && target->is_topic)
+		(void) topic_publish(source->queue, table->rd_rel->relowner,
+							 psprintf("%s.%s", source->subject,
+									  old == NULL ? "insert" :
+									  new == NULL ? "delete" :
+													"update"),
+							 options, body);
+	else
+		(void) job_enqueue(source->queue, table->rd_rel->relowner, &options, &body, 1);
 	return PointerGetDatum(NULL);
 }

@@ -93,22 +93,18 @@ broker_receive(PG_FUNCTION_ARGS)
 {
 	Output	 result = {(ReturnSetInfo *) fcinfo->resultinfo};
 	Receiver receiver = {.mode = RECEIVE_MESSAGES, .emit = store_row, .arg = &result};
-	Oid		 relation;
+	QueueSet queue;
 	int64	 wait;
 
 	api_enter();
-	relation = arg_oid(fcinfo, 0);
-	receiver.top = PG_ARGISNULL(1) ? PG_INT64_MAX : PG_GETARG_INT64(1);
+	queue_set_of_one(&queue, arg_oid(fcinfo, 0), false);
+	receiver.top = arg_top(fcinfo, 1);
 	wait = arg_wait(fcinfo, 2);
 	receiver.handle = arg_filter(fcinfo, 3);
 	receiver.group = arg_filter(fcinfo, 4);
 	receiver.max_groups = arg_int32(fcinfo, 5);
 	receiver.key = PG_ARGISNULL(6) ? NULL : check_key(PG_GETARG_TEXT_PP(6));
 
-	if (receiver.top < 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("top is negative"),
-				 errhint("To take a whole group, pass NULL.")));
 	if (receiver.max_groups < 1)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("max_groups is below 1"),
@@ -126,7 +122,7 @@ broker_receive(PG_FUNCTION_ARGS)
 	result.source = discards_enter_call(fcinfo);
 	if (result.source != NULL)
 		receiver.unused = unused_columns(flow_node(result.source));
-	receive_waiting(&receiver, relation, wait);
+	receive_waiting(&receiver, &queue, wait);
 	return (Datum) 0;
 }
 
@@ -135,9 +131,11 @@ Datum
 broker_get_conversation_group(PG_FUNCTION_ARGS)
 {
 	Receiver receiver = {.mode = RECEIVE_GROUP, .top = 1, .max_groups = 1};
+	QueueSet queue;
 
 	api_enter();
-	receive_waiting(&receiver, arg_oid(fcinfo, 0), arg_wait(fcinfo, 1));
+	queue_set_of_one(&queue, arg_oid(fcinfo, 0), false);
+	receive_waiting(&receiver, &queue, arg_wait(fcinfo, 1));
 	if (!receiver.found)
 		PG_RETURN_NULL();
 	PG_RETURN_POINTER(
@@ -145,34 +143,39 @@ broker_get_conversation_group(PG_FUNCTION_ARGS)
 }
 
 /* Committing is the only way for a statement to let go of its snapshot. */
-API_FUNCTION(broker_wait);
-Datum
-broker_wait(PG_FUNCTION_ARGS)
+static Datum
+wait_between_transactions(FunctionCallInfo fcinfo, bool for_leases)
 {
-	Oid	  relation;
-	int64 wait;
+	const char *name = for_leases ? "broker_wait_any" : "broker_wait";
+	const char *other = for_leases ? "broker_lease_any" : "broker_receive";
+	QueueSet	queues;
+	int64		wait;
 
 	api_enter();
-	relation = arg_oid(fcinfo, 0);
+	if (for_leases)
+		arg_queues(fcinfo, 0, &queues);
+	else
+		queue_set_of_one(&queues, arg_oid(fcinfo, 0), false);
 	wait = arg_wait(fcinfo, 1);
 	if (!api_may_commit(fcinfo))
 		ereport(ERROR,
 				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				 errmsg(
-					 "broker_wait() cannot run inside a transaction block or a function"),
-				 errhint(
-					 "Call it between transactions, or use broker_receive() with wait.")));
+				 errmsg("%s() cannot run inside a transaction block or a function", name),
+				 errhint("Call it between transactions, or use %s() with wait.", other)));
 	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		ereport(ERROR,
 				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				 errmsg("broker_wait() cannot run after a write in the same transaction"),
-				 errhint("Commit first, or use broker_receive() with wait.")));
+				 errmsg("%s() cannot run after a write in the same transaction", name),
+				 errhint("Commit first, or use %s() with wait.", other)));
 
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	wait_for_work(relation, wait, SPI_commit);
+	wait_for_work(&queues, wait, SPI_commit);
 	SPI_finish();
 	PG_RETURN_VOID();
 }
+
+API_VARIANT(broker_wait, wait_between_transactions, false);
+API_VARIANT(broker_wait_any, wait_between_transactions, true);
 
 API_FUNCTION(broker_retry);
 Datum

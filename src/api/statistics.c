@@ -20,8 +20,9 @@ static const struct
 	const char *description;
 } counters[COUNTER_COUNT] = {
 	[COUNTER_SENDS] = {"sends", "Calls that sent or enqueued, once for each dialog"},
-	[COUNTER_RECEIVES] = {"receives", "Calls of broker_receive"},
-	[COUNTER_RECEIVED] = {"received_messages", "Messages received, by handlers too"},
+	[COUNTER_RECEIVES] = {"receives", "Calls that received or leased"},
+	[COUNTER_RECEIVED] = {"received_messages",
+						  "Messages received or leased, by handlers too"},
 	[COUNTER_ENQUEUED_TRANSPORT] =
 		{"enqueued_transport_messages",
 		 "Messages put in a queue that came from another database"},
@@ -29,6 +30,15 @@ static const struct
 									   "Messages put in the transmission queue"},
 	[COUNTER_TRANSMISSION_DEQUEUED] = {"dequeued_transmission_messages",
 									   "Messages taken from the transmission queue"},
+	[COUNTER_PUBLISHED] = {"publications", "Calls that published to a topic"},
+	[COUNTER_SCHEDULED] = {"scheduled_jobs", "Jobs that schedules enqueued"},
+	[COUNTER_ACKNOWLEDGED] = {"acknowledged_jobs", "Leased jobs that were done"},
+	[COUNTER_LEASE_FAILURES] = {"lease_failures",
+								"Leases that ran out, or ended in a counted failure"},
+	[COUNTER_EXPIRED] = {"expired_jobs", "Jobs that expired"},
+	[COUNTER_CANCELLED] = {"cancelled_jobs", "Jobs that were cancelled"},
+	[COUNTER_DUPLICATES] = {"duplicate_jobs",
+							"Enqueues that found a job with their unique key"},
 	[COUNTER_ROLLBACKS] = {"rollbacks", "Receives that were undone"},
 	[COUNTER_ROUTINES_INVOKED] = {"routines_invoked", "Runs of activation routines"},
 	[COUNTER_ACTIVATION_ERRORS] = {"activation_errors", "Errors in activated readers"},
@@ -130,6 +140,8 @@ add_queue(ReturnSetInfo *result, const QueueCensus *counts)
 	row_set(&row, n++, Int64GetDatum(counts->delayed), true);
 	row_set(&row, n++, Int64GetDatum(counts->parked), true);
 	row_set(&row, n++, Int64GetDatum(counts->behind), true);
+	row_set(&row, n++, BoolGetDatum(queue->paused), true);
+	row_set(&row, n++, Int64GetDatum(counts->leased), true);
 	for (int total = 0; total < TOTAL_COUNT; total++)
 		row_set(&row, n++, Int64GetDatum(read_total(&shared->totals[total])), true);
 

@@ -60,6 +60,16 @@ check_right(DefinitionKind kind)
 		ddl_check_create_right();
 }
 
+/* Byte for byte.  Neither is toasted, and either may be NULL. */
+bool
+values_are_equal(const struct varlena *a, const struct varlena *b)
+{
+	if (a == NULL || b == NULL)
+		return a == b;
+	return VARSIZE_ANY_EXHDR(a) == VARSIZE_ANY_EXHDR(b) &&
+		   memcmp(VARDATA_ANY(a), VARDATA_ANY(b), VARSIZE_ANY_EXHDR(a)) == 0;
+}
+
 void
 ddl_report_unknown_reset(const char *option, const char *known)
 {

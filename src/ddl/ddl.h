@@ -13,6 +13,7 @@
 /* common.c */
 extern void	 ddl_check_name(const char *noun, const char *name);
 extern void	 ddl_check_database_owner(void);
+extern bool	 values_are_equal(const struct varlena *a, const struct varlena *b);
 extern void	 ddl_report_unknown_reset(const char *option, const char *known);
 extern bool	 ddl_start_create(DefinitionKind kind, const char *name, bool if_not_exists);
 extern void *ddl_start_change(DefinitionKind kind, const char *name, bool if_exists);
@@ -42,26 +43,63 @@ extern bool changing_queue_view;
 
 typedef struct QueueOptions
 {
-	const bool	*status;
-	const bool	*retention;
-	const char	*procedure;
-	const bool	*activation;
-	const int32 *max_readers;
-	const char	*execute_as;
-	const char	*on_poison;
-	const int32 *max_attempts;
-	const int64 *retry_delay;
-	const bool	*handle_system_messages;
-	List		*reset; /* of option names */
+	const bool	 *status;
+	const bool	 *retention;
+	const char	 *procedure;
+	const bool	 *activation;
+	const int32	 *max_readers;
+	const char	 *execute_as;
+	const char	 *on_poison;
+	const int32	 *max_attempts;
+	const int64	 *retry_delay;
+	const bool	 *handle_system_messages;
+	const int64	 *max_retry_delay;
+	const double *retry_jitter;
+	const int64	 *keep_finished;
+	const int32	 *rate_limit;
+	const int64	 *rate_period;
+	const int32	 *max_leases;
+	List		 *reset; /* of option names */
 } QueueOptions;
+
+/* What a call has done that makes an object match it. */
+typedef enum Declared
+{
+	DECLARED_CREATED,
+	DECLARED_ALTERED,
+	DECLARED_UNCHANGED
+} Declared;
 
 extern Oid			queue_create(const char *name, const QueueOptions *options,
 								 bool if_not_exists);
 extern void			queue_alter(Oid relation, const QueueOptions *options);
+extern Declared		queue_declare(const char *name, QueueOptions options);
+extern bool			queue_set_paused(Oid relation, bool paused);
+extern bool			topic_create(const char *name, bool if_not_exists);
+extern bool			topic_drop(const char *name, bool if_exists);
 extern void			queue_drop(const char *name, bool if_exists);
 extern void			queue_remove(const Queue *queue);
 extern const Queue *queue_require_own(Oid relation);
 extern const Queue *queue_open_as_owner(Oid relation, LOCKMODE mode);
+
+/* queue_options.c */
+extern const Queue queue_defaults;
+
+extern void			queue_apply_options(Queue *queue, const QueueOptions *options);
+extern QueueOptions queue_chosen_options(const QueueOptions *all);
+extern bool			queue_options_differ(const Queue *a, const Queue *b);
+extern const char  *queue_job_option(const Queue *queue);
+
+/* topic_subscriptions.c */
+extern bool topic_subscribe(Oid topic_view, Oid queue_view, const char *pattern,
+							struct varlena *filter);
+extern bool topic_unsubscribe(Oid topic_view, Oid queue_view, const char *pattern);
+
+/* schedules.c */
+struct Schedule;
+
+extern Declared schedule_declare(struct Schedule *wanted, Oid relation);
+extern bool		schedule_drop(const char *name, bool if_exists);
 
 /* set_activation.c */
 extern void queue_set_activation(Oid relation, QueueOptions options, bool even_if_missing,

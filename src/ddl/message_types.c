@@ -121,7 +121,7 @@ check_no_one_way_messages(const Definition *type)
 	while (message_scan_next(&scan, &message))
 	{
 		if (message.type == type->id && !line_is_dialog(message.line) &&
-			queue_by_id(message.queue))
+			message.lane != LANE_FINISHED && queue_by_id(message.queue))
 			ereport(ERROR,
 					(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 					 errmsg("cannot drop message type \"%s\" because messages of that type wait in "

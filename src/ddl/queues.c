@@ -1,6 +1,6 @@
 /*
  * queues.c
- *	  Creates, alters and drops queues.
+ *	  Creates, alters and drops queues, and topics, which are stored as queues are.
  *
  * A queue is a row of a private table and a view in a user's schema.  The view
  * is made and dropped by ordinary DDL, as the current user, and queue_events.c
@@ -24,26 +24,32 @@
 #include "shmem/outcome.h"
 #include "store/notifications.h"
 #include "store/placeholders.h"
+#include "store/schedule_rows.h"
+#include "store/subscription_rows.h"
+#include "store/windows.h"
 
 bool changing_queue_view;
 
-static const Queue defaults = {.base = {KIND_QUEUE},
-							   .enabled = true,
-							   .routine_kind = ROUTINE_NONE,
-							   .max_readers = 1,
-							   .on_poison = POISON_DISABLE,
-							   .max_attempts = 5};
+static const Queue *
+require_own(Oid relation, bool is_topic)
+{
+	const Queue *queue = is_topic ? topic_require(relation) : queue_require(relation);
+
+	if (!has_privs_of_role(GetUserId(), queue->owner))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("must be owner of %s \"%s\"", queue_noun(queue),
+						queue->base.name),
+				 is_topic ?
+					 errhint("Only a topic's owner can drop it.") :
+					 errhint("Only a queue's owner can change it or its services.")));
+	return queue;
+}
 
 const Queue *
 queue_require_own(Oid relation)
 {
-	const Queue *queue = queue_require(relation);
-
-	if (!has_privs_of_role(GetUserId(), queue->owner))
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("must be owner of queue \"%s\"", queue->base.name),
-						errhint("Only a queue's owner can change it or its services.")));
-	return queue;
+	return require_own(relation, false);
 }
 
 const Queue *
@@ -123,131 +129,6 @@ execute_ddl(const char *command)
 	definitions_begin();
 }
 
-static void
-reset_option(Queue *queue, const char *option)
-{
-	if (pg_strcasecmp(option, "status") == 0)
-		queue_switch(queue, true);
-	else if (pg_strcasecmp(option, "retention") == 0)
-		queue->retention = defaults.retention;
-	else if (pg_strcasecmp(option, "activation_procedure") == 0)
-	{
-		queue->routine_schema = queue->routine_name = NULL;
-		queue->routine_kind = ROUTINE_NONE;
-		queue->activation = false;
-	}
-	else if (pg_strcasecmp(option, "activation_status") == 0)
-		queue->activation = queue->routine_kind != ROUTINE_NONE;
-	else if (pg_strcasecmp(option, "max_readers") == 0)
-		queue->max_readers = defaults.max_readers;
-	else if (pg_strcasecmp(option, "execute_as") == 0)
-		queue->execute_as = NULL;
-	else if (pg_strcasecmp(option, "on_poison") == 0)
-		queue->on_poison = defaults.on_poison;
-	else if (pg_strcasecmp(option, "max_attempts") == 0)
-		queue->max_attempts = defaults.max_attempts;
-	else if (pg_strcasecmp(option, "retry_delay") == 0)
-		queue->retry_delay = defaults.retry_delay;
-	else if (pg_strcasecmp(option, "handle_system_messages") == 0)
-		queue->handle_system_messages = defaults.handle_system_messages;
-	else
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("cannot reset unknown option \"%s\"", option),
-				 errhint(
-					 "Name arguments of broker_create_queue(), such as max_readers.")));
-}
-
-static PoisonPolicy
-parse_policy(const char *word)
-{
-	if (pg_strcasecmp(word, "disable") == 0)
-		return POISON_DISABLE;
-	if (pg_strcasecmp(word, "ignore") == 0)
-		return POISON_IGNORE;
-	if (pg_strcasecmp(word, "end_with_error") == 0)
-		return POISON_END_WITH_ERROR;
-	if (pg_strcasecmp(word, "dead_letter") != 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("unrecognized on_poison \"%s\"", word),
-				 errhint("Use 'disable', 'ignore', 'end_with_error' or 'dead_letter'.")));
-	return POISON_DEAD_LETTER;
-}
-
-static int32
-check_range(const char *option, int32 value, int32 lowest, int32 highest)
-{
-	if (value < lowest || value > highest)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("%s %d is out of range", option, value),
-						errhint("Use a number from %d to %d.", lowest, highest)));
-	return value;
-}
-
-static void
-apply_activation(Queue *queue, const QueueOptions *options, bool was_on)
-{
-	const StoredRole *old_role = queue->execute_as;
-
-	if (options->procedure != NULL)
-	{
-		routine_choose(queue, options->procedure);
-		queue->activation = true;
-	}
-	if (options->activation != NULL)
-		queue->activation = *options->activation;
-	if (options->max_readers != NULL)
-		queue->max_readers =
-			check_range("max_readers", *options->max_readers, 0, BROKER_MAX_READERS);
-	if (options->execute_as != NULL)
-		queue->execute_as = role_from_text(options->execute_as);
-
-	if (queue->routine_kind == ROUTINE_NONE && queue->activation && queue->base.id != 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("queue \"%s\" has no activation procedure", queue->base.name),
-				 errdetail_number(9614), errhint("Name one with activation_procedure.")));
-	if (queue->routine_kind == ROUTINE_NONE)
-		queue->activation = false;
-	else if (queue->execute_as == NULL)
-		queue->execute_as = role_store(queue->owner);
-
-	/* Switching activation off must work whatever has become of the role. */
-	if (queue->execute_as != old_role || options->procedure != NULL ||
-		(queue->activation && (options->activation != NULL || !was_on)))
-		(void) routine_check_role(queue, true);
-	execute_as_tie(queue, queue->relation);
-	if (queue->activation && queue->max_readers == 0 &&
-		(options->max_readers != NULL || options->activation != NULL ||
-		 options->procedure != NULL))
-		ereport(NOTICE,
-				(errmsg("max_readers of queue \"%s\" is 0, so no reader will start",
-						queue->base.name)));
-}
-
-static void
-apply_options(Queue *queue, const QueueOptions *options)
-{
-	bool	  was_on = queue->activation;
-	ListCell *cell;
-
-	foreach(cell, options->reset)
-		reset_option(queue, lfirst(cell));
-	if (options->retention != NULL)
-		queue->retention = *options->retention;
-	if (options->on_poison != NULL)
-		queue->on_poison = parse_policy(options->on_poison);
-	if (options->max_attempts != NULL)
-		queue->max_attempts =
-			check_range("max_attempts", *options->max_attempts, 1, 1000000);
-	if (options->retry_delay != NULL)
-		queue->retry_delay = *options->retry_delay;
-	if (options->handle_system_messages != NULL)
-		queue->handle_system_messages = *options->handle_system_messages;
-	apply_activation(queue, options, was_on);
-}
-
 /*
  * A schema-only restore leaves a view without its row.  Its owner adopts it by
  * creating the queue again.  Returns false if it must be replaced first, since
@@ -309,89 +190,111 @@ restore_view(const Queue *queue, Oid schema)
 {
 	create_view(queue, false);
 	ereport(NOTICE,
-			(errmsg("queue \"%s\" has its view again", queue->base.name),
+			(errmsg("%s \"%s\" has its view again", queue_noun(queue), queue->base.name),
 			 errdetail("It keeps its messages and services."),
 			 errhint(
 				 "Grant privileges on it again before you commit, since held messages are then delivered or refused.")));
 	return get_relname_relid(queue->base.name, schema);
 }
 
-#define UNLESS_DEFAULT(option, value) ((option) && *(option) != (value) ? (option) : NULL)
-
-/* A call that creates a queue passes every option.  These are the ones that it chose. */
-static QueueOptions
-chosen_options(const QueueOptions *all)
+/* What a name stood for before it was given to a queue. */
+typedef enum Predecessor
 {
-	return (QueueOptions){.status = UNLESS_DEFAULT(all->status, defaults.enabled),
-						  .retention = UNLESS_DEFAULT(all->retention, defaults.retention),
-						  .procedure = all->procedure,
-						  .activation = UNLESS_DEFAULT(all->activation, true),
-						  .max_readers =
-							  UNLESS_DEFAULT(all->max_readers, defaults.max_readers),
-						  .execute_as = all->execute_as,
-						  .on_poison = all->on_poison && parse_policy(all->on_poison) !=
-															 defaults.on_poison ?
-										   all->on_poison :
-										   NULL,
-						  .max_attempts =
-							  UNLESS_DEFAULT(all->max_attempts, defaults.max_attempts),
-						  .retry_delay =
-							  UNLESS_DEFAULT(all->retry_delay, defaults.retry_delay),
-						  .handle_system_messages =
-							  UNLESS_DEFAULT(all->handle_system_messages,
-											 defaults.handle_system_messages)};
-}
+	WAS_NOTHING,
+	WAS_VIEWLESS,
+	WAS_QUEUE
+} Predecessor;
 
-Oid
-queue_create(const char *name, const QueueOptions *options, bool if_not_exists)
+/* Creates the queue or topic, or gives it its view back.  Leaves one that is whole alone. */
+static Predecessor
+create(const char *name, bool is_topic, const QueueOptions *options, Oid *relation)
 {
 	RangeVar	*range = parse_name(name);
 	Oid			 schema = RangeVarGetAndCheckCreationNamespace(range, NoLock, NULL);
-	Queue		 queue = defaults;
+	Queue		 queue = queue_defaults;
 	const Queue *existing;
-	Oid			 relation;
 
+	queue.is_topic = is_topic;
 	if (isAnyTempNamespace(schema))
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("cannot create a queue in a temporary schema"),
-						errhint("Name an ordinary schema.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("cannot create a %s in a temporary schema", queue_noun(&queue)),
+				 errhint("Name an ordinary schema.")));
 	queue.schema = get_namespace_name(schema);
 	queue.base.name = range->relname;
 	definition_lock(KIND_QUEUE, queue_label(&queue), AccessExclusiveLock);
 	(void) definitions_refresh();
 
 	existing = lock_if_viewless(queue.schema, queue.base.name);
-	relation = get_relname_relid(queue.base.name, schema);
+	*relation = get_relname_relid(queue.base.name, schema);
+	if (existing != NULL && existing->is_topic != is_topic)
+		ereport(ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg("%s \"%s\" already exists", queue_noun(existing),
+						queue.base.name),
+				 errhint("Queues and topics share their names with tables and views.")));
 	if (existing != NULL && OidIsValid(existing->relation))
-	{
-		ddl_report_duplicate("queue", queue.base.name, if_not_exists);
-		return relation;
-	}
-
+		return WAS_QUEUE;
 	if (existing != NULL)
 	{
-		QueueOptions chosen = chosen_options(options);
-
 		queue.uuid = existing->uuid;
-		relation = restore_view(&queue, schema);
-		if (!if_not_exists)
-			queue_alter(relation, &chosen);
-		return relation;
+		*relation = restore_view(&queue, schema);
+		return WAS_VIEWLESS;
 	}
 
-	if (!OidIsValid(relation) || !adopt_view(relation, &queue))
+	if (!OidIsValid(*relation) || !adopt_view(*relation, &queue))
 	{
 		queue.uuid = uuid_random();
-		create_view(&queue, OidIsValid(relation));
+		create_view(&queue, OidIsValid(*relation));
 	}
-	relation = get_relname_relid(queue.base.name, schema);
-	queue.relation = relation;
-	queue.owner = owner_of(relation);
+	queue.relation = *relation = get_relname_relid(queue.base.name, schema);
+	queue.owner = owner_of(*relation);
 	queue.generation = queue_new_generation();
 	queue.enabled = options->status == NULL || *options->status;
-	apply_options(&queue, options);
+	queue_apply_options(&queue, options);
 	definition_save(&queue.base);
+	return WAS_NOTHING;
+}
+
+Oid
+queue_create(const char *name, const QueueOptions *options, bool if_not_exists)
+{
+	Oid			relation;
+	Predecessor predecessor = create(name, false, options, &relation);
+
+	if (predecessor == WAS_QUEUE)
+		ddl_report_duplicate("queue", get_rel_name(relation), if_not_exists);
+	if (predecessor == WAS_VIEWLESS && !if_not_exists)
+	{
+		QueueOptions chosen = queue_chosen_options(options);
+
+		queue_alter(relation, &chosen);
+	}
 	return relation;
+}
+
+/* Returns false if it was there already. */
+bool
+topic_create(const char *name, bool if_not_exists)
+{
+	Oid relation;
+
+	if (create(name, true, &(QueueOptions){0}, &relation) != WAS_QUEUE)
+		return true;
+	ddl_report_duplicate("topic", get_rel_name(relation), if_not_exists);
+	return false;
+}
+
+static void
+save_altered(Queue *queue)
+{
+	if (queue->activation && notification_calls_workers(queue->base.id))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("queue \"%s\" is watched for QUEUE_ACTIVATION", queue->base.name),
+				 errdetail_number(9717),
+				 errhint("Drop that event notification before switching activation on.")));
+	definition_save(&queue->base);
 }
 
 /* This lock lets senders and readers carry on. */
@@ -400,19 +303,55 @@ queue_alter(Oid relation, const QueueOptions *options)
 {
 	Queue queue = *queue_open_as_owner(relation, ShareUpdateExclusiveLock);
 
-	apply_options(&queue, options);
-	if (queue.activation && notification_calls_workers(queue.base.id))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("queue \"%s\" is watched for QUEUE_ACTIVATION", queue.base.name),
-				 errdetail_number(9717),
-				 errhint("Drop that event notification before switching activation on.")));
+	queue_apply_options(&queue, options);
 	if (options->status != NULL)
 		queue_switch(&queue, *options->status);
-	definition_save(&queue.base);
+	save_altered(&queue);
 }
 
-/* Drops a queue whose view is locked or gone, with its services and messages. */
+/* Creates the queue, or gives it exactly these options.  Its status and its pause stay. */
+Declared
+queue_declare(const char *name, QueueOptions options)
+{
+	Oid			 relation;
+	Predecessor	 predecessor = create(name, false, &options, &relation);
+	const Queue *present;
+	Queue		 wanted;
+
+	if (predecessor == WAS_NOTHING)
+		return DECLARED_CREATED;
+	present = queue_open_as_owner(relation, ShareUpdateExclusiveLock);
+	queue_check_for_jobs(present);
+
+	/* These are the options that can be left without a value. */
+	options.reset =
+		list_make4("activation_procedure", "execute_as", "rate_limit", "max_leases");
+	if (options.procedure == NULL)
+		options.activation = NULL;
+	wanted = *present;
+	queue_apply_options(&wanted, &options);
+	if (!queue_options_differ(present, &wanted))
+		return predecessor == WAS_QUEUE ? DECLARED_UNCHANGED : DECLARED_ALTERED;
+	save_altered(&wanted);
+	return DECLARED_ALTERED;
+}
+
+/* Returns false if it was so already. */
+bool
+queue_set_paused(Oid relation, bool paused)
+{
+	Queue queue = *queue_open_as_owner(relation, ShareUpdateExclusiveLock);
+
+	queue_check_for_jobs(&queue);
+	if (queue.paused == paused)
+		return false;
+	queue.paused = paused;
+	definition_save(&queue.base);
+	outcome_wake_all(queue.shared);
+	return true;
+}
+
+/* Drops a queue whose view is locked or gone, with all that belongs to it. */
 void
 queue_remove(const Queue *queue)
 {
@@ -426,6 +365,9 @@ queue_remove(const Queue *queue)
 	while (message_scan_next(&scan, &message))
 		(void) message_delete(queue, &message, true);
 	scan_end(&scan);
+	windows_remove(queue);
+	subscriptions_remove(queue->base.id, queue->is_topic);
+	schedules_remove(queue->base.id);
 	outcome_wake_all(queue->shared);
 	placeholder_drop(&queue->uuid);
 	definition_delete(&queue->base);
@@ -433,16 +375,16 @@ queue_remove(const Queue *queue)
 
 /* Runs before each attempt to lock what a name stands for. */
 static void
-check_may_drop(const RangeVar *range, Oid relation, Oid previous, void *arg)
+check_may_drop(const RangeVar *range, Oid relation, Oid previous, void *is_topic)
 {
 	(void) definitions_refresh();
 	if (OidIsValid(relation))
-		(void) queue_require_own(relation);
+		(void) require_own(relation, *(bool *) is_topic);
 }
 
 /* The queue without a view that a name stands for, if any.  Such a queue hides a relation. */
 static const Queue *
-find_viewless(const RangeVar *range)
+find_viewless(const RangeVar *range, bool is_topic)
 {
 	const Queue *queue = NULL;
 	ListCell	*cell;
@@ -461,35 +403,40 @@ find_viewless(const RangeVar *range)
 				break;
 		}
 	}
-	return queue != NULL && !OidIsValid(queue->relation) ? queue : NULL;
+	return queue != NULL && !OidIsValid(queue->relation) && queue->is_topic == is_topic ?
+			   queue :
+			   NULL;
 }
 
-void
-queue_drop(const char *name, bool if_exists)
+/* Returns false if there was none. */
+static bool
+drop(const char *name, bool is_topic, bool if_exists)
 {
+	const char	*noun = is_topic ? "topic" : "queue";
 	RangeVar	*range = parse_name(name);
-	const Queue *queue = find_viewless(range);
+	const Queue *queue = find_viewless(range, is_topic);
 	Oid			 relation = InvalidOid;
 	List		*services;
 	char		*command;
 
 	if (queue == NULL)
 		relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
-											check_may_drop, NULL);
+											check_may_drop, &is_topic);
 
 	/* The view may have been dropped while we waited for it. */
 	if (queue == NULL && !OidIsValid(relation))
-		queue = find_viewless(range);
+		queue = find_viewless(range, is_topic);
 	if (queue != NULL)
 	{
 		change_triggers_lose_queue(queue, false);
 		queue_remove(queue);
-		return;
+		return true;
 	}
 
 	if (OidIsValid(relation))
 	{
-		queue = queue_open_as_owner(relation, AccessExclusiveLock);
+		(void) definitions_refresh();
+		queue = require_own(relation, is_topic);
 		services = service_ids_of_queue(queue->base.id);
 		if (services != NIL)
 			ddl_report_in_use(&queue->base, &service_by_id(linitial_int(services))->base);
@@ -499,10 +446,24 @@ queue_drop(const char *name, bool if_exists)
 		execute_ddl(command);
 	}
 	else if (if_exists)
-		ereport(NOTICE, (errmsg("queue \"%s\" does not exist, skipping", name)));
+		ereport(NOTICE, (errmsg("%s \"%s\" does not exist, skipping", noun, name)));
 	else
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("queue \"%s\" does not exist", name), errdetail_number(15151),
-				 errhint("The view broker.service_queues lists those that do.")));
+				 errmsg("%s \"%s\" does not exist", noun, name), errdetail_number(15151),
+				 errhint("The view broker.%s lists those that do.",
+						 is_topic ? "topics" : "service_queues")));
+	return OidIsValid(relation);
+}
+
+void
+queue_drop(const char *name, bool if_exists)
+{
+	(void) drop(name, false, if_exists);
+}
+
+bool
+topic_drop(const char *name, bool if_exists)
+{
+	return drop(name, true, if_exists);
 }

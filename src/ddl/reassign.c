@@ -23,6 +23,8 @@
 #include "ddl/ddl.h"
 #include "ddl/references.h"
 #include "store/notifications.h"
+#include "store/schedule_rows.h"
+#include "store/subscription_rows.h"
 
 static ProcessUtility_hook_type next_utility_hook;
 
@@ -148,7 +150,11 @@ follow_reassignment(const ReassignOwnedStmt *command)
 	foreach(cell, definition_read_ids(KIND_QUEUE))
 		pass_queue_on(lfirst_int(cell), old_roles, heir);
 	if (member_can_set_role(GetUserId(), heir))
+	{
 		notifications_reassign(old_roles, heir);
+		subscriptions_reassign(old_roles, heir);
+		schedules_reassign(old_roles, heir);
+	}
 }
 
 static void

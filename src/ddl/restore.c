@@ -53,6 +53,18 @@ has_rows(TableId table)
 	return found;
 }
 
+/* For the rows that belong to queues, once all the queues have been removed. */
+static void
+clear_table(TableId table)
+{
+	Relation  heap = tables_open_any_version(table, RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, rows_of(heap, INT_MAX))
+		simple_heap_delete(heap, &((HeapTuple) lfirst(cell))->t_self);
+	table_close(heap, NoLock);
+}
+
 /*
  * Removes the definitions from that id on, unless it is 0.  Returns false if the database
  * has any other that is not built in, and the caller must then raise an error.
@@ -81,6 +93,11 @@ clear_definitions(uint32 first, int *removed)
 			(*removed)++;
 		}
 		table_close(heap, NoLock);
+	}
+	if (*removed > 0)
+	{
+		clear_table(TABLE_SUBSCRIPTION);
+		clear_table(TABLE_SCHEDULE);
 	}
 	CommandCounterIncrement();
 	return true;

@@ -12,6 +12,8 @@
 #include "base/errors.h"
 #include "ddl/ddl.h"
 #include "shmem/outcome.h"
+#include "store/schedule_rows.h"
+#include "store/subscription_rows.h"
 
 static List *
 add_contracts(List *ids, List *names)
@@ -33,6 +35,27 @@ add_contracts(List *ids, List *names)
 	return ids;
 }
 
+/* Opens a queue that is to get a service, and so can have nothing that is only for jobs. */
+static const Queue *
+open_for_service(Oid relation)
+{
+	const Queue *queue = queue_open_as_owner(relation, RowExclusiveLock);
+	const char	*obstacle = queue_job_option(queue);
+
+	if (queue_has_subscriptions(queue->base.id))
+		obstacle = "a subscription";
+	if (queue_has_schedules(queue->base.id))
+		obstacle = "a schedule";
+	if (obstacle != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot give queue \"%s\" a service because it has %s",
+						queue->base.name, obstacle),
+				 errhint(
+					 "That is only for a queue of jobs.  Remove it, or use another queue.")));
+	return queue;
+}
+
 void
 service_create(const char *name, Oid queue, List *contracts, bool if_not_exists)
 {
@@ -40,7 +63,7 @@ service_create(const char *name, Oid queue, List *contracts, bool if_not_exists)
 
 	if (!ddl_start_create(KIND_SERVICE, name, if_not_exists))
 		return;
-	service.queue = queue_open_as_owner(queue, RowExclusiveLock)->base.id;
+	service.queue = open_for_service(queue)->base.id;
 	service.contracts = add_contracts(NIL, contracts);
 	definition_save(&service.base);
 }
@@ -116,7 +139,7 @@ service_alter(const char *name, Oid relation, List *added, List *dropped)
 
 	if (OidIsValid(relation))
 	{
-		const Queue *destination = queue_open_as_owner(relation, RowExclusiveLock);
+		const Queue *destination = open_for_service(relation);
 
 		if (queue != NULL && destination->base.id != service.queue)
 			dialogs_follow_service(&service, queue, destination);

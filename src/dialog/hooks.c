@@ -73,7 +73,7 @@ end_poisoned(const Queue *queue, const Message *culprit, const Failure *failure,
 			message.attempts = failure->count;
 		else if (is_system_type(message.type))
 			continue;
-		message_park(&message, failure);
+		message_park(queue, &message, failure_text(failure));
 
 		/* They keep their order in a line that is locked as a key's is. */
 		message.line = -self->id;

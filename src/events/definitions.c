@@ -66,6 +66,8 @@ definition_report(const Definition *definition, DefinitionChange change)
 	/* What the broker's own workers change, other than in user code, is not DDL. */
 	if (MyWorker != NULL && MyReaderQueue == NULL)
 		return;
+	if (is_queue && ((const Queue *) definition)->is_topic)
+		return;
 	if (is_queue && change == CHANGE_DROP)
 		drop_notifications_of(definition->id);
 	definition_report_named(definition->kind == KIND_PRIORITY ?

@@ -2,10 +2,12 @@
  * enqueue.c
  *	  Sends jobs.
  *
- * A sender locks no group and writes no row but its messages, so senders never
- * wait for each other.
+ * A sender locks no group and writes no row but its messages, so senders wait for each
+ * other only over a unique key.
  */
 #include "postgres.h"
+
+#include "utils/builtins.h"
 
 #include "base/compat.h"
 #include "base/errors.h"
@@ -13,10 +15,18 @@
 #include "queue/access.h"
 #include "queue/send.h"
 #include "store/lookup.h"
+#include "store/windows.h"
 
-static void
-check_bodies(const MessageType *type, bytea **bodies, int count, BodyForm form)
+/* Returns the id of the message type, which is kept from being dropped. */
+int32
+job_check_bodies(const JobOptions *options, bytea **bodies, int count)
 {
+	const MessageType *type;
+
+	do
+		type = definition_hold(KIND_MESSAGE_TYPE, options->type);
+	while (definitions_refresh());
+
 	if (is_system_type(type->base.id))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("cannot enqueue a message of system type \"%s\"",
@@ -24,7 +34,7 @@ check_bodies(const MessageType *type, bytea **bodies, int count, BodyForm form)
 						errhint("Only the broker sends messages of this type.")));
 	for (int i = 0; type->validation != VALIDATION_NONE && i < count; i++)
 	{
-		const char *reason = validate_body(type, bodies[i], form);
+		const char *reason = validate_body(type, bodies[i], options->form);
 
 		if (reason != NULL)
 			ereport(ERROR,
@@ -33,32 +43,65 @@ check_bodies(const MessageType *type, bytea **bodies, int count, BodyForm form)
 					 errdetail("Body %d of %d: %s.", i + 1, count, reason),
 					 errhint("Correct the body, or use a type with other validation.")));
 	}
+	return type->base.id;
 }
 
-/* Returns the queuing order of the first job, or 0 if there is none. */
+/*
+ * For a queue that is locked, and bodies that have been checked.  Returns the id of the
+ * first job, or of its duplicate, or 0 if there is none.
+ */
+int64
+job_send(const Queue *queue, int32 type, const JobOptions *options, bytea **bodies,
+		 int count)
+{
+	text	 *unique_key = options->fields.unique_key;
+	Placement placement = {.type = type,
+						   .priority = options->priority,
+						   .key = options->key,
+						   .delay = options->delay,
+						   .job = options->fields};
+	int64	  id;
+
+	Assert(unique_key == NULL || count == 1);
+	if (unique_key != NULL &&
+		(id = unique_find_duplicate(queue, type, options, bodies[0])) != 0)
+		return id;
+	id = queue_send(queue, &placement, bodies, count);
+	if (options->unique_for > 0)
+		window_open(queue, unique_key, id, options->unique_for);
+	return id;
+}
+
+/* The same with the role's rights, and all the checks. */
 int64
 job_enqueue(Oid relation, Oid role, const JobOptions *options, bytea **bodies, int count)
 {
-	const Queue		  *queue = queue_open(relation, role, ACL_INSERT, RowExclusiveLock);
-	const MessageType *type;
-	Placement		   placement = {.priority = options->priority,
-									.key = options->key,
-									.delay = options->delay};
+	const Queue *queue = queue_open(relation, role, ACL_INSERT, RowExclusiveLock);
 
-	do
-		type = definition_hold(KIND_MESSAGE_TYPE, options->type);
-	while (definitions_refresh());
-
-	if (queue->has_services)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("cannot enqueue on queue \"%s\" because it has a service",
-						queue->base.name),
-				 errdetail("A one-way message would bypass the service's contracts."),
-				 errhint("Send on a dialog, or use a queue without services.")));
-	check_bodies(type, bodies, count, options->form);
+	queue_check_for_jobs(queue);
 	statistics_add(COUNTER_SENDS, 1);
+	return job_send(queue, job_check_bodies(options, bodies, count), options, bodies,
+					count);
+}
 
-	placement.type = type->base.id;
-	return queue_send(queue, &placement, bodies, count);
+/* A copy of the headers, which may be NULL, in which that one is set to a string. */
+Jsonb *
+headers_add(struct varlena *headers, const char *name, const char *value)
+{
+	JsonbParseState *state = NULL;
+	JsonbValue		 item = {.type = jbvString};
+	Jsonb			*added;
+
+	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	item.val.string.val = unconstify(char *, name);
+	item.val.string.len = (int) strlen(name);
+	(void) pushJsonbValue(&state, WJB_KEY, &item);
+	item.val.string.val = unconstify(char *, value);
+	item.val.string.len = (int) strlen(value);
+	(void) pushJsonbValue(&state, WJB_VALUE, &item);
+	added = JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+	return headers == NULL ?
+			   added :
+			   DatumGetJsonbP(DirectFunctionCall2(jsonb_concat, PointerGetDatum(headers),
+												  JsonbPGetDatum(added)));
 }

@@ -1,24 +1,66 @@
 /*
  * job.h
  *	  Jobs: one-way messages, which belong to no dialog.
+ *
+ * A job's id is its queuing order.
  */
 #ifndef BROKER_JOB_H
 #define BROKER_JOB_H
 
-#include "body/xml.h"
+#include "utils/jsonb.h"
 
+#include "body/xml.h"
+#include "store/finding.h"
+
+/* Durations are in microseconds.  What is not given is 0 or NULL. */
 typedef struct JobOptions
 {
 	const char *type;
-	text	   *key;   /* or NULL */
-	int64		delay; /* microseconds */
+	text	   *key;
+	int64		delay;
 	int16		priority;
 	BodyForm	form;
+	JobFields	fields; /* a run_at must be in the future */
+	int64		unique_for;
+	bool		replace; /* a duplicate, rather than leave it as it is */
 } JobOptions;
 
 /* enqueue.c */
-extern int64 job_enqueue(Oid relation, Oid role, const JobOptions *options,
-						 bytea **bodies, int count);
+extern int32  job_check_bodies(const JobOptions *options, bytea **bodies, int count);
+extern int64  job_send(const Queue *queue, int32 type, const JobOptions *options,
+					   bytea **bodies, int count);
+extern int64  job_enqueue(Oid relation, Oid role, const JobOptions *options,
+						  bytea **bodies, int count);
+extern Jsonb *headers_add(struct varlena *headers, const char *name, const char *value);
+
+/* unique.c */
+extern int64 unique_find_duplicate(const Queue *queue, int32 type,
+								   const JobOptions *options, bytea *body);
+
+/* control.c */
+extern bool job_has_started(const Queue *queue, const Message *job);
+extern void job_await(RowUse use, TransactionId user);
+extern bool job_move(const Queue *queue, const Message *job, Message *changed,
+					 TimestampTz run_at);
+extern bool job_cancel(Oid relation, int64 id, text *unique_key);
+extern bool job_reschedule(Oid relation, TimestampTz run_at, int64 id, text *unique_key);
+
+/* states.c */
+typedef struct JobStatus
+{
+	const char *state;
+	int32		attempts;	/* that have begun */
+	const char *last_error; /* or NULL */
+} JobStatus;
+
+extern JobStatus job_status(const Queue *queue, const Message *job, bool is_received);
+
+/* upkeep.c */
+extern void jobs_tend(int32 id, int limit, TimestampTz *next);
+
+/* replay.c */
+extern int64 jobs_replay(Oid relation, const int64 *id, TimestampTz since,
+						 TimestampTz until);
 
 /* purge.c */
 extern int64 jobs_purge(Oid relation);

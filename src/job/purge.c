@@ -1,6 +1,6 @@
 /*
  * purge.c
- *	  Removes all the jobs of a queue.
+ *	  Removes all the unfinished jobs of a queue, and forgets their unique keys.
  */
 #include "postgres.h"
 
@@ -8,7 +8,7 @@
 
 #include "job/job.h"
 #include "queue/access.h"
-#include "store/messages.h"
+#include "store/windows.h"
 
 /* Like TRUNCATE, this waits for the queue's open transactions. */
 int64
@@ -22,9 +22,10 @@ jobs_purge(Oid relation)
 	queue_scan_begin(&scan, queue->base.id, NULL);
 	while (message_scan_next(&scan, &message))
 	{
-		if (!line_is_dialog(message.line) && !message.has_origin)
+		if (message_is_job(&message) && message.lane != LANE_FINISHED)
 			count += message_delete(queue, &message, true);
 	}
 	scan_end(&scan);
+	windows_remove(queue);
 	return count;
 }

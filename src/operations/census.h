@@ -17,12 +17,12 @@ typedef struct QueueCensus
 	int64		 delayed;
 	int64		 parked;
 	int64		 behind;
+	int64		 leased;
 	TimestampTz	 oldest; /* of the ready messages, or NEVER */
 
 	/* The ready messages other than EndDialog and Error. */
 	int64		work;
-	TimestampTz oldest_work;	 /* of those that have been ready all along */
-	TimestampTz oldest_returned; /* of those that were delayed or set aside */
+	TimestampTz oldest_work; /* when the first of them became ready */
 } QueueCensus;
 
 typedef struct ServiceCensus

@@ -26,6 +26,7 @@ count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
 
 	counts->delayed += message->lane == LANE_DELAYED;
 	counts->behind += behind;
+	counts->leased += message->lane == LANE_LEASED;
 	counts->parked += message->lane == LANE_PARKED;
 	if (behind || lane_blocks_line(message->lane))
 		return;
@@ -35,10 +36,8 @@ count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
 	if (message->type == TYPE_END_DIALOG || message->type == TYPE_ERROR)
 		return;
 	counts->work++;
-	if (message->place == message->queuing_order)
-		counts->oldest_work = Min(counts->oldest_work, message->enqueued_at);
-	else
-		counts->oldest_returned = Min(counts->oldest_returned, message->enqueued_at);
+	counts->oldest_work =
+		Min(counts->oldest_work, Max(message->enqueued_at, message->job.run_at));
 }
 
 /* A list of QueueCensus. */
@@ -58,14 +57,11 @@ census_of_queues(void)
 	{
 		const Queue *queue = lfirst(cell);
 
-		if (!may_watch_queue(queue))
+		if (queue->is_topic || !may_watch_queue(queue))
 			continue;
 		tally = hash_search(tallies, &queue->base.id, HASH_ENTER, NULL);
 		*tally = (Tally){queue->base.id,
-						 {.queue = queue,
-						  .oldest = NEVER,
-						  .oldest_work = NEVER,
-						  .oldest_returned = NEVER},
+						 {.queue = queue, .oldest = NEVER, .oldest_work = NEVER},
 						 {queue->base.id, GetActiveSnapshot(), CurrentMemoryContext}};
 		all = lappend(all, &tally->counts);
 		message_survey_choose_queue(&survey, queue->base.id);

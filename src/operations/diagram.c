@@ -96,6 +96,10 @@ draw_queue(Drawing *drawing, const QueueCensus *counts)
 	Box			*box = box_for(drawing, SHAPE_QUEUE, queue_label(queue));
 
 	add_line(&box->label, psprintf("%lld waiting", (long long) counts->ready));
+	if (queue->paused)
+		add_line(&box->label, "paused");
+	if (counts->leased > 0)
+		add_line(&box->label, psprintf("%lld leased", (long long) counts->leased));
 	if (counts->delayed > 0)
 		add_line(&box->label, psprintf("%lld delayed", (long long) counts->delayed));
 	if (counts->parked > 0)
@@ -169,6 +173,16 @@ draw_route(Drawing *drawing, const Route *route)
 		add_line(&box->label, psprintf("or %s", route->mirror));
 }
 
+static void
+draw_feed(Drawing *drawing, const Feed *feed)
+{
+	Box *from =
+		box_for(drawing, feed->is_schedule ? SHAPE_SCHEDULE : SHAPE_TOPIC, feed->name);
+
+	add_line(&add_arrow(drawing, from, box_for(drawing, SHAPE_QUEUE, feed->queue))->label,
+			 feed->when);
+}
+
 /* The findings come worst first, and those of one code together. */
 static void
 draw_finding(Drawing *drawing, const Finding *finding)
@@ -176,7 +190,8 @@ draw_finding(Drawing *drawing, const Finding *finding)
 	static const Shape shapes[] = {[SUBJECT_DATABASE] = SHAPE_NOTE,
 								   [SUBJECT_QUEUE] = SHAPE_QUEUE,
 								   [SUBJECT_SERVICE] = SHAPE_SERVICE,
-								   [SUBJECT_ROUTE] = SHAPE_ROUTE};
+								   [SUBJECT_ROUTE] = SHAPE_ROUTE,
+								   [SUBJECT_SCHEDULE] = SHAPE_SCHEDULE};
 	char			  *line = psprintf("! %s", finding->code);
 	Box				  *box;
 
@@ -212,6 +227,8 @@ diagram_build(Diagram *diagram, Health *health)
 		draw_traffic(&drawing, lfirst(cell));
 	foreach(cell, definitions_all(KIND_ROUTE))
 		draw_route(&drawing, lfirst(cell));
+	foreach(cell, health->feeds)
+		draw_feed(&drawing, lfirst(cell));
 	foreach(cell, health->findings)
 		draw_finding(&drawing, lfirst(cell));
 }

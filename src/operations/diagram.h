@@ -13,6 +13,8 @@ typedef enum Shape
 	SHAPE_QUEUE,
 	SHAPE_CONTRACT,
 	SHAPE_ROUTE,
+	SHAPE_TOPIC,
+	SHAPE_SCHEDULE,
 	SHAPE_ELSEWHERE, /* a service that is not in the picture */
 	SHAPE_NOTE,
 	SHAPE_COUNT

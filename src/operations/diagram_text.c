@@ -23,6 +23,8 @@ static const struct
 	[SHAPE_QUEUE] = {"[(", ")]", "shape=cylinder"},
 	[SHAPE_CONTRACT] = {"[/", "/]", "shape=note"},
 	[SHAPE_ROUTE] = {"{{", "}}", "shape=hexagon"},
+	[SHAPE_TOPIC] = {"[/", "\\]", "shape=trapezium"},
+	[SHAPE_SCHEDULE] = {"[[", "]]", "shape=component"},
 	[SHAPE_ELSEWHERE] = {"([", "])", "shape=box, style=\"rounded,filled,dashed\""},
 	[SHAPE_NOTE] = {"[", "]", "shape=box"},
 };

@@ -78,6 +78,7 @@ health_check(Health *health, CensusScope scope)
 
 	/* All that reads a view comes first, as the census points to definitions. */
 	check_snapshots(health);
+	check_feeds(health);
 
 	definitions_begin();
 	census_take(&health->census, health->patience, scope);

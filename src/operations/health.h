@@ -29,6 +29,7 @@ typedef enum SubjectKind
 	SUBJECT_QUEUE,
 	SUBJECT_SERVICE,
 	SUBJECT_ROUTE,
+	SUBJECT_SCHEDULE,
 	SUBJECT_OTHER
 } SubjectKind;
 
@@ -47,6 +48,15 @@ typedef struct Finding
 	const char	 *remedy;
 } Finding;
 
+/* A schedule or a subscription, which puts jobs on a queue. */
+typedef struct Feed
+{
+	bool		is_schedule;
+	const char *name; /* of the schedule or the topic */
+	const char *queue;
+	const char *when; /* the cron expression or the pattern */
+} Feed;
+
 typedef struct Health
 {
 	const char *schema; /* of the extension's functions, quoted */
@@ -54,6 +64,7 @@ typedef struct Health
 	int64		notice; /* how long before an expiry to report it; both in microseconds */
 	Census		census;
 	List	   *findings;
+	List	   *feeds;
 } Health;
 
 /* For "%lld message%s". */
@@ -82,6 +93,9 @@ extern char			*queue_literal(const Queue *queue);
 extern HealthSubject queue_subject(const Queue *queue);
 extern char			*remedy_alter_queue(const Health *health, const char *comment,
 										const Queue *queue, const char *options);
+
+/* health_jobs.c */
+extern void check_feeds(Health *health);
 
 /* health_activation.c */
 extern bool check_activation(Health *health, const QueueCensus *counts);

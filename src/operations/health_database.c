@@ -104,7 +104,7 @@ check_identity(Health *health)
 					  remedy_enable(health));
 	if (identity->moved)
 		health_report(health, SEVERITY_WARNING, "broker_moved", health_database(),
-					  "The database was restored or cloned.  It exchanges no messages with "
+					  "The database was restored or cloned.  It fires no schedule and exchanges no messages with "
 					  "other databases until it is told whether it replaces the original.",
 					  remedy_enable(health));
 }
@@ -131,8 +131,13 @@ needs_workers(const Health *health, bool only_now)
 	{
 		const QueueCensus *counts = lfirst(cell);
 
-		if (counts->delayed > 0 ||
+		if (counts->delayed + counts->leased > 0 ||
 			(queue_is_activated(counts->queue) && (counts->ready > 0 || !only_now)))
+			return true;
+	}
+	foreach(cell, health->feeds)
+	{
+		if (((const Feed *) lfirst(cell))->is_schedule)
 			return true;
 	}
 	return health->census.services != NIL && has_tasks();

@@ -90,6 +90,22 @@ check_closed(Health *health, const QueueCensus *counts)
 	return true;
 }
 
+/* A pause is somebody's decision, and a fault only once messages are overdue. */
+static bool
+check_paused(Health *health, const QueueCensus *counts)
+{
+	if (counts->queue->paused)
+		health_report(health,
+					  counts->oldest_work > health->census.overdue ? SEVERITY_INFO :
+																	 SEVERITY_WARNING,
+					  "queue_paused", queue_subject(counts->queue),
+					  psprintf("The queue is paused.  It has %lld message%s waiting.",
+							   COUNTED(counts->ready)),
+					  health_call(health, NULL, "broker_resume",
+								  queue_literal(counts->queue)));
+	return counts->queue->paused;
+}
+
 static void
 check_dead_letters(Health *health, const QueueCensus *counts)
 {
@@ -120,10 +136,18 @@ check_dead_letters(Health *health, const QueueCensus *counts)
 }
 
 static char *
-remedy_for_backlog(const Health *health, const Queue *queue)
+remedy_for_backlog(const Health *health, const QueueCensus *counts)
 {
-	int readers = queue->shared->readers;
+	const Queue *queue = counts->queue;
+	int			 readers = queue->shared->readers;
 
+	if (queue->rate_limit > 0)
+		return remedy_alter_queue(health,
+								  "If its consumers keep up, the rate_limit is too low:",
+								  queue, "rate_limit => :rate_limit");
+	if (queue->max_leases > 0 && counts->leased >= queue->max_leases)
+		return remedy_alter_queue(health, "As many jobs are leased as max_leases allows.",
+								  queue, "max_leases => :max_leases");
 	if (!queue->activation)
 		return remedy_alter_queue(health,
 								  "Start the program that reads this queue, or more of them, or:",
@@ -143,20 +167,16 @@ remedy_for_backlog(const Health *health, const Queue *queue)
 static void
 check_backlog(Health *health, const QueueCensus *counts)
 {
-	const Queue		  *queue = counts->queue;
-	const SharedQueue *shared = queue->shared;
-	TimestampTz		   oldest = counts->oldest_work;
+	const Queue *queue = counts->queue;
+	TimestampTz	 oldest = counts->oldest_work;
 
-	/* Nothing records when a delayed message fell due.  It may have been just now. */
-	if (shared->readers + shared->takers + (shared->wanted_since != 0) == 0)
-		oldest = Min(oldest, counts->oldest_returned);
 	if (oldest > health->census.overdue)
 		return;
 	health_report(health, SEVERITY_WARNING, "backlog", queue_subject(queue),
 				  psprintf("The queue has %lld message%s waiting, the oldest for %s.",
 						   COUNTED(counts->work),
 						   health_duration(health->census.now - oldest)),
-				  remedy_for_backlog(health, queue));
+				  remedy_for_backlog(health, counts));
 }
 
 void
@@ -164,6 +184,7 @@ check_queue(Health *health, const QueueCensus *counts)
 {
 	bool explained = check_closed(health, counts);
 
+	explained |= check_paused(health, counts);
 	explained |= check_activation(health, counts);
 	if (!explained)
 		check_backlog(health, counts);

@@ -39,9 +39,24 @@ queue_require(Oid relation)
 {
 	Queue *queue = queue_by_relation(relation);
 
-	if (unlikely(queue == NULL))
+	if (unlikely(queue == NULL || queue->is_topic))
 		report_no_queue(get_rel_name(relation));
 	return queue;
+}
+
+Queue *
+topic_require(Oid relation)
+{
+	Queue *topic = queue_by_relation(relation);
+	char  *name;
+
+	if (likely(topic != NULL && topic->is_topic))
+		return topic;
+	name = get_rel_name(relation);
+	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+					name ? errmsg("\"%s\" is not a topic", name) :
+						   errmsg("the topic does not exist, or has been dropped"),
+					errhint("Create a topic with broker_create_topic().")));
 }
 
 /* Has the role any of the rights?  Nobody but a superuser has any on a missing view. */
@@ -67,7 +82,11 @@ queue_check_right(const Queue *queue, Oid role, AclMode right)
 		report_no_queue(NULL);
 	ereport(ERROR,
 			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("permission denied for queue \"%s\"", queue->base.name),
+			 errmsg("permission denied for %s \"%s\"", queue_noun(queue),
+					queue->base.name),
+			 queue->is_topic ?
+				 errhint(
+					 "Publishing to a topic needs the INSERT privilege on it, and subscribing needs SELECT.") :
 			 right == ACL_DELETE ?
 				 errhint(
 					 "Receiving from a queue, and using the dialogs of its services, needs "
@@ -119,5 +138,58 @@ queue_open(Oid relation, Oid role, AclMode right, LOCKMODE mode)
 		queue_check_right(queue, role, right);
 		(void) queue_lock(queue, mode, true);
 	} while (definitions_refresh());
+	return queue;
+}
+
+/* The same for a topic.  The lock only keeps it from being dropped. */
+Queue *
+topic_open(Oid relation, Oid role, AclMode right)
+{
+	Queue *topic;
+
+	do
+	{
+		topic = topic_require(relation);
+		queue_check_right(topic, role, right);
+		(void) queue_lock(topic, AccessShareLock, true);
+	} while (definitions_refresh());
+	return topic;
+}
+
+/* Returns false if it would have to wait, and may not.  Sets *queue to NULL if it is gone. */
+bool
+queue_lock_by_id(int32 id, LOCKMODE mode, bool wait, const Queue **queue)
+{
+	do
+	{
+		*queue = queue_by_id(id);
+		if (*queue != NULL && !queue_lock(*queue, mode, wait))
+			return false;
+	} while (definitions_refresh());
+	return true;
+}
+
+/* For what only a queue of jobs can do. */
+void
+queue_check_for_jobs(const Queue *queue)
+{
+	if (unlikely(queue->has_services))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot use queue \"%s\" for jobs because it has a service",
+						queue->base.name),
+				 errdetail(
+					 "A service's messages belong to dialogs, which keep to its contracts."),
+				 errhint(
+					 "Send and receive on dialogs, or use a queue without services.")));
+}
+
+/* Opens a queue of jobs for the current user to add or remove some. */
+Queue *
+queue_open_for_jobs(Oid relation, AclMode right)
+{
+	Queue *queue = queue_open(relation, GetUserId(), right, RowExclusiveLock);
+
+	queue_check_for_jobs(queue);
 	return queue;
 }

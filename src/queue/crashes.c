@@ -169,8 +169,9 @@ count_crash(SharedDatabase *database, const Note *note)
 		return false;
 	lane_scan_begin(&scan, queue->base.id, note->lane, NULL);
 	scan_equal(&scan, Int64GetDatum(note->place));
-	found =
-		message_scan_copy(&scan, &message) && message.enqueued_at == note->enqueued_at;
+	do
+		found = message_scan_copy(&scan, &message);
+	while (found && message.enqueued_at != note->enqueued_at);
 	scan_end(&scan);
 	if (!found)
 		return false;

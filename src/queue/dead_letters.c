@@ -8,10 +8,12 @@
 
 #include "base/compat.h"
 #include "queue/access.h"
+#include "queue/endings.h"
 #include "queue/hooks.h"
 #include "queue/receive.h"
 #include "queue/settle.h"
 #include "shmem/outcome.h"
+#include "store/finding.h"
 
 /* Locks the queue, and parks what the housekeeper has not yet got round to. */
 static const Queue *
@@ -65,25 +67,11 @@ find_parked(const Queue *queue, int64 queuing_order, Message *message)
 	return found;
 }
 
-/* A ready message's place is never below its queuing order, and is usually the same. */
+/* The message that has stopped a queue is still ready. */
 static bool
 find_ready(const Queue *queue, int64 queuing_order, Message *message)
 {
-	bool found = false;
-
-	for (int priority = PRIORITY_HIGHEST; !found && priority >= PRIORITY_LOWEST;
-		 priority--)
-	{
-		RowScan scan;
-
-		lane_scan_begin(&scan, queue->base.id, ready_lane(priority), NULL);
-		(void) scan_key(&scan, 2, BTGreaterEqualStrategyNumber,
-						Int64GetDatum(queuing_order));
-		(void) scan_key(&scan, 3, BTEqualStrategyNumber, Int64GetDatum(queuing_order));
-		found = message_scan_copy(&scan, message);
-		scan_end(&scan);
-	}
-	return found;
+	return message_find(queue, queuing_order, message) && lane_is_ready(message->lane);
 }
 
 static bool
@@ -113,7 +101,8 @@ retry_parked(const Queue *queue, int64 queuing_order)
 		return false;
 	message.attempts = 0;
 	message.last_error = NULL;
-	return line_release(queue, &message, true);
+	message.job.secret = NULL;
+	return line_release(queue, &message, true, true);
 }
 
 static int64
@@ -171,9 +160,10 @@ dead_letter_discard(Oid relation, int64 queuing_order, int32 error,
 		restart_queue(relation);
 	if (lock_message(queue, queuing_order, !is_culprit, &message))
 	{
-		if (error == 0 || !line_is_dialog(message.line) ||
-			!dialog_hooks->end_with_error(message.line, error, description))
-			(void) line_release(queue, &message, false);
+		if ((error == 0 || !line_is_dialog(message.line) ||
+			 !dialog_hooks->end_with_error(message.line, error, description)) &&
+			line_release(queue, &message, false, true))
+			job_keep(queue, &message, ENDING_CANCELLED);
 	}
 	else if (!is_culprit)
 		report_no_dead_letter(queue, queuing_order);

@@ -3,7 +3,8 @@
  *	  Chooses the group that a receive without a filter takes its messages from.
  *
  * That is the group of the oldest message, in the highest lane, that can be had without
- * waiting.  The lanes only choose; line.c decides which messages are handed out.
+ * waiting.  The lanes only choose; line.c decides which messages are handed out.  A lease
+ * takes one job of each key, and so goes on from group to group until it is full.
  *
  * A lane's messages are found in two ways, which are merged by place.  A walk of the lane
  * meets those that no reader has yet stepped over.  The others are found through their
@@ -232,7 +233,7 @@ next_watched(LaneReader *reader)
 										 &reader->watched);
 }
 
-/* Tries the watched lines whose turn is before that place.  Returns true once one is read. */
+/* Tries the watched lines whose turn is before that place.  Returns true to end the search. */
 static bool
 read_watched(LaneReader *reader, int64 place)
 {
@@ -240,7 +241,8 @@ read_watched(LaneReader *reader, int64 place)
 		 next_watched(reader))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (spends_budget(reader->receiver) || try_watched(reader, &reader->watched))
+		if (spends_budget(reader->receiver) ||
+			(try_watched(reader, &reader->watched) && reader->receiver->lease == 0))
 			return true;
 	}
 	return false;
@@ -296,15 +298,18 @@ try_keyless(Receiver *receiver, Walk *walk, const Message *message)
 {
 	Attempt attempt;
 
-	if (!receiver_may_take(receiver, message, &attempt))
+	if (message_has_expired(message) || !receiver_may_take(receiver, message, &attempt))
 	{
 		walk_keep(walk);
 		return false;
 	}
 	if (receiver->mode == RECEIVE_PROBE)
 		receiver->found = true;
-	return receiver->mode == RECEIVE_PROBE ||
-		   receiver_take(receiver, walk, message, NULL, &attempt);
+	else if (receiver_take(receiver, walk, message, NULL, &attempt))
+		turns_note_served(receiver->queue, message);
+	else
+		return false;
+	return true;
 }
 
 /*
@@ -395,13 +400,14 @@ read_lane(Receiver *receiver, int16 lane, int *lookahead)
 		else if (receiver->full)
 			break;
 		else if (message.line != NO_LINE)
-			done = *lookahead > 0 ? --*lookahead == 0 : try_met(&reader, &message);
+			done = *lookahead > 0 ? --*lookahead == 0 :
+									try_met(&reader, &message) && receiver->lease == 0;
 		else if (receiver->mode == RECEIVE_GROUP)
 			walk_keep_keyless(&reader.walk);
 		else if (try_keyless(receiver, &reader.walk, &message))
 		{
 			done = receiver->mode == RECEIVE_PROBE;
-			*lookahead = KEYLESS_LOOKAHEAD;
+			*lookahead = receiver->lease > 0 ? 0 : KEYLESS_LOOKAHEAD;
 		}
 	}
 	done = done || (*lookahead == 0 && read_watched(&reader, NO_TURN));

@@ -9,11 +9,15 @@
 #include "postgres.h"
 
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/errors.h"
 #include "queue/access.h"
+#include "queue/endings.h"
+#include "queue/headers.h"
 #include "queue/hooks.h"
+#include "queue/limits.h"
 #include "queue/receive.h"
 #include "shmem/outcome.h"
 
@@ -37,7 +41,7 @@ line_look(const Queue *queue, int64 id, Line *line)
 	return TransactionIdIsValid(line->group.holder) ? LINE_LOCKED : LINE_FREE;
 }
 
-/* Is the message neither delayed nor parked, nor about to be? */
+/* Is the message ready and not about to be delayed or parked, and do the queue's limits allow it? */
 bool
 receiver_may_take(Receiver *receiver, const Message *message, Attempt *attempt)
 {
@@ -46,6 +50,9 @@ receiver_may_take(Receiver *receiver, const Message *message, Attempt *attempt)
 	if (lane_blocks_line(message->lane))
 		return false;
 	fate = poison_examine(receiver->queue, message, attempt);
+
+	/* Leased jobs do not fail together. */
+	attempt->alone &= receiver->lease == 0;
 	if (fate == FATE_DELAY)
 		receiver->retry_time = Min(receiver->retry_time, attempt->not_before);
 
@@ -53,33 +60,80 @@ receiver_may_take(Receiver *receiver, const Message *message, Attempt *attempt)
 	if (fate == FATE_STOP ||
 		(fate == FATE_RETRY && attempt->alone && receiver->count > 0))
 		receiver->full = true;
+	if (fate == FATE_RETRY && !receiver->full && receiver_is_limited(receiver))
+		receiver->full = !limits_admit(receiver);
 	return fate == FATE_RETRY && !receiver->full;
 }
 
 static void
-retain_received(const Message *message)
+retain_received(const Queue *queue, const Message *message)
 {
 	Message copy = *message;
 
 	copy.lane = LANE_RECEIVED;
 	copy.place = message->queuing_order;
 	copy.line = retained_line(message->line);
-	message_insert_copy(&copy);
+	message_insert_copy(queue, &copy);
 }
 
-/* Consumes the walk's current message, unless another transaction just has. */
+/* Moves the walk's current job to the lane of leases, and makes *leased a copy of it. */
+static bool
+lease_job(const Receiver *receiver, Walk *walk, const Message *job,
+		  const Attempt *attempt, Message *leased, pg_uuid_t *secret)
+{
+	*secret = uuid_random();
+	*leased = *job;
+	leased->lane = LANE_LEASED;
+	leased->place = GetCurrentTimestamp() + receiver->lease;
+	leased->position = FIRST_LEASED_POSITION + job->queuing_order;
+	leased->attempts = attempt->number - 1;
+	leased->job.lease_length = receiver->lease;
+	leased->job.secret = secret;
+	leased->job.progress = NULL;
+	if (!message_replace(receiver->queue, job, leased, false))
+		return false;
+
+	/* In its line, the new version may have the position of the old. */
+	if (leased->position != job->position || job->line == NO_LINE)
+		walk_deleted(walk, walk->position);
+	return true;
+}
+
+/* Keeps what the queue or the transaction will still want of a message that it has deleted. */
+static void
+keep_received(const Queue *queue, const Message *message, const Attempt *attempt)
+{
+	if (unlikely(message->job.headers != NULL))
+		headers_remember(message);
+	if (line_is_dialog(message->line) && queue->retention)
+		retain_received(queue, message);
+	if (unlikely(queue->keep_finished > 0))
+	{
+		Message done = *message;
+
+		done.attempts = attempt->number;
+		job_keep(queue, &done, ENDING_DONE);
+	}
+}
+
+/* Consumes or leases the walk's current message, unless another transaction just has. */
 bool
 receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 			  const Endpoint *endpoint, const Attempt *attempt)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MessageRow	  row;
+	Message		  leased;
+	pg_uuid_t	  secret;
 
 	Assert(queue_is_locked(receiver->queue));
 	Assert(lane_is_ready(message->lane) || message->lane == LANE_BEHIND);
 	Assert(receiver->count < receiver->top);
-	if (!message_consume(walk, receiver->queue, message))
+	if (!(receiver->lease > 0 ?
+			  lease_job(receiver, walk, message, attempt, &leased, &secret) :
+			  message_consume(walk, receiver->queue, message)))
 		return false;
+	receiver->has_permit = false;
 	transaction_handles_event |= message->type == TYPE_EVENT_NOTIFICATION;
 	if (receiver->count == 0)
 	{
@@ -87,9 +141,10 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 		receiver->first_attempt = *attempt;
 		receiver->first_handle = endpoint ? endpoint->handle : (pg_uuid_t){{0}};
 	}
-	if (!lane_is_ready(message->lane))
+	if (!lane_is_ready(message->lane) || message->place >= FIRST_SHARED_POSITION)
 		receiver->run_first = receiver->run_last = 0;
-	else if (receiver->count > 0 && message->place == receiver->run_last + 1)
+	else if (receiver->count > 0 && receiver->lease == 0 &&
+			 message->place == receiver->run_last + 1)
 		receiver->run_last++;
 	else
 		receiver->run_first = receiver->run_last = message->place;
@@ -103,11 +158,13 @@ receiver_take(Receiver *receiver, Walk *walk, const Message *message,
 			AllocSetContextCreate(caller, "broker receive", ALLOCSET_DEFAULT_SIZES);
 	if (receiver->count >= 2)
 		MemoryContextSwitchTo(receiver->scratch);
-	if (endpoint != NULL && receiver->queue->retention)
-		retain_received(message);
+	if (receiver->lease == 0)
+		keep_received(receiver->queue, message, attempt);
 	message_row(receiver->queue, message, endpoint, attempt->number, receiver->unused,
 				&row);
+	receiver->current = receiver->lease > 0 ? &leased : message;
 	receiver->emit(receiver, &row);
+	receiver->current = NULL;
 	MemoryContextSwitchTo(caller);
 	if (receiver->count >= 2)
 		MemoryContextReset(receiver->scratch);
@@ -135,13 +192,14 @@ walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors
 	const Endpoint *endpoint = line_is_dialog(line->id) ? &line->endpoint : NULL;
 	LineOutcome		outcome = LINE_EMPTY;
 	bool			deferred = false;
+	bool			takes_turn = !receiver_is_filtered(receiver);
 	bool			awaits_verdict = false;
 	Message			message;
 	Attempt			attempt;
 	Walk			walk;
 
 	line_walk_begin(&walk, receiver->queue, line->id, receiver->snapshot);
-	walk_expect(&walk, receiver->top - receiver->count);
+	walk_expect(&walk, receiver->lease > 0 ? 1 : receiver->top - receiver->count);
 	if (met != NULL)
 		walk_suggest(&walk, met->position, met->tid);
 	while (!receiver->full && message_walk_next(&walk, &message))
@@ -150,15 +208,22 @@ walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors
 		 * Nothing may overtake a message that was rewritten after the snapshot.
 		 * A timer or an Error has no place in the order.
 		 */
-		if (walk.passed_busy || (walk.passed_unseen && walk.last_unseen >= 0))
+		if (walk.passed_busy ||
+			(walk.passed_unseen && (walk.last_unseen >= 0 || endpoint == NULL)))
 			break;
+		if (message_has_expired(&message))
+		{
+			walk_keep(&walk);
+			continue;
+		}
 		if (*defer_errors && message.type == TYPE_ERROR)
 		{
 			deferred = true;
 			walk_keep(&walk);
 			continue;
 		}
-		if (!receiver_may_take(receiver, &message, &attempt))
+		if ((receiver->lease > 0 && !message_is_job(&message)) ||
+			!receiver_may_take(receiver, &message, &attempt))
 		{
 			if (outcome == LINE_EMPTY)
 				outcome = LINE_BLOCKED;
@@ -173,6 +238,11 @@ walk_line(Receiver *receiver, Line *line, const Message *met, bool *defer_errors
 		Assert(line->group.mine);
 		Assert(line_starts_with(&message, receiver->snapshot));
 		if (!receiver_take(receiver, &walk, &message, endpoint, &attempt))
+			break;
+		if (takes_turn)
+			turns_note_served(receiver->queue, &message);
+		takes_turn = false;
+		if (receiver->lease > 0)
 			break;
 	}
 	walk_end(&walk);

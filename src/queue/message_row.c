@@ -29,6 +29,23 @@
 	 COLUMN_BIT(COLUMN_ENQUEUE_TIME) | COLUMN_BIT(COLUMN_MESSAGE_KEY) | \
 	 COLUMN_BIT(COLUMN_ATTEMPT))
 
+/* Checks that one of the extension's row types has these columns, and then that many more. */
+void
+row_type_check(const char *name, TupleDesc desc, const Oid *types, int count,
+			   int extra_columns)
+{
+	bool right = desc->natts == count + extra_columns;
+
+	for (int i = 0; right && i < count; i++)
+		right = TupleDescAttr(desc, i)->atttypid == types[i];
+	if (!right)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("type \"%s\" is not as the broker library expects", name),
+				 errhint(
+					 "Undo any change made to it, or run ALTER EXTENSION broker UPDATE.")));
+}
+
 /* Checks that a row type has message_row()'s columns, and then that many more. */
 void
 message_check_type(TupleDesc desc, int extra_columns)
@@ -40,16 +57,8 @@ message_check_type(TupleDesc desc, int extra_columns)
 											   TEXTOID, BYTEAOID, TIMESTAMPTZOID,
 											   TEXTOID, UUIDOID,  TEXTOID,
 											   TEXTOID, INT4OID};
-	bool			 right = desc->natts == MESSAGE_COLUMNS + extra_columns;
 
-	for (int i = 0; right && i < MESSAGE_COLUMNS; i++)
-		right = TupleDescAttr(desc, i)->atttypid == types[i];
-	if (!right)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("type \"broker.message\" is not as the broker library expects"),
-				 errhint(
-					 "Undo any change made to it, or run ALTER EXTENSION broker UPDATE.")));
+	row_type_check("broker.message", desc, types, MESSAGE_COLUMNS, extra_columns);
 }
 
 /* The id goes in the column after the name, which is null if the object is gone. */

@@ -41,7 +41,7 @@ typedef uint32 ColumnSet;
 
 #define EXTRA_COLUMNS 3 /* of broker.dead_letters */
 
-/* The status of a message that is delayed or parked, or behind such a one. */
+/* The status of a message that is leased, delayed or parked, or behind such a one. */
 #define STATUS_WAITING 2
 
 /* A value of type broker.message, with room for more columns. */
@@ -62,9 +62,11 @@ message_row_put(MessageRow *row, int column, Datum value)
 
 extern const void *message_row_put_definition(MessageRow *row, int column,
 											  DefinitionKind kind, int32 id);
-extern void		   message_check_type(TupleDesc desc, int extra_columns);
-extern void		   message_row(const Queue *queue, const Message *message,
-							   const Endpoint *endpoint, int32 attempt, ColumnSet unused,
-							   MessageRow *row);
+extern void row_type_check(const char *name, TupleDesc desc, const Oid *types, int count,
+						   int extra_columns);
+extern void message_check_type(TupleDesc desc, int extra_columns);
+extern void message_row(const Queue *queue, const Message *message,
+						const Endpoint *endpoint, int32 attempt, ColumnSet unused,
+						MessageRow *row);
 
 #endif

@@ -15,6 +15,7 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "common/hashfn.h"
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
@@ -24,12 +25,11 @@
 #include "shmem/workers.h"
 #include "store/endpoints.h"
 
-#define MAX_RETRY_DELAY USECS_PER_HOUR
-
 FailureKey
 poison_key(const Message *message)
 {
-	return (FailureKey){MyDatabaseId, tables_installation(), message->place};
+	return (FailureKey){MyDatabaseId, tables_installation(), message->place,
+						message->queuing_order};
 }
 
 /* What follows when a message that was handed out alone has failed that often. */
@@ -59,14 +59,32 @@ poison_fate(const Queue *queue, const Failure *failure, bool in_dialog)
 	return poison_fate_after(queue, failure->count, in_dialog);
 }
 
+/*
+ * How long a message waits after that many failures.  Everybody who asks must get the same
+ * answer, so the jitter comes from a hash.
+ */
+int64
+poison_retry_delay(const Queue *queue, int64 queuing_order, int32 failures)
+{
+	int64  delay = queue->retry_delay;
+	double chance =
+		(double) murmurhash32((uint32) queuing_order * 31 + failures) / PG_UINT32_MAX;
+	int64 spread;
+	int64 longest;
+
+	for (int i = 1; i < failures && delay > 0 && delay < queue->max_retry_delay; i++)
+		delay *= 2;
+	delay = Min(delay, queue->max_retry_delay);
+	spread = (int64) ((double) delay * queue->retry_jitter);
+	longest = Min(delay + spread, queue->max_retry_delay);
+	return longest - (int64) (chance * (double) (longest - (delay - spread)));
+}
+
 TimestampTz
 poison_retry_time(const Queue *queue, const Failure *failure)
 {
-	int64 delay = queue->retry_delay;
-
-	for (int i = 1; i < failure->count && delay < MAX_RETRY_DELAY; i++)
-		delay *= 2;
-	return failure->time + Min(delay, MAX_RETRY_DELAY);
+	return failure->time +
+		   poison_retry_delay(queue, failure->key.queuing_order, failure->count);
 }
 
 /* Stores a failure and sets its consequences going.  This cannot fail. */
@@ -160,16 +178,25 @@ poison_examine(const Queue *queue, const Message *message, Attempt *attempt)
 	return fate;
 }
 
-/* The attempt that a message is shown with, by somebody who only looks. */
+/* For somebody who only looks.  Returns false if the row's count and error are all there is. */
+bool
+poison_look(const Queue *queue, const Message *message, Failure *failure)
+{
+	bool is_counted;
+
+	if (!lane_is_ready(message->lane) || RecoveryInProgress() ||
+		!may_have_failed(message))
+		return false;
+	(void) read_history(queue, message, failure, &is_counted);
+	return true;
+}
+
+/* The attempt that a message is shown with. */
 int32
 poison_next_attempt(const Queue *queue, const Message *message)
 {
 	Failure failure;
-	bool	is_counted;
 
-	if (!lane_is_ready(message->lane) || RecoveryInProgress() ||
-		!may_have_failed(message))
-		return message->attempts + 1;
-	(void) read_history(queue, message, &failure, &is_counted);
-	return failure.count + 1;
+	return (poison_look(queue, message, &failure) ? failure.count : message->attempts) +
+		   1;
 }

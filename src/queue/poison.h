@@ -32,6 +32,8 @@ extern Fate	 poison_examine(const Queue *queue, const Message *message, Attempt 
 extern int32 poison_next_attempt(const Queue *queue, const Message *message);
 extern Fate	 poison_fate(const Queue *queue, const Failure *failure, bool in_dialog);
 extern Fate	 poison_fate_after(const Queue *queue, int32 failures, bool in_dialog);
+extern bool	 poison_look(const Queue *queue, const Message *message, Failure *failure);
+extern int64 poison_retry_delay(const Queue *queue, int64 queuing_order, int32 failures);
 extern TimestampTz poison_retry_time(const Queue *queue, const Failure *failure);
 extern void		   poison_record(SharedDatabase *database, Failure *failure, Fate fate,
 								 SharedQueue *queue, int64 queuing_order,

@@ -150,6 +150,12 @@ receipts_add(const Receiver *receiver)
 	bool		   alone = receiver->count == 1;
 	Receipt		  *receipt;
 
+	/* A lease that is rolled back was never given, and is no failure of its job. */
+	if (receiver->lease > 0)
+	{
+		progress++;
+		return;
+	}
 	if (nreceipts == lengthof(receipts))
 		drop_older_receipts();
 	database = tables_database();

@@ -16,6 +16,7 @@
 #include "queue/access.h"
 #include "queue/crashes.h"
 #include "queue/hooks.h"
+#include "queue/limits.h"
 #include "queue/receipts.h"
 #include "queue/receive.h"
 #include "shmem/outcome.h"
@@ -114,8 +115,9 @@ read_filtered(Receiver *receiver)
 	receiver->passed_locked = outcome == LINE_LOCKED;
 }
 
-static void
-start(Receiver *receiver)
+/* Forgets what an earlier attempt has found. */
+void
+receiver_start(Receiver *receiver)
 {
 	receiver->found = receiver->passed_locked = receiver->passed_unseen = false;
 	receiver->count = receiver->last_place = 0;
@@ -125,18 +127,18 @@ start(Receiver *receiver)
 }
 
 static bool
-probe(const Queue *queue, bool for_handler, bool skip_own_groups)
+probe(Receiver receiver)
 {
-	Receiver receiver = {.mode = RECEIVE_PROBE,
-						 .top = 1,
-						 .for_handler = for_handler,
-						 .queue = queue,
-						 .skip_own_groups = skip_own_groups};
+	const Queue *queue = receiver.queue;
 
+	if (queue->paused)
+		return false;
+	receiver.mode = RECEIVE_PROBE;
+	receiver.top = 1;
 	do
 	{
-		start(&receiver);
-		receiver.budget = skip_own_groups ? SHARING_BUDGET : 0;
+		receiver_start(&receiver);
+		receiver.budget = receiver.skip_own_groups ? SHARING_BUDGET : 0;
 		(void) lanes_read_next_group(&receiver);
 	} while (!receiver.found && receiver.passed_locked &&
 			 wakeup_expect_release(queue->shared));
@@ -150,7 +152,15 @@ probe(const Queue *queue, bool for_handler, bool skip_own_groups)
 bool
 queue_has_work(const Queue *queue, bool for_handler)
 {
-	return queue_is_on(queue) && probe(queue, for_handler, false);
+	return queue_is_on(queue) &&
+		   probe((Receiver){.queue = queue, .for_handler = for_handler});
+}
+
+/* The same for a lease. */
+bool
+queue_has_lease(const Queue *queue)
+{
+	return queue_is_on(queue) && probe((Receiver){.queue = queue, .lease = 1});
 }
 
 /* One attempt, without waiting for messages.  The caller has locked the queue. */
@@ -165,7 +175,9 @@ receive_now(Receiver *receiver)
 	queue_check_on(queue);
 	tables_intend_to_write();
 	table_statistics_wanted();
-	start(receiver);
+	receiver_start(receiver);
+	if (unlikely(queue->paused))
+		return;
 	if (filtered)
 		read_filtered(receiver);
 	else
@@ -177,13 +189,15 @@ receive_now(Receiver *receiver)
 		}
 	}
 
+	if (receiver_is_limited(receiver))
+		limits_finish(receiver);
 	if (receiver->count >= 2)
 		MemoryContextDelete(receiver->scratch);
 	if (receiver->count > 0)
 	{
 		statistics_received(shared, receiver->count);
 		receipts_add(receiver);
-		if (workers_is_reader_of(shared))
+		if (workers_is_reader_of(shared) && receiver->lease == 0)
 			crash_note_write(receiver);
 		CommandCounterIncrement();
 	}
@@ -213,6 +227,9 @@ receive_share_work(const Receiver *receiver)
 {
 	const Queue *queue = receiver->queue;
 
-	if (wakeup_has_takers(queue->shared) && probe(queue, receiver->for_handler, true))
+	if (wakeup_has_takers(queue->shared) &&
+		probe((Receiver){.queue = queue,
+						 .for_handler = receiver->for_handler,
+						 .skip_own_groups = true}))
 		wakeup_signal(queue->shared, 1, 0);
 }

@@ -27,7 +27,9 @@ typedef struct Receiver
 	const pg_uuid_t *group;
 	text			*key;
 	bool			 for_handler; /* a dialog's Error comes after its other messages */
-	ColumnSet		 unused;	  /* the columns that emit does not need */
+	int64	  lease; /* if positive, jobs are leased for that long, one of each key */
+	bool	  ignores_limits;
+	ColumnSet unused; /* the columns that emit does not need */
 	void (*emit)(struct Receiver *receiver, MessageRow *row);
 	void *arg;
 
@@ -37,18 +39,21 @@ typedef struct Receiver
 	bool may_block; /* a filtered receive waits for its group, and always locks it */
 
 	/* What the attempt found. */
-	bool		  found;
-	int64		  count;
-	bool		  full;		   /* takes no more; emit may set this */
-	pg_uuid_t	  last_group;  /* that was locked, or that the filter names */
-	GroupLock	  named_group; /* that the filter names, as it was last seen */
-	bool		  passed_locked;
-	bool		  passed_unseen;
-	TransactionId holder;	  /* of the filter's group */
-	TimestampTz	  retry_time; /* of the first message that awaits a retry */
+	bool		   found;
+	int64		   count;
+	bool		   full;		/* takes no more; emit may set this */
+	pg_uuid_t	   last_group;	/* that was locked, or that the filter names */
+	GroupLock	   named_group; /* that the filter names, as it was last seen */
+	bool		   passed_locked;
+	bool		   passed_unseen;
+	TransactionId  holder;	   /* of the filter's group */
+	TimestampTz	   retry_time; /* of the first message that awaits a retry */
+	const Message *current;	   /* during a call of emit, as it now is */
 
 	/* Private. */
 	bool		  skip_own_groups;
+	bool		  has_permit; /* see limits.c */
+	bool		  has_lease_lock;
 	int			  budget; /* if positive, how many more messages a probe may look at */
 	MemoryContext scratch;
 	int64	  run_first; /* the places of the last messages taken, while consecutive */
@@ -63,6 +68,23 @@ static inline bool
 receiver_is_filtered(const Receiver *receiver)
 {
 	return receiver->handle != NULL || receiver->group != NULL || receiver->key != NULL;
+}
+
+/* The queues that a user receives from or waits for.  The last field is set when they are opened. */
+typedef struct QueueSet
+{
+	bool		 for_leases;
+	int			 count;
+	Oid			 relations[BROKER_MAX_WAITED_QUEUES];
+	SharedQueue *shared[BROKER_MAX_WAITED_QUEUES];
+} QueueSet;
+
+static inline void
+queue_set_of_one(QueueSet *set, Oid relation, bool for_leases)
+{
+	set->for_leases = for_leases;
+	set->count = 1;
+	set->relations[0] = relation;
 }
 
 /* A line, and the group that guards it. */
@@ -84,7 +106,7 @@ typedef enum LineOutcome
 	LINE_READ,	   /* from line_read(): it had a message */
 	LINE_EMPTY,	   /* nothing that this receiver can see */
 	LINE_LOCKED,   /* another transaction holds its group */
-	LINE_BLOCKED,  /* its first message is delayed or parked */
+	LINE_BLOCKED,  /* its first message is leased, delayed or parked */
 	LINE_ORPHANED, /* its side has ended */
 	LINE_CHANGED   /* look again */
 } LineOutcome;
@@ -113,13 +135,19 @@ extern LineOutcome members_read(Receiver *receiver, Line *line, int64 except);
 extern void members_note_join(const Queue *queue, const Endpoint *endpoint, int members);
 
 /* receive.c */
+extern void receiver_start(Receiver *receiver);
 extern void receive_now(Receiver *receiver);
 extern void receive_share_work(const Receiver *receiver);
 extern bool queue_has_work(const Queue *queue, bool for_handler);
+extern bool queue_has_lease(const Queue *queue);
+
+/* several.c */
+extern List *queues_open(QueueSet *set, LOCKMODE mode);
+extern void	 receive_in_turns(Receiver *whole, List *queues);
 
 /* wait.c */
 #define WAIT_FOREVER INT64CONST(-1)
-extern void receive_waiting(Receiver *receiver, Oid relation, int64 wait);
-extern void wait_for_work(Oid relation, int64 wait, void (*end_transaction)(void));
+extern void receive_waiting(Receiver *receiver, QueueSet *set, int64 wait);
+extern void wait_for_work(QueueSet *set, int64 wait, void (*end_transaction)(void));
 
 #endif

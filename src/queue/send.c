@@ -46,7 +46,8 @@ queue_send(const Queue *queue, const Placement *placement, bytea **bodies, int c
 	Message			model = {.lane = ready_lane(placement->priority),
 							 .type = placement->type,
 							 .priority = placement->priority,
-							 .key = placement->key};
+							 .key = placement->key,
+							 .job = placement->job};
 
 	Assert(queue_is_locked(queue));
 	Assert(endpoint == NULL || (placement->key == NULL && placement->delay == 0));
@@ -71,7 +72,7 @@ queue_send(const Queue *queue, const Placement *placement, bytea **bodies, int c
 		model.lane = LANE_SENT;
 		model.line = retained_line(model.line);
 	}
-	else if (placement->delay > 0)
+	else if (placement->delay > 0 || placement->job.run_at != 0)
 	{
 		model.lane = LANE_DELAYED;
 		model.line = NO_LINE;

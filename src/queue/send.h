@@ -8,6 +8,7 @@
 #include "body/xml.h"
 #include "store/definitions.h"
 #include "store/endpoints.h"
+#include "store/messages.h"
 
 /* All that decides where a run of messages goes. */
 typedef struct Placement
@@ -21,8 +22,9 @@ typedef struct Placement
 	bool			is_copy;  /* they are retained copies of what that side has sent */
 
 	/* For jobs. */
-	text *key;	 /* or NULL */
-	int64 delay; /* microseconds */
+	text	 *key;	 /* or NULL */
+	int64	  delay; /* microseconds; or else job.run_at may name a later time */
+	JobFields job;
 } Placement;
 
 /* send.c */

@@ -23,9 +23,6 @@
 #include "shmem/outcome.h"
 #include "store/error_log.h"
 
-/* How soon the housekeeper comes back to a line that was locked. */
-#define BUSY_RETRY MILLISECONDS(20)
-
 /*
  * broker.dead_letters finds a message through its entry if the statement's
  * snapshot is older than the parking, so the entry is kept for this long.
@@ -34,20 +31,8 @@
 
 void (*queue_stopped_hook)(const Queue *queue);
 
-/* Sets *queue to NULL if it is gone. */
-static bool
-lock_queue(int32 id, LOCKMODE mode, bool wait, const Queue **queue)
-{
-	do
-	{
-		*queue = queue_by_id(id);
-		if (*queue != NULL && !queue_lock(*queue, mode, wait))
-			return false;
-	} while (definitions_refresh());
-	return true;
-}
-
-static GroupSet
+/* The waiters that a message of the line is for. */
+GroupSet
 groups_of_line(const Queue *queue, int64 line)
 {
 	pg_uuid_t group = group_of_key_line(&queue->uuid, line);
@@ -63,11 +48,11 @@ groups_of_line(const Queue *queue, int64 line)
  * behind it.  Returns false if somebody else has dealt with it.
  */
 bool
-line_release(const Queue *queue, Message *head, bool keep_head)
+line_release(const Queue *queue, Message *head, bool keep_head, bool wait)
 {
 	Assert(queue_is_locked(queue) && line_is_mine(queue, head->line));
-	if (!(keep_head ? message_make_ready(queue, head, true) :
-					  message_delete(queue, head, true)))
+	if (!(keep_head ? message_make_ready(queue, head, wait) :
+					  message_delete(queue, head, wait)))
 		return false;
 	outcome_arrival(queue->shared, groups_of_line(queue, head->line), 1);
 	return true;
@@ -75,11 +60,13 @@ line_release(const Queue *queue, Message *head, bool keep_head)
 
 /* Changes a copy of a message into a dead letter. */
 void
-message_park(Message *message, const Failure *failure)
+message_park(const Queue *queue, Message *message, const char *error)
 {
 	message->lane = LANE_PARKED;
 	message->place = message->queuing_order;
-	message->last_error = cstring_to_text(failure_text(failure));
+	message->last_error = cstring_to_text(error);
+	if (queue->on_poison == POISON_SET_ASIDE && message_is_job(message))
+		message->line = NO_LINE;
 }
 
 /*
@@ -99,6 +86,7 @@ find_failed(const Failure *failure, bool wait, Message *message, bool *uncommitt
 		InitDirtySnapshot(dirty);
 		lane_scan_begin(&scan, failure->queue, failure->lane, &dirty);
 		scan_equal(&scan, Int64GetDatum(failure->key.place));
+		scan_equal(&scan, Int64GetDatum(failure->key.queuing_order));
 		found = message_scan_copy(&scan, message);
 		scan_end(&scan);
 		if (!found)
@@ -122,7 +110,8 @@ is_newly_parked(const Queue *queue, const Failure *failure)
 static bool
 apply_fate(const Queue *queue, Message *message, const Failure *failure, bool wait)
 {
-	Fate fate = poison_fate(queue, failure, line_is_dialog(message->line));
+	Fate	fate = poison_fate(queue, failure, line_is_dialog(message->line));
+	Message failed = *message;
 
 	Assert(queue_is_locked(queue) && line_is_mine(queue, message->line));
 	if (fate == FATE_END)
@@ -130,14 +119,18 @@ apply_fate(const Queue *queue, Message *message, const Failure *failure, bool wa
 	if (fate != FATE_PARK && fate != FATE_DELAY)
 		return true;
 
-	message->attempts = failure->count;
-	message_park(message, failure);
+	failed.attempts = failure->count;
+	failed.job.secret = NULL;
+	message_park(queue, &failed, failure_text(failure));
 	if (fate == FATE_DELAY)
 	{
-		message->lane = LANE_DELAYED;
-		message->place = poison_retry_time(queue, failure);
+		failed.lane = LANE_DELAYED;
+		failed.place = poison_retry_time(queue, failure);
+		failed.line = message->line;
 	}
-	return message_rewrite(queue, message, wait);
+	if (failed.line != message->line)
+		outcome_arrival(queue->shared, groups_of_line(queue, message->line), 1);
+	return message_replace(queue, message, &failed, wait);
 }
 
 /*
@@ -152,7 +145,7 @@ settle_failure(const Failure *failure, bool wait)
 	Message		 message;
 	bool		 uncommitted;
 
-	if (!lock_queue(failure->queue, RowExclusiveLock, wait, &queue))
+	if (!queue_lock_by_id(failure->queue, RowExclusiveLock, wait, &queue))
 		return SETTLE_LATER;
 	if (!find_failed(failure, wait, &message, &uncommitted))
 		return is_newly_parked(queue, failure) ? SETTLE_LATER : SETTLE_GONE;
@@ -176,31 +169,40 @@ settle_failure(const Failure *failure, bool wait)
 	}
 }
 
+/* Turns a queue off in its definition, because of a message.  The caller has locked it for that. */
+void
+queue_turn_off(const Queue *queue, const char *reason, int64 culprit)
+{
+	Queue changed = *queue;
+
+	changed.disabled_reason = unconstify(char *, reason);
+	changed.poison_message = culprit;
+	changed.enabled = false;
+	definition_save(&changed.base);
+	outcome_wake_all(queue->shared);
+	error_log_add(queue->base.id, NULL, 0,
+				  psprintf("The queue was disabled because the %s", reason));
+	ereport(LOG, (errmsg("broker queue %s was disabled", queue_label(queue)),
+				  errdetail("The %s", reason)));
+	queue_stopped_hook(queue);
+}
+
 /* Makes it durable that a poison message has stopped the queue. */
 bool
 settle_stopped_queue(int32 id)
 {
 	const Queue *queue = queue_by_id(id);
-	Queue		 changed;
+	const char	*reason;
+	int64		 culprit;
 
 	if (queue == NULL || !queue->enabled || queue_is_on(queue))
 		return true;
-	if (!lock_queue(id, ShareUpdateExclusiveLock, false, &queue))
+	if (!queue_lock_by_id(id, ShareUpdateExclusiveLock, false, &queue))
 		return false;
 	if (queue == NULL || !queue->enabled || queue_is_on(queue))
 		return true;
-
-	changed = *queue;
-	changed.disabled_reason =
-		unconstify(char *, queue_disabled_reason(queue, &changed.poison_message));
-	changed.enabled = false;
-	definition_save(&changed.base);
-	error_log_add(id, NULL, 0,
-				  psprintf("The queue was disabled because the %s",
-						   changed.disabled_reason));
-	ereport(LOG, (errmsg("broker queue %s was disabled", queue_label(queue)),
-				  errdetail("The %s", changed.disabled_reason)));
-	queue_stopped_hook(queue);
+	reason = queue_disabled_reason(queue, &culprit);
+	queue_turn_off(queue, reason, culprit);
 	return true;
 }
 
@@ -211,7 +213,7 @@ settle_line(int32 queue_id, int64 id)
 	const Queue *queue;
 	Line		 line;
 
-	if (!lock_queue(queue_id, RowExclusiveLock, false, &queue))
+	if (!queue_lock_by_id(queue_id, RowExclusiveLock, false, &queue))
 		return false;
 	if (queue != NULL && line_look(queue, id, &line) == LINE_ORPHANED)
 		(void) line_purge(queue, id, false);
@@ -273,13 +275,13 @@ settle_due_messages(const Queue *queue, int limit, TimestampTz *next)
 		}
 
 		locked = locked || queue_lock(queue, RowExclusiveLock, false);
-		if (locked && line_lock(queue, message.line, false))
+		if (locked && line_lock(queue, message.line, false) &&
+			line_release(queue, &message, true, false))
 		{
-			(void) line_release(queue, &message, true);
 			count++;
 			continue;
 		}
-		*next = Min(*next, now + BUSY_RETRY);
+		*next = Min(*next, now + LOCKED_RETRY);
 		if (!locked)
 			break;
 		walk_keep(&walk);

@@ -6,6 +6,10 @@
 #define BROKER_SETTLE_H
 
 #include "queue/poison.h"
+#include "shmem/wakeup.h"
+
+/* How soon the housekeeper comes back to a line that was locked. */
+#define LOCKED_RETRY MILLISECONDS(20)
 
 /* settle.c */
 
@@ -24,8 +28,10 @@ extern bool		  settle_stopped_queue(int32 id);
 extern bool		  settle_line(int32 queue_id, int64 id);
 extern bool		  settle_old_followers(const Queue *queue, int limit);
 extern int		  settle_due_messages(const Queue *queue, int limit, TimestampTz *next);
-extern void		  message_park(Message *message, const Failure *failure);
-extern bool		  line_release(const Queue *queue, Message *head, bool keep_head);
+extern void		  message_park(const Queue *queue, Message *message, const char *error);
+extern void		  queue_turn_off(const Queue *queue, const char *reason, int64 culprit);
+extern GroupSet	  groups_of_line(const Queue *queue, int64 line);
+extern bool line_release(const Queue *queue, Message *head, bool keep_head, bool wait);
 
 /* dead_letters.c */
 extern int64 dead_letters_retry(Oid relation, const int64 *queuing_order);

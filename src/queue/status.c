@@ -30,6 +30,18 @@ queue_stop(SharedQueue *queue, const Failure *failure, int64 queuing_order,
 	wakeup_signal(queue, queue->takers, ALL_GROUPS);
 }
 
+/* Why a queue is off, to follow the word "the". */
+char *
+culprit_describe(const Culprit *culprit)
+{
+	return psprintf("poison message with queuing_order %lld%s failed %d time%s: %s",
+					(long long) culprit->queuing_order,
+					uuid_is_nil(&culprit->handle) ?
+						"" :
+						psprintf(" on conversation %s", uuid_string(&culprit->handle)),
+					culprit->failures, culprit->failures == 1 ? "" : "s", culprit->error);
+}
+
 /* NULL unless a message stopped the queue; *culprit is then its queuing order. */
 const char *
 queue_disabled_reason(const Queue *queue, int64 *culprit)
@@ -44,12 +56,7 @@ queue_disabled_reason(const Queue *queue, int64 *culprit)
 	copy = queue->shared->culprit;
 	LWLockRelease(&queue->shared->lock);
 	*culprit = copy.queuing_order;
-	return psprintf("poison message with queuing_order %lld%s failed %d time%s: %s",
-					(long long) copy.queuing_order,
-					uuid_is_nil(&copy.handle) ?
-						"" :
-						psprintf(" on conversation %s", uuid_string(&copy.handle)),
-					copy.failures, copy.failures == 1 ? "" : "s", copy.error);
+	return culprit_describe(&copy);
 }
 
 /* Changes a copy of a queue's definition.  Switching it on starts all counts again. */

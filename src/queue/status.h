@@ -15,8 +15,9 @@ queue_is_on(const Queue *queue)
 		   pg_atomic_read_u32(&queue->shared->stopped) != queue->generation;
 }
 
-extern void queue_stop(SharedQueue *queue, const Failure *failure, int64 queuing_order,
-					   const pg_uuid_t *handle);
+extern void	 queue_stop(SharedQueue *queue, const Failure *failure, int64 queuing_order,
+						const pg_uuid_t *handle);
+extern char *culprit_describe(const Culprit *culprit);
 extern const char *queue_disabled_reason(const Queue *queue, int64 *culprit);
 extern void		   queue_switch(Queue *queue, bool on);
 extern void		   queue_check_on(const Queue *queue);

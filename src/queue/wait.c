@@ -55,6 +55,25 @@ sleep_until(const SharedQueue *queue, bool filtered, TimestampTz deadline,
 }
 
 static void
+listen_to(const QueueSet *set, WaiterKind kind, GroupSet groups)
+{
+	wakeup_unlisten();
+	for (int i = 0; i < set->count; i++)
+		wakeup_listen(set->shared[i], kind, groups);
+}
+
+/* As wakeup_expect_release(). */
+static bool
+expect_release(const QueueSet *set)
+{
+	bool is_new = false;
+
+	for (int i = 0; i < set->count; i++)
+		is_new |= wakeup_expect_release(set->shared[i]);
+	return is_new;
+}
+
+static void
 stop_waiting(void)
 {
 	wakeup_unlisten();
@@ -64,9 +83,18 @@ stop_waiting(void)
 
 /* Returns false if the caller should give up without having looked. */
 static bool
-attempt(Receiver *receiver, Oid relation, int64 wait)
+attempt(Receiver *receiver, QueueSet *set, int64 wait)
 {
-	receiver->queue = queue_open(relation, GetUserId(), ACL_DELETE, RowExclusiveLock);
+	if (set->count > 1)
+	{
+		receive_in_turns(receiver, queues_open(set, RowExclusiveLock));
+		return true;
+	}
+	receiver->queue =
+		set->for_leases ?
+			queue_open_for_jobs(set->relations[0], ACL_DELETE) :
+			queue_open(set->relations[0], GetUserId(), ACL_DELETE, RowExclusiveLock);
+	set->shared[0] = receiver->queue->shared;
 	if (!receiver_is_filtered(receiver) &&
 		should_yield(receiver->queue, wait == WAIT_FOREVER))
 		return false;
@@ -76,7 +104,7 @@ attempt(Receiver *receiver, Oid relation, int64 wait)
 
 /* The same, but if it finds nothing it gives back the locks that it took. */
 static bool
-attempt_without_trace(Receiver *receiver, Oid relation, int64 wait, bool fresh_snapshot)
+attempt_without_trace(Receiver *receiver, QueueSet *set, int64 wait, bool fresh_snapshot)
 {
 	ResourceOwner parent = CurrentResourceOwner;
 	ResourceOwner owner = ResourceOwnerCreate(parent, "broker receive");
@@ -86,7 +114,7 @@ attempt_without_trace(Receiver *receiver, Oid relation, int64 wait, bool fresh_s
 		PushActiveSnapshot(GetTransactionSnapshot());
 	receiver->snapshot = GetActiveSnapshot();
 	CurrentResourceOwner = owner;
-	looked = attempt(receiver, relation, wait);
+	looked = attempt(receiver, set, wait);
 	CurrentResourceOwner = parent;
 	if (fresh_snapshot)
 		PopActiveSnapshot();
@@ -111,14 +139,13 @@ warn_of_own_request(const Receiver *receiver)
 }
 
 static void
-wait_loop(Receiver *receiver, Oid relation, int64 wait, MemoryContext scratch)
+wait_loop(Receiver *receiver, QueueSet *set, int64 wait, MemoryContext scratch)
 {
 	TimestampTz deadline = wait == WAIT_FOREVER ? NEVER : GetCurrentTimestamp() + wait;
 	bool		filtered = receiver_is_filtered(receiver);
 	GroupSet	heard = 0;
 
-	while (attempt_without_trace(receiver, relation, wait, heard != 0) &&
-		   !receiver->found)
+	while (attempt_without_trace(receiver, set, wait, heard != 0) && !receiver->found)
 	{
 		GroupSet groups = filtered ? group_set(&receiver->last_group) : ALL_GROUPS;
 
@@ -129,21 +156,18 @@ wait_loop(Receiver *receiver, Oid relation, int64 wait, MemoryContext scratch)
 						 "could not receive a message sent after this transaction's snapshot"),
 					 errhint(
 						 "Try the transaction again, or call broker_wait() before it.")));
-		if (heard == 0)
+		if (heard == 0 && !set->for_leases)
 			warn_of_own_request(receiver);
 		if (heard != 0 && GetCurrentTimestamp() >= deadline)
 			break;
 
 		if (heard != groups)
-			wakeup_listen(receiver->queue->shared,
-						  filtered ? WAITER_FILTERED : WAITER_TAKER, heard = groups);
+			listen_to(set, filtered ? WAITER_FILTERED : WAITER_TAKER, heard = groups);
 		else if (TransactionIdIsValid(receiver->holder) && deadline == NEVER)
 			XactLockTableWait(receiver->holder, NULL, NULL,
 							  XLTW_None); /* detects deadlock */
-		else if (!receiver->passed_locked ||
-				 !wakeup_expect_release(receiver->queue->shared))
-			sleep_until(receiver->queue->shared, filtered, deadline,
-						receiver->retry_time);
+		else if (!receiver->passed_locked || !expect_release(set))
+			sleep_until(set->shared[0], filtered, deadline, receiver->retry_time);
 
 		leave_if_client_is_gone();
 		MemoryContextReset(scratch);
@@ -152,7 +176,7 @@ wait_loop(Receiver *receiver, Oid relation, int64 wait, MemoryContext scratch)
 }
 
 void
-receive_waiting(Receiver *receiver, Oid relation, int64 wait)
+receive_waiting(Receiver *receiver, QueueSet *set, int64 wait)
 {
 	if (receiver->mode == RECEIVE_MESSAGES)
 		statistics_add(COUNTER_RECEIVES, 1);
@@ -160,7 +184,7 @@ receive_waiting(Receiver *receiver, Oid relation, int64 wait)
 	{
 		receiver->snapshot = GetActiveSnapshot();
 		receiver->may_block = true;
-		(void) attempt(receiver, relation, 0);
+		(void) attempt(receiver, set, 0);
 	}
 	else
 	{
@@ -171,8 +195,11 @@ receive_waiting(Receiver *receiver, Oid relation, int64 wait)
 		MemoryContextSwitchTo(scratch);
 		PG_TRY();
 		{
-			wait_loop(receiver, relation, wait, scratch);
-			wakeup_answered();
+			wait_loop(receiver, set, wait, scratch);
+
+			/* Of several queues, the one that signalled may not have had its turn. */
+			if (set->count == 1)
+				wakeup_answered();
 		}
 		PG_FINALLY();
 		{
@@ -182,50 +209,68 @@ receive_waiting(Receiver *receiver, Oid relation, int64 wait)
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(scratch);
 	}
-	if (receiver->found && !receiver_is_filtered(receiver))
+	if (receiver->found && set->count == 1 && !receiver_is_filtered(receiver))
 		receive_share_work(receiver);
 }
 
-static void
-look_until_work(Oid relation, int64 wait, void (*end_transaction)(void))
+/* Joins the queues' waiters if told to, and then looks at them. */
+static bool
+look_for_work(QueueSet *set, int64 wait, bool listen)
 {
-	TimestampTz	 deadline = wait == WAIT_FOREVER ? NEVER : GetCurrentTimestamp() + wait;
-	SharedQueue *shared = NULL;
+	List	 *queues;
+	ListCell *cell;
 
-	for (;;)
+	definitions_begin();
+	queues = queues_open(set, AccessShareLock);
+	for (int i = 0; listen && i < set->count; i++)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
-		const Queue	 *queue;
-		bool		  done;
-
-		definitions_begin();
-		queue = queue_open(relation, GetUserId(), ACL_DELETE, AccessShareLock);
-		queue_check_on(queue);
+		SharedQueue *shared = set->shared[i];
 
 		/* The caller may never receive, so it must not keep a reader from starting. */
-		if (shared == NULL)
-			wakeup_listen(shared = queue->shared,
-						  queue->activation && !workers_is_reader_of(queue->shared) ?
-							  WAITER_FILTERED :
-							  WAITER_TAKER,
-						  ALL_GROUPS);
-		done = should_yield(queue, wait == WAIT_FOREVER) || queue_has_work(queue, false);
+		wakeup_listen(shared,
+					  queue_require(set->relations[i])->activation &&
+							  !workers_is_reader_of(shared) ?
+						  WAITER_FILTERED :
+						  WAITER_TAKER,
+					  ALL_GROUPS);
+	}
+	foreach(cell, queues)
+	{
+		const Queue *queue = lfirst(cell);
+
+		if (should_yield(queue, wait == WAIT_FOREVER) ||
+			(set->for_leases ? queue_has_lease(queue) : queue_has_work(queue, false)))
+			return true;
+	}
+	return false;
+}
+
+static void
+look_until_work(QueueSet *set, int64 wait, void (*end_transaction)(void))
+{
+	TimestampTz deadline = wait == WAIT_FOREVER ? NEVER : GetCurrentTimestamp() + wait;
+
+	for (bool first = true;; first = false)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+		bool		  done = look_for_work(set, wait, first);
+
 		MemoryContextSwitchTo(caller);
 		if (done || GetCurrentTimestamp() >= deadline)
 			return;
 		end_transaction();
-		sleep_until(shared, false, deadline, NEVER);
+		sleep_until(set->shared[0], false, deadline, NEVER);
 		leave_if_client_is_gone();
 	}
 }
 
-/* Waits until the queue may have work, holding no snapshot and no lock. */
+/* Waits until one of the queues may have work, holding no snapshot and no lock. */
 void
-wait_for_work(Oid relation, int64 wait, void (*end_transaction)(void))
+wait_for_work(QueueSet *set, int64 wait, void (*end_transaction)(void))
 {
 	PG_TRY();
 	{
-		look_until_work(relation, wait, end_transaction);
+		look_until_work(set, wait, end_transaction);
 		wakeup_answered();
 	}
 	PG_FINALLY();

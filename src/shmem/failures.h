@@ -13,6 +13,7 @@ typedef struct FailureKey
 	Oid	  database;
 	Oid	  installation;
 	int64 place;
+	int64 queuing_order;
 } FailureKey;
 
 typedef struct Failure

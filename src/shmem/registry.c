@@ -124,6 +124,7 @@ add_database(Oid oid)
 		database->self = pointer;
 		pg_atomic_init_u32(&database->epoch, 0);
 		pg_atomic_init_u64(&database->task_hint, InvalidDsaPointer);
+		pg_atomic_init_u64(&database->schedule_hint, InvalidDsaPointer);
 		pg_atomic_init_u32(&database->definitions_version, 1);
 		pg_atomic_init_u32(&database->restore_round, 0);
 		pg_atomic_init_u32(&database->first_scripted, 0);
@@ -138,6 +139,7 @@ add_database(Oid oid)
 	database->outdated_reported = false;
 	database->due = NEVER;
 	database->ntidy = 0;
+	database->firing_since = 0;
 	database->not_before = 0;
 	database->watches_directory = database->has_visitors = false;
 	database->transmit_due = NEVER;
@@ -250,6 +252,8 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 		for (int i = 0; i < lengthof(queue->lane_hints); i++)
 			pg_atomic_init_u64(&queue->lane_hints[i], InvalidDsaPointer);
 		watchlist_init(&queue->watch_list);
+		clocks_init(&queue->clocks);
+		pg_atomic_init_u64(&queue->last_turn, 0);
 		area_init_lock(&queue->lock);
 		queue->first_waiter = -1;
 	}
@@ -261,6 +265,7 @@ add_queue(SharedDatabase *database, const pg_uuid_t *uuid, int32 id)
 
 	/* A waiter or a reader of the entry's last queue may have come too late to keep it. */
 	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+	area_free(queue->rate_log);
 	memset(&queue->culprit, 0, sizeof(SharedQueue) - offsetof(SharedQueue, culprit));
 	LWLockRelease(&queue->lock);
 	statistics_clear(queue->totals, TOTAL_COUNT);
@@ -341,6 +346,7 @@ remove_queue(SharedDatabase *database, SharedQueue *queue)
 	if (DsaPointerIsValid(*link))
 	{
 		watchlist_clear(&queue->watch_list);
+		clocks_clear(&queue->clocks);
 		agenda_forget_queue(queue);
 		database->nqueues--;
 		*link = queue->next;

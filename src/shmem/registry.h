@@ -2,8 +2,8 @@
  * registry.h
  *	  Shared state of each database and each queue in use.
  *
- * Lock order: the workers' lock, the registry's lock, the agendas' lock, a queue's lock or its
- * watch list's, and last a database's mutex.
+ * Lock order: the workers' lock, the registry's lock, the agendas' lock, a queue's lock or that of its
+ * watch list or its clocks, and last a database's mutex.
  */
 #ifndef BROKER_REGISTRY_H
 #define BROKER_REGISTRY_H
@@ -17,6 +17,7 @@
 #include "base/times.h"
 #include "shmem/agenda.h"
 #include "shmem/area.h"
+#include "shmem/clocks.h"
 #include "shmem/statistics.h"
 
 #define MAX_TIDY_REQUESTS 256
@@ -73,6 +74,7 @@ typedef struct SharedDatabase
 	pg_atomic_uint32 epoch; /* part of the key of every hint */
 
 	pg_atomic_uint64 task_hint; /* see TrackKey.home */
+	pg_atomic_uint64 schedule_hint;
 	pg_atomic_uint32 definitions_version;
 	Listing			 listing; /* guarded by the directory's lock */
 	Agenda			 agenda;
@@ -103,6 +105,7 @@ typedef struct SharedDatabase
 	/* Only the housekeeper uses these. */
 	bool crashes_counted; /* see queue/crashes.c */
 	bool prepared_listed; /* those prepared before the server started are being watched */
+	TimestampTz firing_since; /* when schedules became able to fire; 0 while they cannot */
 
 	/* When the launcher last found no slot for a reader here. */
 	pg_atomic_uint64 reader_refused;
@@ -154,9 +157,13 @@ typedef struct SharedQueue
 	pg_atomic_uint64 lanes;
 
 	/* For each of those lanes, by the number of its bit; see TrackKey.home. */
-	pg_atomic_uint64 lane_hints[PRIORITY_HIGHEST + 2];
+	pg_atomic_uint64 lane_hints[PRIORITY_HIGHEST + 9];
 
 	WatchList watch_list;
+	Clocks	  clocks;
+
+	/* When it last had its turn in a lease from several queues. */
+	pg_atomic_uint64 last_turn;
 
 	/* The queue's generation, if a poison message has stopped it; else 0. */
 	pg_atomic_uint32 stopped;
@@ -168,12 +175,17 @@ typedef struct SharedQueue
 	pg_atomic_uint32 contended;
 
 	/* Guarded by lock.  The counts may be read without it, as hints. */
-	LWLock	lock;
-	int		first_waiter; /* -1 if none */
-	int		waiters;
-	int		takers;	 /* the waiters that have no filter */
-	int		readers; /* running or starting */
-	Culprit culprit;
+	LWLock		lock;
+	int			first_waiter; /* -1 if none */
+	int			waiters;
+	int			takers;	 /* the waiters that have no filter */
+	int			readers; /* running or starting */
+	Culprit		culprit;
+	dsa_pointer rate_log; /* see rates.c */
+
+	/* Guarded by the lock on new leases; see queue/limits.c. */
+	TimestampTz leases_counted_for; /* the queue's time of modification; or 0 */
+	int64		most_leases_out;
 
 	/* Activation settings, as the housekeeper last read them. */
 	bool		monitored;
@@ -198,7 +210,7 @@ typedef struct SharedQueue
 	pg_atomic_uint64 totals[TOTAL_COUNT];
 } SharedQueue;
 
-/* The track of one of a queue's ready lanes, or of its delayed one. */
+/* The track of one of a queue's lanes; see store/messages.h. */
 static inline TrackKey
 registry_lane_track(SharedDatabase *database, SharedQueue *queue, int16 lane)
 {

@@ -123,6 +123,14 @@ statistics_received(SharedQueue *queue, int64 count)
 	add_to_queue(queue, TOTAL_RECEIVED, count);
 }
 
+/* Counts one job in a total from TOTAL_ACKNOWLEDGED on. */
+void
+statistics_job(SharedQueue *queue, QueueTotal total)
+{
+	statistics_add(COUNTER_ACKNOWLEDGED + total - TOTAL_ACKNOWLEDGED, 1);
+	add_to_queue(queue, total, 1);
+}
+
 /* A receive that statistics_received() was told of is undone.  This cannot fail. */
 void
 statistics_rolled_back(SharedQueue *queue)

@@ -21,6 +21,13 @@ typedef enum Counter
 	COUNTER_ENQUEUED_TRANSPORT, /* those of the above that came from another database */
 	COUNTER_TRANSMISSION_ENQUEUED,
 	COUNTER_TRANSMISSION_DEQUEUED,
+	COUNTER_PUBLISHED,
+	COUNTER_SCHEDULED,
+	COUNTER_ACKNOWLEDGED, /* from here on, the sums of the queues' totals */
+	COUNTER_LEASE_FAILURES,
+	COUNTER_EXPIRED,
+	COUNTER_CANCELLED,
+	COUNTER_DUPLICATES,
 
 	/* Events, which count at once. */
 	COUNTER_ROLLBACKS,
@@ -52,6 +59,11 @@ typedef enum QueueTotal
 	TOTAL_ENQUEUED,
 	TOTAL_RECEIVED,
 	TOTAL_ROLLBACKS,
+	TOTAL_ACKNOWLEDGED,
+	TOTAL_LEASE_FAILURES,
+	TOTAL_EXPIRED,
+	TOTAL_CANCELLED,
+	TOTAL_DUPLICATES,
 	TOTAL_COUNT
 } QueueTotal;
 
@@ -64,6 +76,7 @@ extern void statistics_add(Counter counter, int64 n);
 extern void statistics_add_in(struct SharedDatabase *database, Counter counter, int64 n);
 extern void statistics_enqueued(struct SharedQueue *queue, int16 priority, int64 count);
 extern void statistics_received(struct SharedQueue *queue, int64 count);
+extern void statistics_job(struct SharedQueue *queue, QueueTotal total);
 extern void statistics_rolled_back(struct SharedQueue *queue);
 
 #endif

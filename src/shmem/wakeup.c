@@ -22,7 +22,7 @@
 /* Nobody sleeps for longer, in case a wake-up had no sender. */
 #define RECHECK_MS 1000
 
-/* One for each backend, guarded by the lock of the queue it listens to. */
+/* One for each queue that a backend may wait for, guarded by the lock of the queue it listens to. */
 typedef struct Waiter
 {
 	int		   next;
@@ -32,9 +32,16 @@ typedef struct Waiter
 	Latch	  *latch;
 } Waiter;
 
-static Waiter	   *waiters;
-static SharedQueue *listening_to;
-static bool unanswered; /* a signal ended the last sleep, and has not been acted on */
+static Waiter *waiters;
+
+static struct
+{
+	SharedQueue *queue;
+	bool unanswered; /* a signal ended the last sleep, and has not been acted on */
+} listening[BROKER_MAX_WAITED_QUEUES];
+static int nlistening;
+
+#define my_waiter(i) (MyProcNumber * BROKER_MAX_WAITED_QUEUES + (i))
 
 static void
 initialize(void *address)
@@ -54,18 +61,20 @@ wakeup_attach(void)
 		return;
 	(void) workers_shared();
 	agenda_attach();
-	waiters = area_part(AREA_WAKEUP, sizeof(Waiter) * MaxBackends, initialize);
+	waiters =
+		area_part(AREA_WAKEUP, sizeof(Waiter) * MaxBackends * BROKER_MAX_WAITED_QUEUES,
+				  initialize);
 	before_shmem_exit(unlisten_at_exit, 0);
 }
 
-/* The caller must see to it that wakeup_unlisten() follows, even on error. */
+/* Adds a queue.  The caller must see to it that wakeup_unlisten() follows, even on error. */
 void
 wakeup_listen(SharedQueue *queue, WaiterKind kind, GroupSet groups)
 {
-	Waiter *me = &waiters[MyProcNumber];
+	Waiter *me = &waiters[my_waiter(nlistening)];
 	int	   *link = &queue->first_waiter;
 
-	wakeup_unlisten();
+	Assert(nlistening < lengthof(listening));
 	*me = (Waiter){.kind = kind, .groups = groups, .latch = MyLatch};
 
 	/* The newest listener is the warmest, but idle readers should time out. */
@@ -74,10 +83,11 @@ wakeup_listen(SharedQueue *queue, WaiterKind kind, GroupSet groups)
 		   waiters[*link].kind != WAITER_IDLE_READER)
 		link = &waiters[*link].next;
 	me->next = *link;
-	*link = MyProcNumber;
+	*link = my_waiter(nlistening);
 	queue->waiters++;
 	queue->takers += kind != WAITER_FILTERED;
-	listening_to = queue;
+	listening[nlistening].queue = queue;
+	listening[nlistening++].unanswered = false;
 
 	/* If this reader finds more work than it can take, it will ask again. */
 	if (kind != WAITER_FILTERED && workers_is_reader_of(queue))
@@ -92,54 +102,59 @@ void
 wakeup_sleep(TimestampTz deadline)
 {
 	static uint32 event;
-	Waiter		 *me = &waiters[MyProcNumber];
 	TimestampTz	  now = GetCurrentTimestamp();
+	bool		  signalled = false;
 
 	deadline = Min(deadline, now + MILLISECONDS(RECHECK_MS));
-	if (!me->signalled)
+	for (int i = 0; i < nlistening; i++)
+		signalled |= waiters[my_waiter(i)].signalled;
+	if (!signalled)
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 TimestampDifferenceMilliseconds(now, deadline),
 						 named_wait_event(&event, "BrokerReceive"));
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 
-	LWLockAcquire(&listening_to->lock, LW_EXCLUSIVE);
-	unanswered = me->signalled;
-	me->signalled = false;
-	LWLockRelease(&listening_to->lock);
+	for (int i = 0; i < nlistening; i++)
+	{
+		LWLockAcquire(&listening[i].queue->lock, LW_EXCLUSIVE);
+		listening[i].unanswered = waiters[my_waiter(i)].signalled;
+		waiters[my_waiter(i)].signalled = false;
+		LWLockRelease(&listening[i].queue->lock);
+	}
 }
 
-/* The caller has looked at the queue since it last slept. */
+/* The caller has looked at its queues since it last slept. */
 void
 wakeup_answered(void)
 {
-	unanswered = false;
+	for (int i = 0; i < nlistening; i++)
+		listening[i].unanswered = false;
 }
 
 void
 wakeup_unlisten(void)
 {
-	SharedQueue *queue = listening_to;
-	Waiter		*me;
-	int			*link;
+	while (nlistening > 0)
+	{
+		SharedQueue *queue = listening[nlistening - 1].queue;
+		Waiter		*me = &waiters[my_waiter(nlistening - 1)];
+		int			*link = &queue->first_waiter;
 
-	if (queue == NULL)
-		return;
-	me = &waiters[MyProcNumber];
+		LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
+		while (&waiters[*link] != me)
+			link = &waiters[*link].next;
+		*link = me->next;
+		queue->waiters--;
+		queue->takers -= me->kind != WAITER_FILTERED;
+		Assert(queue->takers >= 0 && queue->takers <= queue->waiters);
+		nlistening--;
+		LWLockRelease(&queue->lock);
 
-	LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-	for (link = &queue->first_waiter; *link != MyProcNumber; link = &waiters[*link].next)
-		;
-	*link = me->next;
-	queue->waiters--;
-	queue->takers -= me->kind != WAITER_FILTERED;
-	Assert(queue->takers >= 0 && queue->takers <= queue->waiters);
-	listening_to = NULL;
-	LWLockRelease(&queue->lock);
-
-	if ((me->signalled || unanswered) && me->kind != WAITER_FILTERED)
-		wakeup_signal(queue, 1, 0);
-	unanswered = false;
+		if ((me->signalled || listening[nlistening].unanswered) &&
+			me->kind != WAITER_FILTERED)
+			wakeup_signal(queue, 1, 0);
+	}
 }
 
 static bool

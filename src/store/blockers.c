@@ -1,6 +1,6 @@
 /*
  * blockers.c
- *	  Which ready messages wait behind a delayed or parked one of their line.
+ *	  Which ready messages wait behind a leased, delayed or parked one of their line.
  *
  * Such messages are not rewritten, so their rows do not show it.  This is for the views,
  * which find the blocked lines once for each scan of a queue.
@@ -45,11 +45,12 @@ message_is_behind(Blockers *blockers, const Message *message)
 {
 	const Blocker *blocker;
 
-	if (message->line == NO_LINE || message->lane >= LANE_PARKED ||
-		message->lane == LANE_DELAYED)
+	if (message->line == NO_LINE || message->lane >= LANE_RECEIVED ||
+		lane_blocks_line(message->lane))
 		return false;
 	if (!blockers->known)
 	{
+		read_lane(blockers, LANE_LEASED);
 		read_lane(blockers, LANE_DELAYED);
 		read_lane(blockers, LANE_PARKED);
 		blockers->known = true;

@@ -1,6 +1,6 @@
 /*
  * blockers.h
- *	  Which ready messages wait behind a delayed or parked one of their line.
+ *	  Which ready messages wait behind a leased, delayed or parked one of their line.
  */
 #ifndef BROKER_BLOCKERS_H
 #define BROKER_BLOCKERS_H

@@ -165,9 +165,32 @@ static const struct
 	 "SELECT label FROM message WHERE (priority BETWEEN 1 AND 10"
 	 " AND (line IS NULL) = (position IS NULL)"
 	 " AND CASE WHEN line <> endpoint_id THEN lane IN (4, 5)"
-	 "  WHEN line IS NOT NULL THEN lane IN (-priority, 1, 2, 3)"
-	 "  WHEN key IS NOT NULL THEN lane = 1 ELSE lane IN (-priority, 1, 3) END"
+	 "  WHEN line IS NOT NULL THEN lane IN (-priority, 1, 2, 3) OR lane = 0 AND position < 0"
+	 "  WHEN key IS NOT NULL THEN lane IN (1, 3, 6) ELSE lane IN (-priority, 0, 1, 3, 6) END"
 	 " AND (lane <> 3 OR place = queuing_order)) IS NOT TRUE"},
+
+	{"job_state",
+	 "The job lacks the secret of its lease, or the way in which it finished.",
+	 "SELECT label FROM message WHERE lane = 0 AND num_nulls(lease_secret, lease_length) > 0"
+	 " OR lane = 6 AND ending IS NULL"},
+
+	{"key_leased_twice", "Two jobs of one key are leased at once.",
+	 "SELECT max(label) FROM message WHERE line < 0 AND lane = 0"
+	 " GROUP BY queue_id, line HAVING count(*) > 1"},
+
+	{"window_queue", "The queue of a remembered unique key does not exist.",
+	 "SELECT 'job ' || job FROM broker_internal.unique_window"
+	 " WHERE queue_id NOT IN (SELECT id FROM broker_internal.queue)"},
+
+	{"subscription_parties", "The subscription's topic or queue does not exist.",
+	 "SELECT format('subscription of queue %s to topic %s', queue_id, topic_id)"
+	 " FROM broker_internal.subscription"
+	 " WHERE topic_id NOT IN (SELECT id FROM broker_internal.queue WHERE is_topic)"
+	 " OR queue_id NOT IN (SELECT id FROM broker_internal.queue WHERE NOT is_topic)"},
+
+	{"schedule_queue", "The schedule's queue does not exist.",
+	 "SELECT 'schedule ' || name FROM broker_internal.schedule"
+	 " WHERE queue_id NOT IN (SELECT id FROM broker_internal.queue WHERE NOT is_topic)"},
 
 	{"message_endpoint", "The message's endpoint does not exist.",
 	 "SELECT label FROM message WHERE endpoint_id IS NOT NULL"
@@ -194,7 +217,8 @@ static const struct
 	{"sequence_behind", "The sequence would give out a number that is in use.",
 	 "SELECT 'sequence ' || name FROM (VALUES"
 	 " ('arrival', greatest((SELECT max(number) FROM broker_internal.event_backlog),"
-	 "  (SELECT max(greatest(queuing_order, CASE WHEN lane < 0 THEN place END)) FROM message))),"
+	 "  (SELECT max(greatest(queuing_order, "
+	 "   CASE WHEN lane < 0 AND place < 1::bigint << 62 THEN place END)) FROM message))),"
 	 " ('dialog_id', (SELECT max(id) / 2 FROM side)),"
 	 " ('error_id', (SELECT max(id) FROM broker_internal.error_log)),"
 	 " ('definition_id', (SELECT max(id) FROM ("

@@ -13,6 +13,7 @@
 #include "common/hashfn.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -43,7 +44,15 @@ enum
 	QUEUE_RETRY_DELAY,
 	QUEUE_HANDLE_SYSTEM_MESSAGES,
 	QUEUE_CREATED,
-	QUEUE_MODIFIED
+	QUEUE_MODIFIED,
+	QUEUE_MAX_RETRY_DELAY,
+	QUEUE_RETRY_JITTER,
+	QUEUE_KEEP_FINISHED,
+	QUEUE_RATE_LIMIT,
+	QUEUE_RATE_PERIOD,
+	QUEUE_MAX_LEASES,
+	QUEUE_PAUSED,
+	QUEUE_IS_TOPIC
 };
 
 void (*definition_hook)(const Definition *definition, DefinitionChange change);
@@ -132,6 +141,14 @@ decode_queue(Queue *queue, const Row *row)
 		DatumGetBool(row->values[QUEUE_HANDLE_SYSTEM_MESSAGES]);
 	queue->created = DatumGetTimestampTz(row->values[QUEUE_CREATED]);
 	queue->modified = DatumGetTimestampTz(row->values[QUEUE_MODIFIED]);
+	queue->max_retry_delay = DatumGetInt64(row_get(row, QUEUE_MAX_RETRY_DELAY));
+	queue->retry_jitter = DatumGetFloat8(row_get(row, QUEUE_RETRY_JITTER));
+	queue->keep_finished = DatumGetInt64(row_get(row, QUEUE_KEEP_FINISHED));
+	queue->rate_limit = DatumGetInt32(row_get(row, QUEUE_RATE_LIMIT));
+	queue->rate_period = DatumGetInt64(row_get(row, QUEUE_RATE_PERIOD));
+	queue->max_leases = DatumGetInt32(row_get(row, QUEUE_MAX_LEASES));
+	queue->paused = DatumGetBool(row_get(row, QUEUE_PAUSED));
+	queue->is_topic = DatumGetBool(row_get(row, QUEUE_IS_TOPIC));
 }
 
 static void
@@ -162,6 +179,16 @@ encode_queue(const Queue *queue, Row *row)
 	row_set(row, QUEUE_RETRY_DELAY, Int64GetDatum(queue->retry_delay), true);
 	row_set(row, QUEUE_HANDLE_SYSTEM_MESSAGES,
 			BoolGetDatum(queue->handle_system_messages), true);
+	row_set(row, QUEUE_MAX_RETRY_DELAY, Int64GetDatum(queue->max_retry_delay), true);
+	row_set(row, QUEUE_RETRY_JITTER, Float8GetDatum(queue->retry_jitter), true);
+	row_set(row, QUEUE_KEEP_FINISHED, Int64GetDatum(queue->keep_finished), true);
+	row_set(row, QUEUE_RATE_LIMIT, Int32GetDatum(queue->rate_limit),
+			queue->rate_limit != 0);
+	row_set(row, QUEUE_RATE_PERIOD, Int64GetDatum(queue->rate_period), true);
+	row_set(row, QUEUE_MAX_LEASES, Int32GetDatum(queue->max_leases),
+			queue->max_leases != 0);
+	row_set(row, QUEUE_PAUSED, BoolGetDatum(queue->paused), true);
+	row_set(row, QUEUE_IS_TOPIC, BoolGetDatum(queue->is_topic), true);
 	row_set(row, QUEUE_MODIFIED,
 			ItemPointerIsValid(&row->tid) ? TimestampTzGetDatum(GetCurrentTimestamp()) :
 											row->values[QUEUE_CREATED],
@@ -339,6 +366,16 @@ queue_id_of_uuid(const pg_uuid_t *uuid, bool uncommitted)
 	return uncommitted ? queue_id_of_uuid(uuid, false) : 0;
 }
 
+static LOCKTAG
+name_tag(DefinitionKind kind, const char *name)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, tables_oid(kinds[kind].table),
+					   hash_bytes((const unsigned char *) name, (int) strlen(name)), 0);
+	return tag;
+}
+
 /*
  * Locks a name, whether or not anything has it.  Whoever creates, alters or
  * drops a definition takes AccessExclusiveLock, and whoever makes something
@@ -347,9 +384,21 @@ queue_id_of_uuid(const pg_uuid_t *uuid, bool uncommitted)
 void
 definition_lock(DefinitionKind kind, const char *name, LOCKMODE mode)
 {
-	LockDatabaseObject(tables_oid(kinds[kind].table),
-					   hash_bytes((const unsigned char *) name, (int) strlen(name)), 0,
-					   mode);
+	LOCKTAG tag = name_tag(kind, name);
+
+	(void) LockAcquire(&tag, mode, false, false);
+	AcceptInvalidationMessages();
+}
+
+/* The same without waiting. */
+bool
+definition_try_lock(DefinitionKind kind, const char *name, LOCKMODE mode)
+{
+	LOCKTAG tag = name_tag(kind, name);
+	bool	locked = LockAcquire(&tag, mode, false, true) != LOCKACQUIRE_NOT_AVAIL;
+
+	AcceptInvalidationMessages();
+	return locked;
 }
 
 static void

@@ -92,9 +92,11 @@ typedef enum PoisonPolicy
 	POISON_DISABLE = 'd',
 	POISON_IGNORE = 'i',
 	POISON_END_WITH_ERROR = 'e',
-	POISON_DEAD_LETTER = 'l'
+	POISON_DEAD_LETTER = 'l',
+	POISON_SET_ASIDE = 's'
 } PoisonPolicy;
 
+/* A topic is stored as a queue too, since it has such a view.  No message is put on it. */
 typedef struct Queue
 {
 	Definition	 base; /* the name is that of the view */
@@ -117,6 +119,14 @@ typedef struct Queue
 	bool		 handle_system_messages;
 	TimestampTz	 created;
 	TimestampTz	 modified;
+	int64		 max_retry_delay;
+	double		 retry_jitter;
+	int64		 keep_finished;
+	int32		 rate_limit; /* 0 for none */
+	int64		 rate_period;
+	int32		 max_leases; /* 0 for no limit */
+	bool		 paused;
+	bool		 is_topic;
 
 	/* Not stored.  The relation is invalid if the view is missing. */
 	Oid			 relation;
@@ -124,6 +134,8 @@ typedef struct Queue
 	SharedQueue *shared;
 	bool		 has_services;
 } Queue;
+
+#define queue_noun(queue) ((queue)->is_topic ? "topic" : "queue")
 
 typedef struct Service
 {
@@ -245,10 +257,11 @@ extern List		  *definition_read_ids(DefinitionKind kind);
 extern List		  *service_ids_of_queue(int32 queue);
 extern int32	   queue_id_of_uuid(const pg_uuid_t *uuid, bool uncommitted);
 extern void		   definition_lock(DefinitionKind kind, const char *name, LOCKMODE mode);
-extern void		   definition_save(Definition *definition);
-extern void		   definition_delete(const Definition *definition);
-extern void		   queue_rename_routine(int32 id, const char *schema, const char *name);
-extern void		   queue_change_role(int32 id, const StoredRole *role);
+extern bool definition_try_lock(DefinitionKind kind, const char *name, LOCKMODE mode);
+extern void definition_save(Definition *definition);
+extern void definition_delete(const Definition *definition);
+extern void queue_rename_routine(int32 id, const char *schema, const char *name);
+extern void queue_change_role(int32 id, const StoredRole *role);
 
 /* identity.c */
 extern void identity_read(Identity *identity);

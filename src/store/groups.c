@@ -326,6 +326,30 @@ group_wait(const GroupLock *group)
 	XactLockTableWait(group->holder, NULL, NULL, XLTW_None);
 }
 
+/*
+ * Locks a name until the transaction ends, in the way of a key and so without using the
+ * lock table.  The scope tells it from the keys of a queue, and from other kinds of name.
+ */
+void
+name_lock(const pg_uuid_t *queue, NameScope scope, struct varlena *name)
+{
+	pg_uuid_t salt = *queue;
+	pg_uuid_t id;
+	int64	  line;
+	GroupLock group;
+
+	salt.data[0] ^= scope;
+	line = line_of_key(&salt, name);
+	id = group_of_key_line(&salt, line);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		group_look_at_key(&id, line, &group);
+		if (TransactionIdIsValid(group.holder))
+			group_wait(&group);
+	} while (TransactionIdIsValid(group.holder) || !group_try_lock(&group));
+}
+
 /* Creates a group with an id that nobody else can know, locked and with one member. */
 void
 group_create(const pg_uuid_t *id, int32 service)

@@ -32,6 +32,15 @@ enum
 	GROUP_MEMBERS
 };
 
+typedef enum NameScope
+{
+	NAME_UNIQUE_KEY = 1,
+	NAME_SUBSCRIPTION,
+	NAME_SCHEDULE
+} NameScope;
+
+extern void name_lock(const pg_uuid_t *queue, NameScope scope, struct varlena *name);
+
 extern uint32 group_hash(const pg_uuid_t *id);
 
 extern bool group_look(const pg_uuid_t *id, GroupLock *group);

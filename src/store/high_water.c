@@ -116,7 +116,10 @@ arrival_of_event(const Row *row)
 static int64
 arrival_of_message(const Row *row)
 {
-	int64 place = lane_is_ready(DatumGetInt16(row->values[5])) ? first_int64(row) : 0;
+	int64 place = lane_is_ready(DatumGetInt16(row->values[5])) &&
+						  first_int64(row) < FIRST_SHARED_POSITION ?
+					  first_int64(row) :
+					  0;
 	int64 position =
 		DatumGetInt64(row_get(row, 8)) < 0 ? DatumGetInt64(row_get(row, 9)) : 0;
 
@@ -144,6 +147,7 @@ static const struct
 	{SEQUENCE_DIALOG, TABLE_EVENT_DIALOG, dialog_of_event_dialog},
 	{SEQUENCE_ARRIVAL, TABLE_MESSAGE, arrival_of_message},
 	{SEQUENCE_ARRIVAL, TABLE_EVENT_BACKLOG, arrival_of_event},
+	{SEQUENCE_ARRIVAL, TABLE_WINDOW, first_int64},
 	{SEQUENCE_ERROR, TABLE_ERROR_LOG, first_int64},
 };
 

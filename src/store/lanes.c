@@ -2,7 +2,7 @@
  * lanes.c
  *	  Finds messages, by lane or by line.
  *
- * Walks are for the ready and delayed lanes and for lines, where entries die at
+ * Walks are for the ready lanes, for those in order of time, and for lines, where entries die at
  * the front.  Scans are for everything else.
  */
 #include "postgres.h"
@@ -15,6 +15,7 @@
 #include "base/compat.h"
 #include "shmem/outcome.h"
 #include "store/event_losses.h"
+#include "store/message_columns.h"
 #include "store/messages.h"
 
 /* Most of the entries before a message are dead, so line_starts_with() stops early. */
@@ -32,28 +33,59 @@ line_track(const Queue *queue, int64 line)
 	return (TrackKey){current_epoch(), queue->base.id, line, true};
 }
 
-/* Only the ready lanes and the delayed one are walked. */
-#define has_track(lane) ((lane) >= ready_lane(PRIORITY_HIGHEST) && (lane) <= LANE_DELAYED)
+/* Is the lane walked? */
+#define has_track(lane) \
+	(((lane) >= ready_lane(PRIORITY_HIGHEST) && (lane) <= LANE_DELAYED) || \
+	 (lane) == LANE_FINISHED)
+#define can_expire(message) \
+	(unlikely((message)->job.expires_at != 0) && lane_lets_expire((message)->lane))
 #define lane_track(queue, lane) \
 	registry_lane_track(tables_database(), (queue)->shared, lane)
 
-/* Reports a run of messages of one lane and line that are now in the indexes. */
+/* When the housekeeper must next attend to the message. */
+static TimestampTz
+due_time(const Queue *queue, const Message *message)
+{
+	TimestampTz due = can_expire(message) ? message->job.expires_at : NEVER;
+
+	if (message->lane == LANE_FINISHED)
+		return time_to_trim(message->place + queue->keep_finished);
+	return message->lane == LANE_DELAYED || message->lane == LANE_LEASED ?
+			   Min(due, message->place) :
+			   due;
+}
+
+void
+lanes_note_use(const Queue *queue, uint32 bits)
+{
+	if ((pg_atomic_read_u64(&queue->shared->lanes) & bits) != bits)
+		pg_atomic_fetch_or_u64(&queue->shared->lanes, bits);
+}
+
+static void
+announce(const Queue *queue, int16 track, int64 first, int64 last)
+{
+	TrackKey key = lane_track(queue, track);
+
+	lanes_note_use(queue, lane_bit(track));
+	hint_announce(&key, first, last);
+}
+
+/* Reports a run of messages, alike but for their numbers, that are now in the indexes. */
 void
 lanes_announce(const Queue *queue, const Message *first, const Message *last)
 {
-	TrackKey key;
+	TimestampTz due = due_time(queue, first);
+	TrackKey	key;
 
-	if (first->lane >= LANE_RECEIVED)
+	if (first->lane == LANE_RECEIVED || first->lane == LANE_SENT)
 		return;
-	if (first->lane == LANE_DELAYED)
-		outcome_delayed(queue->shared, first->place);
+	if (due != NEVER)
+		outcome_delayed(queue->shared, due);
 	if (has_track(first->lane))
-	{
-		if ((pg_atomic_read_u64(&queue->shared->lanes) & lane_bit(first->lane)) == 0)
-			pg_atomic_fetch_or_u64(&queue->shared->lanes, lane_bit(first->lane));
-		key = lane_track(queue, first->lane);
-		hint_announce(&key, first->place, last->place);
-	}
+		announce(queue, first->lane, first->place, last->place);
+	if (can_expire(first))
+		announce(queue, TRACK_EXPIRY, first->job.expires_at, first->job.expires_at);
 	if (first->line != NO_LINE)
 	{
 		key = line_track(queue, first->line);
@@ -68,7 +100,8 @@ lanes_announce(const Queue *queue, const Message *first, const Message *last)
 void
 lanes_expect_return(const Queue *queue, const Message *message)
 {
-	TrackKey key;
+	TimestampTz due = due_time(queue, message);
+	TrackKey	key;
 
 	if (has_track(message->lane))
 	{
@@ -82,12 +115,65 @@ lanes_expect_return(const Queue *queue, const Message *message)
 		key = line_track(queue, message->line);
 		outcome_removal(queue->shared, &key, message->position);
 	}
-	if (message->lane == LANE_DELAYED)
-		outcome_delayed_on_rollback(queue->shared, message->place);
+	if (can_expire(message))
+	{
+		key = lane_track(queue, TRACK_EXPIRY);
+		outcome_removal(queue->shared, &key, message->job.expires_at);
+	}
+	if (due != NEVER)
+		outcome_delayed_on_rollback(queue->shared, due);
+}
+
+/* The highest place that has an index entry, dead or alive; or else PG_INT64_MIN. */
+int64
+lane_highest_place(const Queue *queue, int16 lane)
+{
+	int64	place = PG_INT64_MIN;
+	bool	isnull;
+	RowScan scan;
+
+	lane_scan_begin(&scan, queue->base.id, lane, SnapshotAny);
+	if (scan_next_entry(&scan, BackwardScanDirection) != NULL)
+		place = DatumGetInt64(
+			index_getattr(scan.desc->xs_itup, 3, scan.desc->xs_itupdesc, &isnull));
+	scan_end(&scan);
+	return place;
+}
+
+/* No message that has been announced, and is or may become live, has a lower place. */
+int64
+lane_lowest_place(const Queue *queue, int16 lane)
+{
+	TrackKey key = lane_track(queue, lane);
+	Hint	 hint;
+	Walk	 walk;
+
+	Assert(!lane_is_ready(lane));
+	lane_walk_begin(&walk, queue, lane, NULL);
+	(void) walk_next(&walk);
+	walk_end(&walk);
+
+	(void) hint_read(&key, &hint, false);
+	for (int i = 0; i < hint.nspans; i++)
+		hint.mark = Min(hint.mark, hint.spans[i].first);
+	return hint.mark;
+}
+
+static bool
+has_entries(const Queue *queue, IndexId index)
+{
+	RowScan scan;
+	bool	found;
+
+	scan_begin(&scan, index, SnapshotAny);
+	scan_equal(&scan, Int32GetDatum(queue->base.id));
+	found = scan_next_entry(&scan, ForwardScanDirection) != NULL;
+	scan_end(&scan);
+	return found;
 }
 
 /*
- * The ready and delayed lanes that may hold anything.  Senders set their
+ * The tracks that may hold anything.  Senders set their
  * bit, and no bit is ever cleared.  The upper half of the shared word names the
  * epoch in which the lanes were last searched for messages of earlier senders.
  */
@@ -105,15 +191,19 @@ lanes_in_use(const Queue *queue)
 	if (RecoveryInProgress())
 		return PG_UINT32_MAX;
 
-	for (int16 lane = ready_lane(PRIORITY_HIGHEST); lane <= LANE_DELAYED; lane++)
+	for (int16 lane = ready_lane(PRIORITY_HIGHEST); lane <= LANE_FINISHED; lane++)
 	{
-		RowScan scan;
+		int64 highest = has_track(lane) ? lane_highest_place(queue, lane) : PG_INT64_MIN;
 
-		lane_scan_begin(&scan, queue->base.id, lane, SnapshotAny);
-		if (scan_next_entry(&scan, ForwardScanDirection) != NULL)
+		if (highest != PG_INT64_MIN)
 			found |= lane_bit(lane);
-		scan_end(&scan);
+		if (highest >= FIRST_SHARED_POSITION && lane_is_ready(lane))
+			found |= USES_TURNS;
 	}
+	if (has_entries(queue, INDEX_MESSAGE_EXPIRY))
+		found |= lane_bit(TRACK_EXPIRY);
+	if (has_entries(queue, INDEX_WINDOW_CLOSES))
+		found |= lane_bit(TRACK_WINDOWS);
 	while (!pg_atomic_compare_exchange_u64(&queue->shared->lanes, &word,
 										   epoch << 32 | (uint32) word | found))
 		;
@@ -156,13 +246,17 @@ line_hides(const Queue *queue, const Message *message)
 		   !hint_covers(&key, message->position);
 }
 
+/* The lane may also be TRACK_EXPIRY. */
 void
 lane_walk_begin(Walk *walk, const Queue *queue, int16 lane, Snapshot snapshot)
 {
 	TrackKey key = lane_track(queue, lane);
 	Datum	 prefix[] = {Int32GetDatum(queue->base.id), Int16GetDatum(lane)};
 
-	walk_begin(walk, INDEX_MESSAGE_LANE, &key, prefix, lengthof(prefix), snapshot);
+	if (lane == TRACK_EXPIRY)
+		walk_begin(walk, INDEX_MESSAGE_EXPIRY, &key, prefix, 1, snapshot);
+	else
+		walk_begin(walk, INDEX_MESSAGE_LANE, &key, prefix, lengthof(prefix), snapshot);
 }
 
 void
@@ -239,7 +333,7 @@ message_scan_copy(RowScan *scan, Message *message)
 
 /*
  * For assertions: is no message just before this one in its line, among those that
- * the snapshot sees and that are still there?  It asks the table and not the hints.
+ * the snapshot sees, that are still there and cannot have expired?  It asks the table and not the hints.
  */
 bool
 line_starts_with(const Message *message, Snapshot snapshot)
@@ -261,8 +355,9 @@ line_starts_with(const Message *message, Snapshot snapshot)
 		TransactionId sender =
 			tuple ? HeapTupleHeaderGetXmin(tuple->t_data) : InvalidTransactionId;
 
-		first = tuple == NULL || (!TransactionIdIsCurrentTransactionId(sender) &&
-								  XidInMVCCSnapshot(sender, snapshot));
+		first = tuple == NULL || !row.nulls[MESSAGE_EXPIRES_AT] ||
+				(!TransactionIdIsCurrentTransactionId(sender) &&
+				 XidInMVCCSnapshot(sender, snapshot));
 	}
 	scan_end(&scan);
 	return first;

@@ -3,7 +3,7 @@
  *	  Writes messages.
  *
  * A message is normally inserted once and deleted once.  It is rewritten only
- * to change lanes: when it falls due, fails, or follows its service to another
+ * to change lanes: when it falls due, is leased, fails, or follows its service to another
  * queue.
  */
 #include "postgres.h"
@@ -17,36 +17,55 @@
 #include "base/compat.h"
 #include "shmem/outcome.h"
 #include "store/counters.h"
+#include "store/message_columns.h"
 #include "store/messages.h"
 
-enum
+/* Is its time over?  It is then never handed out, and holds up nothing. */
+bool
+message_has_expired(const Message *message)
 {
-	MESSAGE_PLACE,
-	MESSAGE_QUEUING_ORDER,
-	MESSAGE_ENQUEUED_AT,
-	MESSAGE_QUEUE,
-	MESSAGE_TYPE,
-	MESSAGE_LANE,
-	MESSAGE_PRIORITY,
-	MESSAGE_ATTEMPTS,
-	MESSAGE_LINE,
-	MESSAGE_POSITION,
-	MESSAGE_BODY,
-	MESSAGE_KEY,
-	MESSAGE_LAST_ERROR,
-	MESSAGE_HANDLE,
-	MESSAGE_CONVERSATION_ID,
-	MESSAGE_GROUP,
-	MESSAGE_SERVICE,
-	MESSAGE_CONTRACT,
-	MESSAGE_FAR_SERVICE
-};
+	return unlikely(message->job.expires_at != 0) && lane_lets_expire(message->lane) &&
+		   message->job.expires_at <= GetCurrentTimestamp();
+}
+
+#define get_pointer(column) ((void *) DatumGetPointer(row_get(row, column)))
+
+static void
+decode_job(const Row *row, JobFields *job)
+{
+	job->run_at = DatumGetTimestampTz(row_get(row, MESSAGE_RUN_AT));
+	job->expires_at = DatumGetTimestampTz(row_get(row, MESSAGE_EXPIRES_AT));
+	job->lease_length = DatumGetInt64(row_get(row, MESSAGE_LEASE_LENGTH));
+	job->secret = get_pointer(MESSAGE_LEASE_SECRET);
+	job->ending = DatumGetChar(row_get(row, MESSAGE_ENDING));
+	job->unique_key = get_pointer(MESSAGE_UNIQUE_KEY);
+	job->tenant = get_pointer(MESSAGE_TENANT);
+	job->headers = get_pointer(MESSAGE_HEADERS);
+	job->progress = get_pointer(MESSAGE_PROGRESS);
+	job->result = get_pointer(MESSAGE_RESULT);
+}
+
+static void
+encode_job(const JobFields *job, Row *row)
+{
+	row_set(row, MESSAGE_RUN_AT, TimestampTzGetDatum(job->run_at), job->run_at != 0);
+	row_set(row, MESSAGE_EXPIRES_AT, TimestampTzGetDatum(job->expires_at),
+			job->expires_at != 0);
+	row_set(row, MESSAGE_LEASE_LENGTH, Int64GetDatum(job->lease_length),
+			job->lease_length != 0);
+	row_set_pointer(row, MESSAGE_LEASE_SECRET, job->secret);
+	row_set(row, MESSAGE_ENDING, CharGetDatum((char) job->ending),
+			job->ending != ENDING_NONE);
+	row_set_pointer(row, MESSAGE_UNIQUE_KEY, job->unique_key);
+	row_set_pointer(row, MESSAGE_TENANT, job->tenant);
+	row_set_pointer(row, MESSAGE_HEADERS, job->headers);
+	row_set_pointer(row, MESSAGE_PROGRESS, job->progress);
+	row_set_pointer(row, MESSAGE_RESULT, job->result);
+}
 
 void
-message_decode(RowScan *scan, Message *message)
+message_decode_row(const Row *row, HeapTuple tuple, Message *message)
 {
-	const Row *row = &scan->row;
-
 	message->place = DatumGetInt64(row->values[MESSAGE_PLACE]);
 	message->queuing_order = DatumGetInt64(row->values[MESSAGE_QUEUING_ORDER]);
 	message->enqueued_at = DatumGetTimestampTz(row->values[MESSAGE_ENQUEUED_AT]);
@@ -57,10 +76,9 @@ message_decode(RowScan *scan, Message *message)
 	message->attempts = DatumGetInt32(row->values[MESSAGE_ATTEMPTS]);
 	message->line = DatumGetInt64(row_get(row, MESSAGE_LINE));
 	message->position = DatumGetInt64(row_get(row, MESSAGE_POSITION));
-	message->body = (struct varlena *) DatumGetPointer(row_get(row, MESSAGE_BODY));
-	message->key = (struct varlena *) DatumGetPointer(row_get(row, MESSAGE_KEY));
-	message->last_error =
-		(struct varlena *) DatumGetPointer(row_get(row, MESSAGE_LAST_ERROR));
+	message->body = get_pointer(MESSAGE_BODY);
+	message->key = get_pointer(MESSAGE_KEY);
+	message->last_error = get_pointer(MESSAGE_LAST_ERROR);
 	message->has_origin = !row->nulls[MESSAGE_HANDLE];
 	if (message->has_origin)
 		message->origin =
@@ -71,8 +89,15 @@ message_decode(RowScan *scan, Message *message)
 					 .service = DatumGetInt32(row->values[MESSAGE_SERVICE]),
 					 .contract = DatumGetInt32(row->values[MESSAGE_CONTRACT]),
 					 .far_service = DatumGetTextPP(row->values[MESSAGE_FAR_SERVICE])};
+	decode_job(row, &message->job);
 	message->tid = row->tid;
-	message->undone = row_undone_receive(&scan->tuple);
+	message->undone = row_undone_receive(tuple);
+}
+
+void
+message_decode(RowScan *scan, Message *message)
+{
+	message_decode_row(&scan->row, &scan->tuple, message);
 }
 
 static void
@@ -93,10 +118,9 @@ encode(const Message *message, Row *row)
 	row_set(row, MESSAGE_LINE, Int64GetDatum(message->line), message->line != NO_LINE);
 	row_set(row, MESSAGE_POSITION, Int64GetDatum(message->position),
 			message->line != NO_LINE);
-	row_set(row, MESSAGE_BODY, PointerGetDatum(message->body), message->body != NULL);
-	row_set(row, MESSAGE_KEY, PointerGetDatum(message->key), message->key != NULL);
-	row_set(row, MESSAGE_LAST_ERROR, PointerGetDatum(message->last_error),
-			message->last_error != NULL);
+	row_set_pointer(row, MESSAGE_BODY, message->body);
+	row_set_pointer(row, MESSAGE_KEY, message->key);
+	row_set_pointer(row, MESSAGE_LAST_ERROR, message->last_error);
 	row_set(row, MESSAGE_HANDLE, UUIDPGetDatum(&origin->handle), has_origin);
 	row_set(row, MESSAGE_CONVERSATION_ID, UUIDPGetDatum(&origin->conversation_id),
 			has_origin);
@@ -104,15 +128,18 @@ encode(const Message *message, Row *row)
 	row_set(row, MESSAGE_SERVICE, Int32GetDatum(origin->service), has_origin);
 	row_set(row, MESSAGE_CONTRACT, Int32GetDatum(origin->contract), has_origin);
 	row_set(row, MESSAGE_FAR_SERVICE, PointerGetDatum(origin->far_service), has_origin);
+	encode_job(&message->job, row);
 }
 
 /* Gives the index'th message of a batch its numbers. */
 static void
-number(Message *message, const Message *model, int index, int64 arrival, int64 delay)
+number(Message *message, const Message *model, int index, int64 arrival, int64 first_turn)
 {
 	message->queuing_order = arrival;
-	message->place =
-		message->lane == LANE_DELAYED ? message->enqueued_at + delay : arrival;
+	if (message->lane == LANE_DELAYED)
+		message->place = message->job.run_at;
+	else
+		message->place = first_turn != 0 ? first_turn + index * ROUND_PLACES : arrival;
 	if (!line_is_dialog(message->line))
 		message->position = arrival;
 	else if (model->position < 0)
@@ -124,7 +151,8 @@ number(Message *message, const Message *model, int index, int64 arrival, int64 d
 /*
  * Inserts messages that are like the model but for their bodies, and returns
  * the queuing order of the first.  In a dialog's line they take consecutive
- * positions.  The caller arranges the wake-up.
+ * positions.  A delay counts from the moment of the insert.  The caller arranges the
+ * wake-up.
  */
 int64
 messages_insert(const Queue *queue, const Message *model, bytea **bodies, int count,
@@ -133,7 +161,9 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 	Relation heap = tables_open(TABLE_MESSAGE, RowExclusiveLock);
 	Message	 message = *model;
 	int64	 first_order = 0;
-	int		 done = 0;
+	int64	 first_turn =
+		   count > 0 && lane_is_ready(model->lane) ? turns_take(queue, model, count) : 0;
+	int done = 0;
 
 	message.queue = queue->base.id;
 	while (done < count)
@@ -147,12 +177,14 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 
 		CHECK_FOR_INTERRUPTS();
 		message.enqueued_at = GetCurrentTimestamp();
+		if (delay > 0)
+			message.job.run_at = message.enqueued_at + delay;
 		do
 		{
 			bytea *body = bodies[done];
 			Row	   row;
 
-			number(&message, model, done, arrival + filled, delay);
+			number(&message, model, done, arrival + filled, first_turn);
 			message.body = body != NULL && VARSIZE_ANY_EXHDR(body) > 0 ? body : NULL;
 			if (filled == 0)
 				first = message;
@@ -173,15 +205,16 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 	return first_order;
 }
 
-/* Stores a retained copy, which no walk of a lane will visit. */
+/* Stores a copy of a message that has been received, or of a job that has finished. */
 void
-message_insert_copy(const Message *message)
+message_insert_copy(const Queue *queue, const Message *message)
 {
 	Row row;
 
 	Assert(message->lane >= LANE_RECEIVED);
 	encode(message, &row);
 	row_insert(TABLE_MESSAGE, &row);
+	lanes_announce(queue, message, message);
 }
 
 /*
@@ -211,6 +244,22 @@ report_unblocked(const Queue *queue, const Message *message)
 		watchlist_line_changed(&queue->shared->watch_list, message->line);
 }
 
+/* Deletes a leased job because its worker has done it.  It fails rather than wait. */
+bool
+message_acknowledge(const Queue *queue, Message *message)
+{
+	Relation heap = tables_open(TABLE_MESSAGE, RowExclusiveLock);
+	bool	 done;
+
+	lanes_expect_return(queue, message);
+	done = row_delete_in(heap, &message->tid, false, true);
+	table_close(heap, NoLock);
+	CommandCounterIncrement();
+	if (done)
+		report_unblocked(queue, message);
+	return done;
+}
+
 /* Deletes a message for any other reason. */
 bool
 message_delete(const Queue *queue, Message *message, bool wait)
@@ -220,6 +269,22 @@ message_delete(const Queue *queue, Message *message, bool wait)
 		return false;
 	report_unblocked(queue, message);
 	return true;
+}
+
+/* Keeps a job from everybody else until this transaction ends.  It fails rather than wait. */
+bool
+message_hold(const Queue *queue, Message *message)
+{
+	Relation heap = tables_open(TABLE_MESSAGE, RowExclusiveLock);
+	bool	 done = row_try_lock(heap, &message->tid);
+
+	table_close(heap, NoLock);
+
+	/* Whoever passes over it meanwhile must come back, however the transaction ends. */
+	lanes_expect_return(queue, message);
+	if (done)
+		lanes_announce(queue, message, message);
+	return done;
 }
 
 /* Stores a message whose lane or place has been changed, in that queue. */
@@ -238,24 +303,44 @@ message_rewrite(const Queue *queue, Message *message, bool wait)
 	return true;
 }
 
+/* The same for a changed copy of a message, which may have left any lane. */
+bool
+message_replace(const Queue *queue, const Message *old, Message *changed, bool wait)
+{
+	lanes_expect_return(queue, old);
+	if (!message_rewrite(queue, changed, wait))
+		return false;
+	report_unblocked(queue, old);
+	return true;
+}
+
+/* Changes a copy of a message so that it is at the end of its ready lane. */
+void
+message_set_ready(const Queue *queue, Message *message)
+{
+	int64 arrival = counter_draw(SEQUENCE_ARRIVAL, 1);
+	int64 turn = turns_take(queue, message, 1);
+
+	message->job.run_at = GetCurrentTimestamp();
+	if (message->lane == LANE_DELAYED)
+		message->job.run_at = Min(message->job.run_at, message->place);
+	message->lane = ready_lane(message->priority);
+	message->place = turn != 0 ? turn : arrival;
+
+	/* A delayed message joins its key's line only now. */
+	if (message->line == NO_LINE && message->key != NULL)
+	{
+		message->line = line_of_key(&queue->uuid, message->key);
+		message->position = arrival;
+	}
+}
+
 /* Moves a message to the end of its ready lane.  The caller arranges the wake-up. */
 bool
 message_make_ready(const Queue *queue, Message *message, bool wait)
 {
 	Message before = *message;
 
-	lanes_expect_return(queue, message);
-	message->lane = ready_lane(message->priority);
-	message->place = counter_draw(SEQUENCE_ARRIVAL, 1);
-
-	/* A delayed message joins its key's line only now. */
-	if (message->line == NO_LINE && message->key != NULL)
-	{
-		message->line = line_of_key(&queue->uuid, message->key);
-		message->position = message->place;
-	}
-	if (!message_rewrite(queue, message, wait))
-		return false;
-	report_unblocked(queue, &before);
-	return true;
+	message_set_ready(queue, message);
+	return message_replace(queue, &before, message, wait);
 }

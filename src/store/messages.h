@@ -12,25 +12,48 @@
 /*
  * A queue's messages are divided into lanes, and ordered within a lane by
  * "place".  The ready lanes come first, highest priority first; there, place is
- * a number drawn on entering the lane.
+ * a number drawn on entering the lane, or a turn among tenants (see turns.c).
  */
 #define ready_lane(priority) ((int16) - (priority))
 #define lane_is_ready(lane) ((lane) < 0)
 #define lane_bit(lane) (1U << ((lane) + PRIORITY_HIGHEST))
+#define LANE_LEASED 0	/* place is the time when the lease runs out */
 #define LANE_DELAYED 1	/* place is the time when it falls due */
 #define LANE_BEHIND 2	/* written only by version 1.0; see settle_old_followers() */
 #define LANE_PARKED 3	/* a dead letter; place is the queuing order */
 #define LANE_RECEIVED 4 /* retained */
 #define LANE_SENT 5		/* retained */
+#define LANE_FINISHED 6 /* a job that is kept; place is the time when it finished */
+
+/* A queue's tracks in other indexes are numbered on from its lanes. */
+#define TRACK_EXPIRY 7
+#define TRACK_WINDOWS 8
+
+/* Beside the lane_bit() of each track, lanes_in_use() has this for a queue with tenants. */
+#define USES_TURNS lane_bit(9)
+
+/* The tracks that give the housekeeper work as time passes. */
+#define TIMED_TRACKS \
+	(lane_bit(LANE_LEASED) | lane_bit(LANE_DELAYED) | lane_bit(LANE_FINISHED) | \
+	 lane_bit(TRACK_EXPIRY) | lane_bit(TRACK_WINDOWS))
+
+/* What has only to be removed waits for the next whole second, and goes with its neighbours. */
+#define time_to_trim(time) ((time) - (time) % USECS_PER_SEC + USECS_PER_SEC)
 
 /* A message in one of these holds back the later ones of its line. */
-#define lane_blocks_line(lane) ((lane) == LANE_DELAYED || (lane) == LANE_PARKED)
+#define lane_blocks_line(lane) \
+	((lane) == LANE_LEASED || (lane) == LANE_DELAYED || (lane) == LANE_PARKED)
+
+/* A job that is running, or has finished, does not expire. */
+#define lane_lets_expire(lane) ((lane) != LANE_LEASED && (lane) != LANE_FINISHED)
 
 /*
  * Within a line, messages are ordered by "position".  In a dialog that is the
  * sequence number, except that timers and then errors go before all others.
- * With a key it is the place that the message first had in a ready lane.
+ * With a key it is the number drawn when the message first became ready.  A job that is
+ * leased moves to the front for good, so that no job whose sender commits late can pass it.
  */
+#define FIRST_LEASED_POSITION (-(INT64CONST(1) << 62))
 #define FIRST_TIMER_POSITION (-(INT64CONST(1) << 62))
 #define FIRST_ERROR_POSITION (-(INT64CONST(1) << 61))
 
@@ -44,6 +67,30 @@ typedef struct Origin
 	int32	  contract;
 	text	 *far_service;
 } Origin;
+
+/* How a job has finished. */
+typedef enum JobEnding
+{
+	ENDING_NONE = 0,
+	ENDING_DONE = 'd',
+	ENDING_CANCELLED = 'c', /* on a leased job, that its worker has been asked to stop */
+	ENDING_EXPIRED = 'e'
+} JobEnding;
+
+/* What a job may have besides.  Each is 0 or NULL if it does not; the last five may be toasted. */
+typedef struct JobFields
+{
+	TimestampTz		 run_at; /* when it falls due, or last became ready again */
+	TimestampTz		 expires_at;
+	int64			 lease_length; /* of its last lease */
+	const pg_uuid_t *secret;	   /* of the lease that may still acknowledge it */
+	JobEnding		 ending;
+	struct varlena	*unique_key;
+	struct varlena	*tenant;
+	struct varlena	*headers; /* these three are jsonb */
+	struct varlena	*progress;
+	struct varlena	*result;
+} JobFields;
 
 /* The pointers are into a buffer, and last until the scan or walk moves on. */
 typedef struct Message
@@ -63,20 +110,42 @@ typedef struct Message
 	struct varlena *last_error;
 	bool			has_origin;
 	Origin			origin;
+	JobFields		job;
 
 	ItemPointerData tid;
 	TransactionId	undone; /* see row_undone_receive() */
 } Message;
 
+#define message_is_job(message) \
+	(!line_is_dialog((message)->line) && !(message)->has_origin)
+
 /* messages.c */
+extern bool	 message_has_expired(const Message *message);
+extern void	 message_decode_row(const Row *row, HeapTuple tuple, Message *message);
 extern void	 message_decode(RowScan *scan, Message *message);
 extern int64 messages_insert(const Queue *queue, const Message *model, bytea **bodies,
 							 int count, int64 delay);
-extern void	 message_insert_copy(const Message *message);
+extern void	 message_insert_copy(const Queue *queue, const Message *message);
 extern bool	 message_consume(Walk *walk, const Queue *queue, const Message *message);
 extern bool	 message_delete(const Queue *queue, Message *message, bool wait);
+extern bool	 message_acknowledge(const Queue *queue, Message *message);
 extern bool	 message_rewrite(const Queue *queue, Message *message, bool wait);
+extern bool	 message_replace(const Queue *queue, const Message *old, Message *changed,
+							 bool wait);
+extern bool	 message_hold(const Queue *queue, Message *message);
+extern void	 message_set_ready(const Queue *queue, Message *message);
 extern bool	 message_make_ready(const Queue *queue, Message *message, bool wait);
+
+/* turns.c */
+extern int64 turns_take(const Queue *queue, const Message *model, int count);
+
+/* A receive has chosen this message because its turn had come. */
+static inline void
+turns_note_served(const Queue *queue, const Message *message)
+{
+	if (unlikely(message->place >= FIRST_SHARED_POSITION))
+		clocks_note_served(&queue->shared->clocks, message->priority, message->place);
+}
 
 /* lanes.c */
 extern void lanes_announce(const Queue *queue, const Message *first, const Message *last);
@@ -85,6 +154,9 @@ extern bool lane_hides(const Queue *queue, const Message *message);
 extern bool line_hides(const Queue *queue, const Message *message);
 extern bool line_starts_with(const Message *message, Snapshot snapshot);
 extern uint32 lanes_in_use(const Queue *queue);
+extern void	  lanes_note_use(const Queue *queue, uint32 bits);
+extern int64  lane_highest_place(const Queue *queue, int16 lane);
+extern int64  lane_lowest_place(const Queue *queue, int16 lane);
 extern void	  lane_walk_begin(Walk *walk, const Queue *queue, int16 lane,
 							  Snapshot snapshot);
 extern void	  line_walk_begin(Walk *walk, const Queue *queue, int64 line,

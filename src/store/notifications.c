@@ -174,34 +174,14 @@ notification_delete(int32 id)
 	outcome_review();
 }
 
-static bool
-reassign_rows(TableId table, IndexId index, int column, List *old_roles, Oid heir)
-{
-	bool	changed = false;
-	RowScan scan;
-	Row		row;
-
-	scan_begin(&scan, index, NULL);
-	while (scan_next(&scan, ForwardScanDirection))
-	{
-		if (!list_member_oid(old_roles, row_get_role(&scan.row, column)->oid))
-			continue;
-		(void) scan_copy(&scan, &row);
-		row_set_role(&row, column, role_store(heir));
-		changed |= row_try_update(table, &row, true);
-	}
-	scan_end(&scan);
-	return changed;
-}
-
 /* Makes a role the creator of others' notifications, and the sender on their dialogs. */
 void
 notifications_reassign(List *old_roles, Oid heir)
 {
-	if (reassign_rows(TABLE_EVENT_DIALOG, INDEX_EVENT_DIALOG, DIALOG_PRINCIPAL, old_roles,
+	if (rows_reassign(TABLE_EVENT_DIALOG, INDEX_EVENT_DIALOG, DIALOG_PRINCIPAL, old_roles,
 					  heir))
 		outcome_review();
-	if (reassign_rows(TABLE_NOTIFICATION, INDEX_NOTIFICATION, NOTIFICATION_CREATOR,
+	if (rows_reassign(TABLE_NOTIFICATION, INDEX_NOTIFICATION, NOTIFICATION_CREATOR,
 					  old_roles, heir))
 		definitions_changed();
 }

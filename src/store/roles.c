@@ -15,6 +15,7 @@
 
 #include "base/compat.h"
 #include "store/roles.h"
+#include "store/scan.h"
 
 /* Marks the name of a role that is gone.  No role can be given such a name. */
 #define DROPPED "pg_dropped:"
@@ -109,4 +110,24 @@ void
 row_set_role(Row *row, int column, const StoredRole *role)
 {
 	row_set(row, column, PointerGetDatum(role), role != NULL);
+}
+
+bool
+rows_reassign(TableId table, IndexId index, int column, List *old_roles, Oid heir)
+{
+	bool	changed = false;
+	RowScan scan;
+	Row		row;
+
+	scan_begin(&scan, index, NULL);
+	while (scan_next(&scan, ForwardScanDirection))
+	{
+		if (!list_member_oid(old_roles, row_get_role(&scan.row, column)->oid))
+			continue;
+		(void) scan_copy(&scan, &row);
+		row_set_role(&row, column, role_store(heir));
+		changed |= row_try_update(table, &row, true);
+	}
+	scan_end(&scan);
+	return changed;
 }

@@ -26,5 +26,7 @@ extern bool		   role_equal(const StoredRole *a, const StoredRole *b);
 
 extern StoredRole *row_get_role(const Row *row, int column);
 extern void		   row_set_role(Row *row, int column, const StoredRole *role);
+extern bool rows_reassign(TableId table, IndexId index, int column, List *old_roles,
+						  Oid heir);
 
 #endif

@@ -13,13 +13,13 @@
 #include "access/multixact.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_am.h"
 #include "executor/tuptable.h"
 #include "mb/pg_wchar.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
 
 #include "base/compat.h"
+#include "store/partial_indexes.h"
 #include "store/row.h"
 #include "store/table_statistics.h"
 
@@ -35,6 +35,13 @@ char *
 row_get_string(const Row *row, int column)
 {
 	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+/* A copy of a column of variable length, which is not toasted; or NULL. */
+struct varlena *
+row_get_copy(const Row *row, int column)
+{
+	return row->nulls[column] ? NULL : PG_DETOAST_DATUM_COPY(row->values[column]);
 }
 
 /*
@@ -61,27 +68,6 @@ row_read(Row *row, Relation heap, HeapTuple tuple)
 	heap_deform_tuple(tuple, RelationGetDescr(heap), row->values, row->nulls);
 }
 
-/*
- * Our one partial index leaves out the rows whose first key is null, and that
- * is the only predicate understood here.
- */
-static bool
-is_partial(Relation heap, Relation index)
-{
-	bool partial = !heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
-
-	if (index->rd_rel->relam != BTREE_AM_OID ||
-		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indexprs, NULL) ||
-		(partial && strncmp(RelationGetRelationName(index), "message_line", 12) != 0))
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot maintain index \"%s\" on \"broker_internal.%s\"",
-						RelationGetRelationName(index), RelationGetRelationName(heap)),
-				 errhint(
-					 "Drop it.  Only plain B-tree indexes can be added to these tables.")));
-	return partial;
-}
-
 /* Every index is maintained, such as one that REINDEX CONCURRENTLY is building. */
 static void
 index_tuples(Relation heap, HeapTuple *tuples, int count, bool check, bool updated)
@@ -91,20 +77,25 @@ index_tuples(Relation heap, HeapTuple *tuples, int count, bool check, bool updat
 
 	foreach(cell, indexes)
 	{
-		Relation	  index = index_open(lfirst_oid(cell), RowExclusiveLock);
-		Form_pg_index form = index->rd_index;
-		bool		  partial = is_partial(heap, index);
+		Relation	   index;
+		Form_pg_index  form;
+		IndexPredicate predicate;
 
+		if (index_is_spared(lfirst_oid(cell), heap, tuples, count))
+			continue;
+		index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		form = index->rd_index;
+		predicate = index_predicate(heap, index);
 		for (int i = 0; form->indisready && i < count; i++)
 		{
 			Datum values[INDEX_MAX_KEYS];
 			bool  nulls[INDEX_MAX_KEYS] = {0};
 
+			if (predicate != NULL && !predicate(tuples[i], RelationGetDescr(heap)))
+				continue;
 			for (int key = 0; key < form->indnatts; key++)
 				values[key] = heap_getattr(tuples[i], form->indkey.values[key],
 										   RelationGetDescr(heap), &nulls[key]);
-			if (partial && nulls[0])
-				continue;
 			index_insert(index, values, nulls, &tuples[i]->t_self, heap,
 						 check && form->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
 						 updated, NULL);

@@ -36,6 +36,14 @@ row_set(Row *row, int column, Datum value, bool present)
 	row->nulls[column] = !present;
 }
 
+/* The same for a value that is passed by reference, and is NULL if there is none. */
+static inline void
+row_set_pointer(Row *row, int column, const void *value)
+{
+	row->values[column] = PointerGetDatum(value);
+	row->nulls[column] = value == NULL;
+}
+
 /* A column, or 0 if it is null. */
 static inline Datum
 row_get(const Row *row, int column)
@@ -43,10 +51,11 @@ row_get(const Row *row, int column)
 	return row->nulls[column] ? (Datum) 0 : row->values[column];
 }
 
-extern void	 row_set_string(Row *row, int column, const char *value);
-extern char *row_get_string(const Row *row, int column);
-extern char *make_storable(char *string);
-extern void	 row_read(Row *row, Relation heap, HeapTuple tuple);
+extern void			   row_set_string(Row *row, int column, const char *value);
+extern char			  *row_get_string(const Row *row, int column);
+extern struct varlena *row_get_copy(const Row *row, int column);
+extern char			  *make_storable(char *string);
+extern void			   row_read(Row *row, Relation heap, HeapTuple tuple);
 
 extern void			 row_insert(TableId table, Row *row);
 extern void			 row_insert_checked(TableId table, Row *row, bool check_uniqueness);

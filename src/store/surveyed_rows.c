@@ -23,7 +23,8 @@ enum
 	MESSAGE_TYPE,
 	MESSAGE_LANE,
 	MESSAGE_LINE,
-	MESSAGE_POSITION
+	MESSAGE_POSITION,
+	MESSAGE_RUN_AT
 };
 
 void
@@ -38,7 +39,8 @@ message_survey_begin(Survey *survey, Snapshot snapshot)
 										   [MESSAGE_TYPE] = {"message_type_id", INT4OID},
 										   [MESSAGE_LANE] = {"lane", INT2OID},
 										   [MESSAGE_LINE] = {"line", INT8OID},
-										   [MESSAGE_POSITION] = {"position", INT8OID}};
+										   [MESSAGE_POSITION] = {"position", INT8OID},
+										   [MESSAGE_RUN_AT] = {"run_at", TIMESTAMPTZOID}};
 
 	survey_begin(survey, TABLE_MESSAGE, snapshot, columns, lengthof(columns));
 }
@@ -68,6 +70,9 @@ message_survey_next(Survey *survey, Message *message)
 	message->lane = DatumGetInt16(get(MESSAGE_LANE));
 	message->line = DatumGetInt64(get(MESSAGE_LINE));
 	message->position = DatumGetInt64(get(MESSAGE_POSITION));
+	message->job.run_at = message->place != message->queuing_order ?
+							  DatumGetTimestampTz(get(MESSAGE_RUN_AT)) :
+							  0;
 	return true;
 }
 

@@ -44,10 +44,12 @@ static const struct
 	[TABLE_MESSAGE_TYPE] = {"message_type", {INT4OID, TEXTOID, CHAROID, INT4OID}},
 	[TABLE_CONTRACT] = {"contract", {INT4OID, TEXTOID, INT4ARRAYOID, INT4ARRAYOID}},
 	[TABLE_QUEUE] = {"queue",
-					 {INT4OID, UUIDOID,		   TEXTOID,		  TEXTOID, BOOLOID, INT4OID,
-					  TEXTOID, INT8OID,		   BOOLOID,		  TEXTOID, TEXTOID, CHAROID,
-					  BOOLOID, INT4OID,		   ROLEOID,		  CHAROID, INT4OID, INT8OID,
-					  BOOLOID, TIMESTAMPTZOID, TIMESTAMPTZOID}},
+					 {INT4OID,		  UUIDOID, TEXTOID,	  TEXTOID, BOOLOID,
+					  INT4OID,		  TEXTOID, INT8OID,	  BOOLOID, TEXTOID,
+					  TEXTOID,		  CHAROID, BOOLOID,	  INT4OID, ROLEOID,
+					  CHAROID,		  INT4OID, INT8OID,	  BOOLOID, TIMESTAMPTZOID,
+					  TIMESTAMPTZOID, INT8OID, FLOAT8OID, INT8OID, INT4OID,
+					  INT8OID,		  INT4OID, BOOLOID,	  BOOLOID}},
 	[TABLE_SERVICE] = {"service", {INT4OID, TEXTOID, INT4OID, INT4ARRAYOID}},
 	[TABLE_PRIORITY] = {"priority",
 						{INT4OID, TEXTOID, INT2OID, INT4OID, INT4OID, TEXTOID}},
@@ -66,9 +68,12 @@ static const struct
 						 INT4OID, INT2OID, CHAROID, BOOLOID, BOOLOID, TEXTOID, UUIDOID,
 						 TIMESTAMPTZOID, INT8OID}},
 	[TABLE_MESSAGE] = {"message",
-					   {INT8OID, INT8OID, TIMESTAMPTZOID, INT4OID, INT4OID, INT2OID,
-						INT2OID, INT4OID, INT8OID, INT8OID, BYTEAOID, TEXTOID, TEXTOID,
-						UUIDOID, UUIDOID, UUIDOID, INT4OID, INT4OID, TEXTOID}},
+					   {INT8OID,		INT8OID,  TIMESTAMPTZOID, INT4OID, INT4OID,
+						INT2OID,		INT2OID,  INT4OID,		  INT8OID, INT8OID,
+						BYTEAOID,		TEXTOID,  TEXTOID,		  UUIDOID, UUIDOID,
+						UUIDOID,		INT4OID,  INT4OID,		  TEXTOID, TIMESTAMPTZOID,
+						TIMESTAMPTZOID, INT8OID,  UUIDOID,		  CHAROID, TEXTOID,
+						TEXTOID,		JSONBOID, JSONBOID,		  JSONBOID}},
 	[TABLE_TRANSMISSION] = {"transmission",
 							{UUIDOID, INT8OID, TIMESTAMPTZOID, INT4OID, BYTEAOID}},
 	[TABLE_NOTIFICATION] = {"notification",
@@ -84,6 +89,14 @@ static const struct
 	[TABLE_TASK] = {"task", {INT8OID, TIMESTAMPTZOID, CHAROID}},
 	[TABLE_ERROR_LOG] = {"error_log",
 						 {INT8OID, TIMESTAMPTZOID, INT4OID, UUIDOID, INT4OID, TEXTOID}},
+	[TABLE_WINDOW] = {"unique_window",
+					  {INT8OID, TIMESTAMPTZOID, TIMESTAMPTZOID, INT4OID, TEXTOID}},
+	[TABLE_SUBSCRIPTION] = {"subscription",
+							{INT4OID, INT4OID, TEXTOID, JSONPATHOID, ROLEOID}},
+	[TABLE_SCHEDULE] = {"schedule",
+						{TIMESTAMPTZOID, TIMESTAMPTZOID, INT8OID, INT4OID, INT2OID,
+						 CHAROID, BOOLOID, BOOLOID, TEXTOID, TEXTOID, TEXTOID, ROLEOID,
+						 TEXTOID, TEXTOID, JSONBOID, BYTEAOID, TEXTOID}},
 };
 
 static const struct
@@ -124,6 +137,9 @@ static const struct
 	[INDEX_ENDPOINT_GROUP] = {"endpoint_group", TABLE_ENDPOINT, {3, 1}},
 	[INDEX_MESSAGE_LANE] = {"message_pkey", TABLE_MESSAGE, {4, 6, 1, 2}},
 	[INDEX_MESSAGE_LINE] = {"message_line", TABLE_MESSAGE, {9, 10}},
+	[INDEX_MESSAGE_ID] = {"message_by_id", TABLE_MESSAGE, {2}},
+	[INDEX_MESSAGE_UNIQUE] = {"message_unique_key", TABLE_MESSAGE, {4, 25, 2}},
+	[INDEX_MESSAGE_EXPIRY] = {"message_expiry", TABLE_MESSAGE, {4, 21}},
 	[INDEX_TRANSMISSION] = {"transmission_pkey", TABLE_TRANSMISSION, {1, 2}},
 	[INDEX_NOTIFICATION] = {"notification_pkey", TABLE_NOTIFICATION, {1}},
 	[INDEX_EVENT_DIALOG] = {"event_dialog_pkey", TABLE_EVENT_DIALOG, {1}},
@@ -136,6 +152,13 @@ static const struct
 	[INDEX_TASK] = {"task_pkey", TABLE_TASK, {1, 3}},
 	[INDEX_TASK_DUE] = {"task_due", TABLE_TASK, {2, 1}},
 	[INDEX_ERROR_LOG] = {"error_log_pkey", TABLE_ERROR_LOG, {1}},
+	[INDEX_WINDOW] = {"unique_window_pkey", TABLE_WINDOW, {4, 5, 1}},
+	[INDEX_WINDOW_CLOSES] = {"unique_window_closes", TABLE_WINDOW, {4, 3}},
+	[INDEX_SUBSCRIPTION] = {"subscription_pkey", TABLE_SUBSCRIPTION, {1, 3, 2}},
+	[INDEX_SUBSCRIPTION_QUEUE] = {"subscription_queue", TABLE_SUBSCRIPTION, {2, 1, 3}},
+	[INDEX_SCHEDULE] = {"schedule_pkey", TABLE_SCHEDULE, {9}},
+	[INDEX_SCHEDULE_DUE] = {"schedule_due", TABLE_SCHEDULE, {1}},
+	[INDEX_SCHEDULE_QUEUE] = {"schedule_queue", TABLE_SCHEDULE, {4}},
 };
 
 static const char *const sequence_names[SEQUENCE_COUNT] = {
@@ -474,6 +497,20 @@ tables_open_index(IndexId index, Relation *heap)
 {
 	*heap = tables_open(index_shapes[index].table, AccessShareLock);
 	return index_open(index_oids[index], AccessShareLock);
+}
+
+/* Is that index of an open table the one meant?  It may say no for one that was just rebuilt. */
+bool
+tables_is_index(IndexId index, Oid oid, Relation heap)
+{
+	return oid == index_oids[index] &&
+		   RelationGetRelid(heap) == table_oids[index_shapes[index].table];
+}
+
+const char *
+tables_index_name(IndexId index)
+{
+	return index_shapes[index].name;
 }
 
 Oid

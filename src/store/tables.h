@@ -35,6 +35,9 @@ typedef enum TableId
 	TABLE_REMOTE,
 	TABLE_TASK,
 	TABLE_ERROR_LOG,
+	TABLE_WINDOW,
+	TABLE_SUBSCRIPTION,
+	TABLE_SCHEDULE,
 	TABLE_COUNT
 } TableId;
 
@@ -70,6 +73,9 @@ typedef enum IndexId
 	INDEX_ENDPOINT_GROUP,
 	INDEX_MESSAGE_LANE,
 	INDEX_MESSAGE_LINE,
+	INDEX_MESSAGE_ID,
+	INDEX_MESSAGE_UNIQUE,
+	INDEX_MESSAGE_EXPIRY,
 	INDEX_TRANSMISSION,
 	INDEX_NOTIFICATION,
 	INDEX_EVENT_DIALOG,
@@ -80,6 +86,13 @@ typedef enum IndexId
 	INDEX_TASK,
 	INDEX_TASK_DUE,
 	INDEX_ERROR_LOG,
+	INDEX_WINDOW,
+	INDEX_WINDOW_CLOSES,
+	INDEX_SUBSCRIPTION,
+	INDEX_SUBSCRIPTION_QUEUE,
+	INDEX_SCHEDULE,
+	INDEX_SCHEDULE_DUE,
+	INDEX_SCHEDULE_QUEUE,
 	INDEX_COUNT
 } IndexId;
 
@@ -107,6 +120,8 @@ extern Oid			   tables_oid(TableId table);
 extern Oid			   tables_message_type(void);
 extern Relation		   tables_open(TableId table, LOCKMODE mode);
 extern Relation		   tables_open_index(IndexId index, Relation *heap);
+extern bool			   tables_is_index(IndexId index, Oid oid, Relation heap);
+extern const char	  *tables_index_name(IndexId index);
 extern Oid			   tables_sequence(SequenceId sequence);
 extern Relation		   tables_open_any_version(TableId table, LOCKMODE mode);
 extern Oid			   tables_find_index(IndexId index, Relation heap);

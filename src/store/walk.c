@@ -7,7 +7,7 @@
  * judges each entry by its present state, not by a snapshot:
  *
  *	- A dead entry is left behind for good, whatever old snapshots still see it.
- *	- One that a running transaction is inserting or deleting is left behind in
+ *	- One that a running transaction is inserting, deleting or holding is left behind in
  *	  a span that names the transaction.  Later walks skip the span while that
  *	  transaction runs.
  *	- A live one is returned.  The caller may say that it is to be left behind, in a
@@ -63,6 +63,7 @@ typedef enum EntryState
 	ENTRY_DEAD,
 	ENTRY_INSERTING,
 	ENTRY_DELETING,
+	ENTRY_HELD, /* locked or updated in place, and live however that ends */
 	ENTRY_UNSEEN,
 	ENTRY_LIVE
 } EntryState;
@@ -103,6 +104,20 @@ void
 walk_stop_at(Walk *walk, int64 limit)
 {
 	walk->limit = limit;
+}
+
+/* Before the first row: the walk is to end early once it has passed that many dead entries. */
+void
+walk_pause_after(Walk *walk, int dead)
+{
+	walk->most_dead = dead;
+}
+
+/* If so, it has seen nothing beyond its position. */
+bool
+walk_is_paused(const Walk *walk)
+{
+	return walk->most_dead > 0 && walk->dead >= walk->most_dead;
 }
 
 /* Before the first row: the caller will probably want that many. */
@@ -210,7 +225,10 @@ judge_tuple(Walk *walk, TransactionId *xid)
 		if (header->t_infomask & (HEAP_XMAX_COMMITTED | HEAP_XMAX_INVALID))
 			return ENTRY_DEAD;
 		*xid = HeapTupleHeaderGetUpdateXid(header);
-		return TransactionIdIsCurrentTransactionId(*xid) ? ENTRY_DELETING : ENTRY_DEAD;
+		return TransactionIdIsCurrentTransactionId(*xid) &&
+					   !HeapTupleHeaderIsHotUpdated(header) ?
+				   ENTRY_DELETING :
+				   ENTRY_DEAD;
 	}
 	if (TransactionIdIsValid(dirty.xmin))
 	{
@@ -221,7 +239,13 @@ judge_tuple(Walk *walk, TransactionId *xid)
 	{
 		*xid = dirty.xmax;
 		walk->passed_busy = true;
-		return ENTRY_DELETING;
+		return HeapTupleHeaderIsHotUpdated(header) ? ENTRY_HELD : ENTRY_DELETING;
+	}
+	if (unlikely(!(header->t_infomask & HEAP_XMAX_INVALID)) &&
+		TransactionIdIsValid(*xid = row_holder(header, NULL)))
+	{
+		walk->passed_busy = true;
+		return ENTRY_HELD;
 	}
 	if (walk->snapshot != NULL && !HeapTupleHeaderXminFrozen(header) &&
 		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header)) &&
@@ -345,6 +369,8 @@ walk_next(Walk *walk)
 		{
 			case ENTRY_DEAD:
 				walk->dead++;
+				if (unlikely(walk_is_paused(walk)))
+					return false;
 				break;
 			case ENTRY_INSERTING:
 				walk->passed_inserts = true;
@@ -355,6 +381,13 @@ walk_next(Walk *walk)
 				walk->in_unseen_run = false;
 				walk->dead++;
 				walk_pass_writer(walk, SPAN_DELETED, xid);
+				break;
+			case ENTRY_HELD:
+				walk->in_unseen_run = false;
+				if (walk->key.is_line)
+					walk_keep(walk);
+				else
+					walk_pass_writer(walk, SPAN_INSERTED, xid);
 				break;
 			case ENTRY_UNSEEN:
 				walk->passed_unseen = walk->stuck = true;

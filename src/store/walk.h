@@ -9,13 +9,16 @@
 #include "shmem/watchlist.h"
 #include "store/scan.h"
 
+/* From here on, two live entries of a track may have the same position. */
+#define FIRST_SHARED_POSITION (INT64CONST(1) << 62)
+
 typedef struct Walk
 {
 	RowScan scan; /* scan.row is the current row */
 	int64	position;
 
 	/* What the walk has left out. */
-	bool  passed_busy;	  /* rows that another transaction is deleting */
+	bool  passed_busy;	  /* rows that another transaction is deleting or holds */
 	bool  passed_unseen;  /* committed rows that the snapshot does not see */
 	int64 last_unseen;	  /* the position of the last of those */
 	bool  passed_inserts; /* rows that another transaction is inserting */
@@ -44,7 +47,8 @@ typedef struct Walk
 	bool			stuck;	   /* progress moves no further */
 	int64			progress;  /* below it, each row is dead or in a kept span */
 	int				dead;
-	Hint			hint; /* its spans are those still to be visited */
+	int				most_dead; /* see walk_pause_after() */
+	Hint			hint;	   /* its spans are those still to be visited */
 	int				nkept;
 	Span			kept[HINT_MAX_SPANS];
 	TransactionId	last_xid;	/* the last one to be described ... */
@@ -54,6 +58,8 @@ typedef struct Walk
 extern void	 walk_begin(Walk *walk, IndexId index, const TrackKey *key,
 						const Datum *prefix, int nprefix, Snapshot snapshot);
 extern void	 walk_stop_at(Walk *walk, int64 limit);
+extern void	 walk_pause_after(Walk *walk, int dead);
+extern bool	 walk_is_paused(const Walk *walk);
 extern void	 walk_expect(Walk *walk, int64 rows);
 extern void	 walk_suggest(Walk *walk, int64 position, ItemPointerData tid);
 extern void	 walk_overflow_to(Walk *walk, WatchList *list);

@@ -294,7 +294,7 @@ walk_deleted(Walk *walk, int64 last)
 	walk->stuck = walk->stuck || !keep_span(walk, &span);
 	walk->undecided = false;
 	if (!walk->stuck)
-		walk->progress = last + 1;
+		walk->progress = last < FIRST_SHARED_POSITION ? last + 1 : last;
 }
 
 /* The current row stays, and is to be visited again. */

@@ -48,9 +48,29 @@
 							 " ELSE '-- An event notification is left out, as no service accepts its events.' END"
 
 /* clang-format off */
+
+/* The lines for the view of a queue or a topic, whose row is "q". */
+#define OWNER_AND_GRANTS(view) \
+	"format('ALTER VIEW %s OWNER TO %s;', " QUEUE_NAME ", principal_id::regrole), " \
+	"'COMMENT ON VIEW ' || " QUEUE_NAME " || ' IS ' || " \
+	"quote_literal(obj_description(" view ", 'pg_class')) || ';', " \
+	"(SELECT string_agg(line, '\n' ORDER BY line COLLATE \"C\") FROM (" \
+	"SELECT format('GRANT %s ON %s TO %s%s;', " \
+	"string_agg(DISTINCT privilege_type, ', '), " QUEUE_NAME ", " \
+	"CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, " \
+	"CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) " \
+	"FROM pg_class c, aclexplode(relacl) WHERE c.oid = " view " AND grantee <> relowner " \
+	"GROUP BY grantee, is_grantable) grants (line))"
+
+/* A call that records its caller is made as that role, which is "r". */
+#define AS_ROLE(call) \
+	"format(E'SET ROLE %I;\\n%s\\nRESET ROLE;', r.rolname, " call ")"
+
 static const char *const before_activation[] = {
 	"SELECT DISTINCT format('CREATE SCHEMA IF NOT EXISTS %I;', schema_name) "
-	"FROM broker.service_queues WHERE schema_name <> 'public' AND queue IS NOT NULL ORDER BY 1",
+	"FROM (SELECT schema_name FROM broker.service_queues WHERE queue IS NOT NULL "
+	"UNION SELECT schema_name FROM broker.topics WHERE topic IS NOT NULL) s "
+	"WHERE schema_name <> 'public' ORDER BY 1",
 
 	"SELECT CASE n WHEN 1 THEN " CREATE("xml_schema_collection", "name", NAMED("xsd", "xsd"))
 	" ELSE format('%salter_xml_schema_collection(name, %L)\n"
@@ -84,18 +104,39 @@ static const char *const before_activation[] = {
 		NAMED("on_poison", "nullif(on_poison, 'disable')") ", "
 		NAMED_BARE("max_attempts", "nullif(max_attempts, 5)") ", "
 		NAMED("retry_delay", "nullif(retry_delay, '0')") ", "
-		NAMED_BARE("handle_system_messages", "nullif(handle_system_messages, false)")) ", "
-	"format('ALTER VIEW %s OWNER TO %s;', " QUEUE_NAME ", principal_id::regrole), "
-	"'COMMENT ON VIEW ' || " QUEUE_NAME " || ' IS ' || "
-	"quote_literal(obj_description(queue, 'pg_class')) || ';', "
-	"(SELECT string_agg(line, '\n' ORDER BY line COLLATE \"C\") FROM ("
-	"SELECT format('GRANT %s ON %s TO %s%s;', "
-	"string_agg(DISTINCT privilege_type, ', '), " QUEUE_NAME ", "
-	"CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, "
-	"CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) "
-	"FROM pg_class c, aclexplode(relacl) WHERE c.oid = queue AND grantee <> relowner "
-	"GROUP BY grantee, is_grantable) grants (line))) "
+		NAMED_BARE("handle_system_messages", "nullif(handle_system_messages, false)") ", "
+		NAMED("max_retry_delay", "nullif(max_retry_delay, '1 hour')") ", "
+		NAMED_BARE("retry_jitter", "nullif(retry_jitter, 0)") ", "
+		NAMED("keep_finished", "nullif(keep_finished, '0')") ", "
+		NAMED_BARE("rate_limit", "rate_limit") ", "
+		NAMED("rate_period", "nullif(rate_period, '1 second')") ", "
+		NAMED_BARE("max_leases", "max_leases")) ", "
+	"CASE WHEN is_paused THEN format('%spause(%L);', $1, " QUEUE_NAME ") END, "
+	OWNER_AND_GRANTS("queue") ") "
 	"FROM broker.service_queues q WHERE queue IS NOT NULL ORDER BY schema_name, name",
+
+	"SELECT concat_ws('\n', concat($1, 'create_topic(', quote_literal(" QUEUE_NAME "), "
+	"', if_not_exists => true);'), " OWNER_AND_GRANTS("topic::text::regclass") ") "
+	"FROM broker.topics q WHERE topic IS NOT NULL ORDER BY schema_name, name",
+
+	"SELECT " AS_ROLE("concat($1, 'subscribe(', quote_literal(topic), ', ', quote_literal(s.queue), "
+		NAMED("pattern", "pattern") ", " NAMED("filter", "filter::text") ", ');')")
+	" FROM broker.subscriptions s LEFT JOIN broker.service_queues q ON q.queue::text = s.queue::text "
+	"JOIN pg_roles r ON r.oid = coalesce(to_regrole(quote_ident(subscriber)), q.principal_id) "
+	"WHERE is_active AND s.queue IS NOT NULL ORDER BY topic, s.queue, pattern",
+
+	/* Those whose body the user may not see are left out. */
+	"SELECT " AS_ROLE("concat($1, 'schedule(', quote_literal(name), ', ', quote_literal(cron), "
+		"', ', quote_literal(queue), "
+		"', body => ' || CASE WHEN is_text THEN quote_literal(convert_from(message_body, 'UTF8')) "
+		"ELSE quote_literal(message_body) || '::bytea' END, "
+		NAMED("time_zone", "nullif(time_zone, 'UTC')") ", " NAMED("missed", "nullif(missed, 'once')") ", "
+		NAMED("overlap", "nullif(overlap, 'skip')") ", "
+		NAMED("message_type", "nullif(message_type_name, 'DEFAULT')") ", " NAMED("key", "message_key") ", "
+		NAMED_BARE("priority", "nullif(priority, 5)") ", " NAMED("headers", "headers") ", ');')")
+	" FROM broker.schedules JOIN pg_roles r ON r.rolname = owner "
+	"WHERE queue IS NOT NULL AND is_text IS NOT NULL "
+	"AND has_table_privilege(r.oid, queue::text, 'INSERT') ORDER BY name",
 
 	"SELECT " CREATE("service", "s.name", NAMED("queue", QUEUE_NAME) ", "
 		NAMED("contracts", "(SELECT array_agg(c.name ORDER BY c.name) "

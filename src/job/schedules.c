@@ -1,0 +1,194 @@
+/*
+ * schedules.c
+ *	  Enqueues the jobs of schedules whose time has come.
+ *
+ * One transaction enqueues a time's job and moves the schedule's next time past it.  A crash
+ * or a failover keeps both or neither, so each time fires once.
+ *
+ * A time is missed if it came while schedules could not fire, or is more than a minute ago.
+ * One that the housekeeper is merely a little late for is not.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/json.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "job/cron.h"
+#include "job/schedules.h"
+#include "queue/access.h"
+#include "queue/settle.h"
+#include "store/attempt.h"
+
+#define LATEST_ON_TIME USECS_PER_MINUTE
+
+/* Each has a subtransaction, and may take a place in the lock table. */
+#define SCHEDULES_A_PASS 50
+
+/* When a schedule whose expression or zone cannot be read is tried again. */
+#define UNREADABLE_RETRY USECS_PER_HOUR
+
+typedef struct Firing
+{
+	Schedule   *schedule;
+	TimestampTz now;
+	TimestampTz first_on_time;
+	TimestampTz next_time;
+	TimestampTz last_time;
+	int64		last_job;
+} Firing;
+
+JobOptions
+schedule_job_options(const Schedule *schedule)
+{
+	return (JobOptions){.type = schedule->message_type,
+						.key = schedule->key,
+						.priority = schedule->priority,
+						.form = schedule->body_is_text ? BODY_FORM_TEXT : BODY_FORM_FILE,
+						.fields.headers = schedule->headers};
+}
+
+/* A dead letter does not count, or one failure would end the schedule for good. */
+static bool
+must_wait_for_last(const Firing *firing, const Queue *queue)
+{
+	Message job;
+
+	return !firing->schedule->may_overlap &&
+		   message_find(queue, firing->last_job, &job) && job.lane != LANE_FINISHED &&
+		   job.lane != LANE_PARKED;
+}
+
+static void
+enqueue(Firing *firing, const Queue *queue, TimestampTz time)
+{
+	const Schedule *schedule = firing->schedule;
+	JobOptions		options = schedule_job_options(schedule);
+	bytea		   *body = schedule->body ? schedule->body : cstring_to_text("");
+	Oid				owner = role_oid(schedule->owner);
+
+	if (!OidIsValid(owner))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("the schedule's owner, \"%s\", does not exist",
+							   role_label(schedule->owner))));
+	options.fields.headers =
+		(struct varlena *) headers_add(schedule->headers, "scheduled_at",
+									   JsonEncodeDateTime(NULL, TimestampTzGetDatum(time),
+														  TIMESTAMPTZOID, &(int){0}));
+	firing->last_job = job_enqueue(queue->relation, owner, &options, &body, 1);
+	firing->last_time = time;
+	statistics_add(COUNTER_SCHEDULED, 1);
+}
+
+static void
+fire(void *arg)
+{
+	Firing		   *firing = arg;
+	const Schedule *schedule = firing->schedule;
+	const Queue	   *queue = queue_by_id(schedule->queue);
+	Cron			cron = cron_parse(schedule->cron, schedule->time_zone);
+	TimestampTz		time = schedule->next_time;
+
+	/* If an enqueue fails, these times are over all the same. */
+	firing->next_time = cron_next(&cron, cron_go_back(&cron, time, firing->now + 1, 1));
+
+	if (time < firing->first_on_time)
+	{
+		bool wanted =
+			schedule->missed != MISSED_SKIP && !must_wait_for_last(firing, queue);
+
+		for (time =
+				 cron_go_back(&cron, time, firing->first_on_time,
+							  schedule->missed == MISSED_ALL ? BROKER_MAX_MISSED_TIMES :
+															   1);
+			 time < firing->first_on_time; time = cron_next(&cron, time))
+		{
+			if (wanted)
+				enqueue(firing, queue, time);
+		}
+	}
+	for (; time <= firing->now; time = cron_next(&cron, time))
+	{
+		if (!must_wait_for_last(firing, queue))
+			enqueue(firing, queue, time);
+	}
+}
+
+/* Takes the locks that an enqueue would wait for. */
+static bool
+lock_for_firing(Schedule *schedule)
+{
+	const Queue *queue;
+
+	return queue_lock_by_id(schedule->queue, RowExclusiveLock, false, &queue) &&
+		   queue != NULL && OidIsValid(queue->relation) &&
+		   definition_try_lock(KIND_MESSAGE_TYPE, schedule->message_type,
+							   AccessShareLock) &&
+		   schedule_try_lock(schedule);
+}
+
+/* Returns false if it must be tried again. */
+static bool
+fire_schedule(Schedule *schedule, TimestampTz now, TimestampTz firing_since)
+{
+	Firing	   firing = {.schedule = schedule,
+						 .now = now,
+						 .first_on_time = Max(firing_since, now - LATEST_ON_TIME),
+						 .next_time = now + UNREADABLE_RETRY,
+						 .last_time = schedule->last_time,
+						 .last_job = schedule->last_job};
+	ErrorData *error;
+
+	if (!lock_for_firing(schedule))
+		return false;
+	error = attempt_in_subtransaction(fire, &firing);
+	schedule->next_time = firing.next_time;
+	schedule->last_error = error ? error->message : NULL;
+	if (error == NULL)
+	{
+		schedule->last_time = firing.last_time;
+		schedule->last_job = firing.last_job;
+	}
+	return schedule_save(schedule);
+}
+
+/* For the housekeeper.  Returns when it is next needed. */
+TimestampTz
+schedules_fire(void)
+{
+	SharedDatabase *database = tables_database();
+	TimestampTz		now = GetCurrentTimestamp();
+	TimestampTz		next = NEVER;
+	int				count = 0;
+	Walk			walk;
+
+	/* A copy of a database must not do the original's work a second time. */
+	if (!identity_get()->enabled || identity_get()->moved)
+	{
+		database->firing_since = 0;
+		return NEVER;
+	}
+	if (database->firing_since == 0 || database->firing_since > now)
+		database->firing_since = now;
+
+	schedule_walk_begin(&walk);
+	while (walk_next(&walk))
+	{
+		Schedule schedule;
+
+		if (walk.position > now || count == SCHEDULES_A_PASS)
+		{
+			next = Min(next, walk.position);
+			break;
+		}
+		schedule_decode(&walk.scan.row, &schedule);
+		if (fire_schedule(&schedule, now, database->firing_since))
+			count++;
+		else
+			next = Min(next, now + 10 * LOCKED_RETRY);
+	}
+	walk_end(&walk);
+	return next;
+}

@@ -1,0 +1,22 @@
+/*
+ * topics.h
+ *	  Publishes a job to each queue that has subscribed to its subject.
+ */
+#ifndef BROKER_TOPICS_H
+#define BROKER_TOPICS_H
+
+#include "job/job.h"
+#include "store/subscription_rows.h"
+
+/* subjects.c */
+extern char *pattern_to_path(const char *pattern);
+extern void	 subject_check(const char *subject);
+extern List *subscriptions_matching(int32 topic, const char *subject);
+
+/* publish.c */
+extern bool	 subscription_is_entitled(const Queue *topic, const Queue *queue,
+									  const StoredRole *subscriber);
+extern int64 topic_publish(Oid relation, Oid role, const char *subject,
+						   JobOptions options, bytea *body);
+
+#endif
