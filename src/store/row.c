@@ -261,9 +261,14 @@ bool
 row_delete_in(Relation heap, ItemPointer tid, bool wait, bool is_receive)
 {
 	TM_FailureData failure;
+	TM_Result	   result = heap_delete(heap, tid, GetCurrentCommandId(true), InvalidSnapshot,
+										wait, &failure, !is_receive);
 
-	return heap_delete(heap, tid, GetCurrentCommandId(true), InvalidSnapshot, wait,
-					   &failure, !is_receive) == TM_Ok;
+	/* Unless it may wait, heap_delete() is stopped even by this transaction's own lock. */
+	if (unlikely(result == TM_BeingModified) && row_try_lock(heap, tid))
+		result = heap_delete(heap, tid, GetCurrentCommandId(true), InvalidSnapshot, true,
+							 &failure, !is_receive);
+	return result == TM_Ok;
 }
 
 bool
