@@ -691,32 +691,27 @@ WHERE q.may_list;
 -- views have a regclass, so the two can be compared.
 CREATE DOMAIN broker.relation_name AS text;
 CREATE FUNCTION broker.relation_name_eq(broker.relation_name, regclass) RETURNS boolean
-LANGUAGE sql STABLE STRICT PARALLEL SAFE RETURN $1::text = $2::text;
+LANGUAGE sql STABLE PARALLEL SAFE RETURN $1::text = $2::text;
 COMMENT ON FUNCTION broker.relation_name_eq IS 'Implements the = operator';
 CREATE OPERATOR @extschema@.= (
     LEFTARG = broker.relation_name, RIGHTARG = regclass, FUNCTION = broker.relation_name_eq);
 
-CREATE FUNCTION broker_internal.job_state(tid) RETURNS text
-LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_job_state';
-CREATE FUNCTION broker_internal.job_attempts(tid) RETURNS integer
-LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_job_attempts';
-CREATE FUNCTION broker_internal.job_error(tid) RETURNS text
-LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_job_error';
+CREATE FUNCTION broker_internal.job_list_support(internal) RETURNS internal
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'broker_job_list_support';
+CREATE FUNCTION broker_internal.job_list(queue integer, ids bigint[])
+RETURNS TABLE (queuing_order bigint, row_id tid, state text, attempts integer, last_error text)
+LANGUAGE c STABLE ROWS 100 SUPPORT broker_internal.job_list_support AS 'MODULE_PATHNAME', 'broker_job_list';
 CREATE FUNCTION broker_internal.body_text(bytea) RETURNS text
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_body_text';
 CREATE FUNCTION broker_internal.subscription_is_active(topic integer, queue integer, subscriber text)
 RETURNS boolean
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_subscription_is_active';
 
--- Each branch of the union has an index that finds a job by its id; see src/store/finding.c.
--- In lanes 0, 1 and 6 the place is a time.
+-- src/api/job_list.c says how a job is found by its id.  In lanes 0, 1 and 6 the place is a time.
 CREATE VIEW broker.jobs WITH (security_barrier) AS
-SELECT q.relation::text::broker.relation_name AS queue, m.queuing_order,
-       broker_internal.job_state(m.ctid) AS state,
+SELECT q.relation::text::broker.relation_name AS queue, j.queuing_order, j.state,
        CASE lane WHEN 1 THEN t.time ELSE coalesce(m.run_at, m.enqueued_at) END AS run_at,
-       m.expires_at,
-       broker_internal.job_attempts(m.ctid) AS attempts,
-       broker_internal.job_error(m.ctid) AS last_error,
+       m.expires_at, j.attempts, j.last_error,
        CASE lane WHEN 0 THEN t.time END AS leased_until,
        m.progress, m.result,
        CASE lane WHEN 6 THEN t.time END AS finished_at,
@@ -725,14 +720,10 @@ SELECT q.relation::text::broker.relation_name AS queue, m.queuing_order,
        (SELECT name FROM broker_internal.message_type WHERE id = m.message_type_id) AS message_type_name,
        m.priority, m.enqueued_at AS message_enqueue_time
 FROM broker_internal.queues q,
-     LATERAL (SELECT ctid, * FROM broker_internal.message
-              WHERE queue_id = q.id AND place = queuing_order
-                AND lane = ANY ('{-10, -9, -8, -7, -6, -5, -4, -3, -2, -1, 2, 3}'::smallint[])
-              UNION ALL
-              SELECT ctid, * FROM broker_internal.message
-              WHERE queue_id = q.id AND place <> queuing_order) m,
+     broker_internal.job_list(q.id, NULL) j,
+     LATERAL (SELECT * FROM broker_internal.message WHERE ctid = j.row_id OFFSET 0) m,
      LATERAL (SELECT timestamptz '2000-01-01 00:00 UTC' + m.place::float8 * interval '1 microsecond') t (time)
-WHERE q.may_read AND coalesce(m.line, 0) <= 0 AND m.handle IS NULL;
+WHERE q.may_read;
 COMMENT ON VIEW broker.jobs IS 'Jobs, with their states; finished ones too if their queue keeps them';
 
 CREATE VIEW broker_internal.topics AS
@@ -857,8 +848,8 @@ $$;
 
 GRANT EXECUTE ON FUNCTION
     broker_internal.visible_error, broker_internal.load_library, broker_internal.queue_stats,
-    broker_internal.job_state, broker_internal.job_attempts, broker_internal.job_error,
-    broker_internal.body_text, broker_internal.subscription_is_active, broker.relation_name_eq
+    broker_internal.job_list, broker_internal.body_text, broker_internal.subscription_is_active,
+    broker.relation_name_eq
 TO PUBLIC;
 
 

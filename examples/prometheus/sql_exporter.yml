@@ -14,13 +14,17 @@ jobs:
         labels: [queue]
         values:
           [enabled, depth, oldest_age_seconds, delayed, dead_letters, blocked, readers, waiters,
-           enqueued_total, received_total, rollbacks_total]
+           paused, leased, enqueued_total, received_total, rollbacks_total, acknowledged_total,
+           lease_failures_total, expired_total, cancelled_total, duplicates_total]
         allow_zero_rows: true
         query: |
           SELECT name AS queue, is_enabled::int AS enabled, depth,
                  coalesce(extract(epoch FROM oldest_age), 0)::float8 AS oldest_age_seconds,
                  delayed, dead_letters, blocked, readers, waiters,
-                 enqueued AS enqueued_total, received AS received_total, rollbacks AS rollbacks_total
+                 enqueued AS enqueued_total, received AS received_total, rollbacks AS rollbacks_total,
+                 is_paused::int AS paused, leased, acknowledged AS acknowledged_total,
+                 lease_failures AS lease_failures_total, expired AS expired_total,
+                 cancelled AS cancelled_total, duplicates AS duplicates_total
           FROM broker.queue_stats
 
       - name: broker_counter

@@ -12,7 +12,8 @@ BEGIN
     PERFORM broker_drop_message_type(name) FROM broker.service_message_types WHERE principal_id IS NOT NULL;
     PERFORM broker_drop_xml_schema_collection(name) FROM broker.xml_schema_collections;
 
-    FOREACH private IN ARRAY '{queue, service, conversation_group, endpoint, message, transmission}'::text[] LOOP
+    FOREACH private IN ARRAY '{queue, service, conversation_group, endpoint, message, transmission,
+                               unique_window, subscription, schedule}'::text[] LOOP
         EXECUTE format('SELECT count(*) FROM broker_internal.%I', private) INTO remaining;
         IF remaining > 0 THEN
             RAISE WARNING '% rows are left in broker_internal.%', remaining, private;

@@ -10,7 +10,6 @@
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
 #include "api/args.h"
@@ -19,59 +18,6 @@
 #include "job/topics.h"
 #include "queue/access.h"
 #include "queue/headers.h"
-
-/* Of the row at the given place.  Returns false unless the user may see it. */
-static bool
-arg_job_status(FunctionCallInfo fcinfo, JobStatus *status)
-{
-	const Queue *queue;
-	Message		 job;
-	bool		 received;
-
-	definitions_begin();
-	if (!message_fetch(*(ItemPointer) DatumGetPointer(arg(fcinfo, 0)),
-					   GetActiveSnapshot(), &job, &received))
-		return false;
-	queue = queue_by_id(job.queue);
-	if (queue == NULL || !message_is_job(&job) ||
-		!queue_allows(queue, GetUserId(), ACL_SELECT))
-		return false;
-	*status = job_status(queue, &job, received);
-	return true;
-}
-
-API_FUNCTION(broker_job_state);
-Datum
-broker_job_state(PG_FUNCTION_ARGS)
-{
-	JobStatus status;
-
-	if (!arg_job_status(fcinfo, &status))
-		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(status.state));
-}
-
-API_FUNCTION(broker_job_attempts);
-Datum
-broker_job_attempts(PG_FUNCTION_ARGS)
-{
-	JobStatus status;
-
-	if (!arg_job_status(fcinfo, &status))
-		PG_RETURN_NULL();
-	PG_RETURN_INT32(status.attempts);
-}
-
-API_FUNCTION(broker_job_error);
-Datum
-broker_job_error(PG_FUNCTION_ARGS)
-{
-	JobStatus status;
-
-	if (!arg_job_status(fcinfo, &status) || status.last_error == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(status.last_error));
-}
 
 API_FUNCTION(broker_body_text);
 Datum

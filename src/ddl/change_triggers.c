@@ -339,7 +339,7 @@ may_enqueue(const ChangeTrigger *trigger, const Queue *queue)
 void
 change_triggers_lose_queue(const Queue *queue, bool cascade)
 {
-	char	 *dropped = psprintf("queue %s", queue_label(queue));
+	char	 *dropped = psprintf("%s %s", queue_noun(queue), queue_label(queue));
 	ListCell *cell;
 
 	foreach(cell, all_triggers())

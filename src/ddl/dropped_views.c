@@ -100,15 +100,29 @@ announce(const QueueNames *queue)
 static void
 report_kept(const QueueNames *queue)
 {
-	char *label = quote_qualified_identifier(queue->schema, queue->name);
+	char		*label = quote_qualified_identifier(queue->schema, queue->name);
+	const Queue *definition = NULL;
 
-	ereport(
-		NOTICE,
-		(errmsg("queue %s stays without its view", label),
-		 errdetail("It keeps its messages and services, and cannot be used meanwhile."),
-		 errhint(
-			 "Its owner can create the same view again, or call broker_create_queue() "
-			 "or broker_drop_queue().  Grant privileges on a new view in the transaction that creates it.")));
+	if (tables_installed())
+	{
+		definitions_begin();
+		definition = queue_by_id(queue->id);
+	}
+	if (definition != NULL && definition->is_topic)
+		ereport(NOTICE,
+				(errmsg("topic %s stays without its view", label),
+				 errdetail("It keeps its subscriptions, and cannot be used meanwhile."),
+				 errhint(
+					 "Its owner can call broker_create_topic() or broker_drop_topic().")));
+	else
+		ereport(
+			NOTICE,
+			(errmsg("queue %s stays without its view", label),
+			 errdetail(
+				 "It keeps its messages and services, and cannot be used meanwhile."),
+			 errhint(
+				 "Its owner can create the same view again, or call broker_create_queue() "
+				 "or broker_drop_queue().  Grant privileges on a new view in the transaction that creates it.")));
 }
 
 /* Call this before giving a view to a queue that has none, or dropping such a queue. */

@@ -53,7 +53,7 @@ typedef struct JobStatus
 	const char *last_error; /* or NULL */
 } JobStatus;
 
-extern JobStatus job_status(const Queue *queue, const Message *job, bool is_received);
+extern JobStatus job_status(const Queue *queue, const Message *job);
 
 /* upkeep.c */
 extern void jobs_tend(int32 id, int limit, TimestampTz *next);

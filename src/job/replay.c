@@ -50,7 +50,7 @@ jobs_replay(Oid relation, const int64 *id, TimestampTz since, TimestampTz until)
 	queue = queue_open_for_jobs(relation, ACL_INSERT);
 	if (id != NULL)
 	{
-		if (!message_find(queue, *id, &job) || job.lane != LANE_FINISHED ||
+		if (!message_find(queue, *id, NULL, &job) || job.lane != LANE_FINISHED ||
 			job.place < since || job.place >= until)
 			return 0;
 		replay(queue, &job);

@@ -57,8 +57,8 @@ must_wait_for_last(const Firing *firing, const Queue *queue)
 	Message job;
 
 	return !firing->schedule->may_overlap &&
-		   message_find(queue, firing->last_job, &job) && job.lane != LANE_FINISHED &&
-		   job.lane != LANE_PARKED;
+		   message_find(queue, firing->last_job, NULL, &job) &&
+		   job.lane != LANE_FINISHED && job.lane != LANE_PARKED;
 }
 
 static void

@@ -4,10 +4,17 @@
  */
 #include "postgres.h"
 
+#include "storage/procarray.h"
 #include "utils/builtins.h"
 
 #include "job/job.h"
 #include "queue/poison.h"
+
+static bool
+is_being_received(const Message *job)
+{
+	return TransactionIdIsNormal(job->undone) && TransactionIdIsInProgress(job->undone);
+}
 
 /* Is another job at the front of the line, and running, waiting for a retry or dead? */
 static bool
@@ -55,7 +62,7 @@ state_of(const Queue *queue, const Message *job, Fate pending)
 
 /* It includes the failures, and their consequences, that are not yet in the row. */
 JobStatus
-job_status(const Queue *queue, const Message *job, bool is_received)
+job_status(const Queue *queue, const Message *job)
 {
 	JobStatus status = {"running", job->attempts,
 						job->last_error ? text_to_cstring(job->last_error) : NULL};
@@ -68,7 +75,7 @@ job_status(const Queue *queue, const Message *job, bool is_received)
 		status.last_error = pstrdup(failure_text(&failure));
 		pending = poison_fate(queue, &failure, false);
 	}
-	if (is_received || job->lane == LANE_LEASED)
+	if (is_being_received(job) || job->lane == LANE_LEASED)
 		status.attempts++;
 	else
 		status.state = state_of(queue, job, pending);

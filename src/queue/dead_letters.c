@@ -71,7 +71,8 @@ find_parked(const Queue *queue, int64 queuing_order, Message *message)
 static bool
 find_ready(const Queue *queue, int64 queuing_order, Message *message)
 {
-	return message_find(queue, queuing_order, message) && lane_is_ready(message->lane);
+	return message_find(queue, queuing_order, NULL, message) &&
+		   lane_is_ready(message->lane);
 }
 
 static bool

@@ -56,9 +56,9 @@ find_in_place(const Queue *queue, int16 lane, int64 id, Snapshot snapshot,
 
 /* One snapshot serves all the indexes, so a row that is moving is seen exactly once. */
 static HeapTuple
-find(const Queue *queue, int64 id, Message *message)
+find(const Queue *queue, int64 id, Snapshot given, Message *message)
 {
-	Snapshot  snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Snapshot  snapshot = RegisterSnapshot(given ? given : GetLatestSnapshot());
 	HeapTuple tuple = find_indexed(id, snapshot, message);
 	uint32	  lanes = lanes_in_use(queue);
 
@@ -74,11 +74,11 @@ find(const Queue *queue, int64 id, Message *message)
 	return tuple != NULL && message->queue == queue->base.id ? tuple : NULL;
 }
 
-/* A copy of the queue's message with that queuing order.  It may be a finished job. */
+/* A copy of the queue's message with that queuing order.  It may be a finished job.  The snapshot may be NULL. */
 bool
-message_find(const Queue *queue, int64 id, Message *message)
+message_find(const Queue *queue, int64 id, Snapshot snapshot, Message *message)
 {
-	return find(queue, id, message) != NULL;
+	return find(queue, id, snapshot, message) != NULL;
 }
 
 /* The same for a job of any queue, as the snapshot sees it, if it has headers. */
@@ -126,7 +126,7 @@ is_being_leased(int64 id)
 RowUse
 job_look(const Queue *queue, int64 id, Message *message, TransactionId *user)
 {
-	HeapTuple tuple = find(queue, id, message);
+	HeapTuple tuple = find(queue, id, NULL, message);
 
 	if (tuple == NULL || !message_is_job(message) || message->lane == LANE_FINISHED)
 		return ROW_GONE;
@@ -184,19 +184,4 @@ job_next_with_unique_key(const Queue *queue, text *key, int64 after)
 		id = DatumGetInt64(scan.row.values[MESSAGE_QUEUING_ORDER]);
 	scan_end(&scan);
 	return id;
-}
-
-/* The row at that place, if the snapshot sees it.  Sets *received if that is under way. */
-bool
-message_fetch(ItemPointerData tid, Snapshot snapshot, Message *message, bool *received)
-{
-	Row		  row;
-	HeapTuple tuple = scan_fetch(TABLE_MESSAGE, &tid, snapshot, &row);
-
-	if (tuple == NULL)
-		return false;
-	message_decode_row(&row, tuple, message);
-	*received = TransactionIdIsNormal(message->undone) &&
-				TransactionIdIsValid(row_holder(tuple->t_data, NULL));
-	return true;
 }

@@ -17,12 +17,11 @@ typedef enum RowUse
 	ROW_LOCKED /* it has enqueued a duplicate, or is just about to do one of the above */
 } RowUse;
 
-extern bool message_find(const Queue *queue, int64 id, Message *message);
+extern bool message_find(const Queue *queue, int64 id, Snapshot snapshot,
+						 Message *message);
 extern bool message_find_with_headers(int64 id, Snapshot snapshot, Message *message);
 extern bool message_find_at(const Queue *queue, int64 id, ItemPointerData tid,
 							Message *message);
-extern bool message_fetch(ItemPointerData tid, Snapshot snapshot, Message *message,
-						  bool *received);
 
 extern RowUse job_look(const Queue *queue, int64 id, Message *message,
 					   TransactionId *user);

@@ -261,8 +261,8 @@ bool
 row_delete_in(Relation heap, ItemPointer tid, bool wait, bool is_receive)
 {
 	TM_FailureData failure;
-	TM_Result	   result = heap_delete(heap, tid, GetCurrentCommandId(true), InvalidSnapshot,
-										wait, &failure, !is_receive);
+	TM_Result result = heap_delete(heap, tid, GetCurrentCommandId(true), InvalidSnapshot,
+								   wait, &failure, !is_receive);
 
 	/* Unless it may wait, heap_delete() is stopped even by this transaction's own lock. */
 	if (unlikely(result == TM_BeingModified) && row_try_lock(heap, tid))

@@ -229,27 +229,6 @@ scan_remembered(TableId table, ItemPointer tid, Row *row)
 	return copy;
 }
 
-/* A copy of the very version at that place, if the snapshot sees it. */
-HeapTuple
-scan_fetch(TableId table, ItemPointer tid, Snapshot snapshot, Row *row)
-{
-	Relation	  heap = tables_open(table, AccessShareLock);
-	HeapTupleData tuple = {.t_self = *tid};
-	HeapTuple	  copy = NULL;
-	Buffer		  buffer;
-
-	if (ItemPointerIsValid(tid) && block_exists(heap, ItemPointerGetBlockNumber(tid)) &&
-		heap_fetch(heap, snapshot, &tuple, &buffer, false))
-	{
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		copy = heap_copytuple(&tuple);
-		UnlockReleaseBuffer(buffer);
-		row_read(row, heap, copy);
-	}
-	table_close(heap, NoLock);
-	return copy;
-}
-
 /* Has any row that value in the index's first column? */
 bool
 scan_finds(IndexId index, Datum first_key)

@@ -37,7 +37,6 @@ extern void		   scan_end(RowScan *scan);
 
 extern HeapTuple scan_copy(RowScan *scan, Row *row);
 extern HeapTuple scan_remembered(TableId table, ItemPointer tid, Row *row);
-extern HeapTuple scan_fetch(TableId table, ItemPointer tid, Snapshot snapshot, Row *row);
 extern bool		 scan_finds(IndexId index, Datum first_key);
 extern void		 scan_delete_all(TableId table, IndexId index, Datum first_key);
 

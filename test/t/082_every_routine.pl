@@ -32,6 +32,9 @@ $session->query(
 	SELECT broker_enqueue(broker_create_queue('parked', on_poison => 'dead_letter', max_attempts => 1), '$BODY');
 	BEGIN; SELECT FROM broker_receive('parked'); ROLLBACK;
 	SELECT broker_send(broker_begin_dialog('sample', 'sample', 'sample'), '$BODY');
+	SELECT broker_create_topic('topic'), broker_schedule('sample', '\@daily', 'parked', '$BODY');
+	SELECT broker_subscribe('topic', 'parked');
+	SELECT broker_enqueue('parked', '$BODY', headers => jsonb_build_object('h', '$BODY'));
 
 	CREATE SCHEMA traps;
 	GRANT USAGE ON SCHEMA traps TO PUBLIC;
@@ -72,9 +75,10 @@ sub samples
 	return ("{$handle}", '{NULL}', '{}') if $type eq 'uuid[]';
 	return ('{}', '{NULL}') if $type =~ /\[\]$/;
 	return ($handle, $queue_uuid, 'f' x 32, '0' x 32) if $type eq 'uuid';
-	return ('sample', 'parked', 'pg_class', 0) if $type eq 'regclass';
+	return ('sample', 'parked', 'topic', 'pg_class', 0) if $type eq 'regclass';
 	return (1, 0, -1, 2**31 - 1, -2**31) if $type =~ /^(?:integer|bigint)$/;
 	return ('1 ms', '-1 s', '178000000 years') if $type eq 'interval';
+	return qw(now infinity -infinity) if $type =~ /^timestamp/;
 	return qw(true false) if $type eq 'boolean';
 	return ('{}', '1') if $type =~ /^jsonb?$/;
 	return ('<a/>', q{}) if $type =~ /^(?:xml|bytea)$/;
@@ -109,6 +113,7 @@ sub routines
 sub literal
 {
 	my ($argument, $value) = @_;
+	return (defined $value ? "ROW('$value')" : 'NULL::broker.message') if $argument->{type} eq 'record';
 	return (defined $value ? "'" . ($value =~ s/'/''/gr) . "'" : 'NULL') . "::$argument->{type}";
 }
 

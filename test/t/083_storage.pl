@@ -219,6 +219,56 @@ sub leave_dialogs_and_failures
 	return;
 }
 
+sub has_jobs
+{
+	my ($node, %options) = @_;
+	return query($node, q{SELECT to_regclass('job_leases') IS NOT NULL}, %options) eq 't';
+}
+
+# Version 1.0 has none of this.
+sub leave_jobs
+{
+	my ($node) = @_;
+
+	return if query($node, q{SELECT extversion FROM pg_extension WHERE extname = 'broker'}) eq '1.0';
+	query(
+		$node, q{
+		SELECT broker_declare_queue('errands', on_poison => 'set_aside', keep_finished => '60 years', rate_limit => 1000,
+			max_leases => 10, max_retry_delay => '1 day');
+		SELECT broker_create_topic('news');
+		SELECT broker_subscribe('news', 'errands', 'order.#', '$.body != 0');
+		SELECT broker_publish('news', 'order', body, key => 'k', tenant => 't', unique_key => body,
+			unique_for => '60 years', expires_at => now() + '60 years')
+		FROM unnest('{1,2,3,4}'::text[]) body;
+		SELECT broker_ack(token, '{"sent": true}') FROM broker_lease('errands');
+		SELECT broker_nack(token, give_up => true) FROM broker_lease('errands');
+		CREATE TABLE job_leases AS SELECT token FROM broker_lease('errands', lease => '60 years');
+		SELECT broker_extend(token, progress => '50') FROM job_leases;
+		SELECT broker_pause('errands');
+		SELECT broker_schedule('leap', '0 0 29 2 */7', 'errands', 'body', 'Europe/Berlin', key => 'k', headers => '{}');
+		UPDATE broker_internal.schedule SET last_time = now(), last_job = 1, last_error = 'an error';
+		SELECT broker_enable()});
+	return;
+}
+
+sub jobs_carry_on
+{
+	my ($node, $label, %options) = @_;
+
+	return if !has_jobs($node, %options);
+	is( query(
+			$node, q{
+			SELECT broker_resume('errands'), (SELECT count(*) FROM broker_lease('errands'));
+			SELECT broker_publish('news', 'order.new', body, key => 'k', tenant => 'u', unique_key => body,
+				unique_for => '1 year')
+			FROM unnest('{0,1,5}'::text[]) body;
+			SELECT broker_ack(token) FROM job_leases;
+			SELECT string_agg(message_text, ' ') FROM broker_receive('errands', NULL)}, %options),
+		join("\n", qw(t|0 0 1 1 t), '4 5'),
+		"$label: a lease, a subscription and a unique key hold");
+	return;
+}
+
 # Keeps the rows of every view, but for those that show shared memory.
 sub record_views
 {
@@ -248,6 +298,7 @@ sub fill
 	add_branch($node);
 	watch_events($node);
 	leave_dialogs_and_failures($node);
+	leave_jobs($node);
 	leave_dialogs_with_branch($node);
 	$node->append_conf('postgresql.conf', 'max_worker_processes = 0');
 	$node->restart;
@@ -257,7 +308,7 @@ sub fill
 	record_views($node);
 
 	# Only 1.0 has a lane for the messages behind a delayed or parked one.
-	my $lanes = query($node, q{SELECT extversion FROM pg_extension WHERE extname = 'broker'}) eq '1.0' ? '012345' : '01345';
+	my ($lanes, $policies) = has_jobs($node) ? qw(013456 deils) : qw(012345 deil);
 
 	is( query(
 			$node, q{
@@ -270,7 +321,7 @@ sub fill
 			SELECT string_agg(DISTINCT security::text, ''), count(DISTINCT is_initiator), bool_or(farewell)
 			FROM broker_internal.remote;
 			SELECT min(notification_id) < 0 FROM broker_internal.event_dialog}),
-		join("\n", 'cdeox', $lanes, qw(bhnr|deil dqs chlt afn|2|t t)),
+		join("\n", 'cdeox', $lanes, "bhnr|$policies", qw(dqs chlt afn|2|t t)),
 		'there is every kind of phase, lane, routine, policy, scope, task and remote side, and a notice');
 	is( query(
 			$node, q{
@@ -300,7 +351,8 @@ sub views_are_unchanged
 			SELECT view, old FROM recorded, unnest(rows) old
 			WHERE NOT EXISTS (SELECT FROM rows_of(view) new WHERE new @> (old - ARRAY(
 				SELECT key FROM jsonb_object_keys(old) key WHERE key ~ '^($ignored)\$'
-					OR (view, key, old ->> 'message_text') = ('retrying', 'status', 'behind'))))
+					OR (view, key, old ->> 'message_text') = ('retrying', 'status', 'behind')
+					OR (view, old ->> 'queue') = ('broker.jobs', 'stopped') AND key IN ('state', 'attempts', 'last_error'))))
 			LIMIT 10}, %options),
 		q{},
 		"$label: the views show what they did");
@@ -336,6 +388,7 @@ sub work_carries_on
 		'3|1', "$label: events go on arriving", %options);
 	work_resumes($node, $label, %options);
 	dialogs_carry_on($node, $label, %options);
+	jobs_carry_on($node, $label, %options);
 	is(query($node, 'SELECT * FROM broker_check()', %options), q{}, "$label: still nothing is damaged");
 	return;
 }
