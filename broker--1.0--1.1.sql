@@ -700,7 +700,7 @@ CREATE FUNCTION broker_internal.job_list_support(internal) RETURNS internal
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'broker_job_list_support';
 CREATE FUNCTION broker_internal.job_list(queue integer, ids bigint[])
 RETURNS TABLE (queuing_order bigint, row_id tid, state text, attempts integer, last_error text)
-LANGUAGE c STABLE ROWS 100 SUPPORT broker_internal.job_list_support AS 'MODULE_PATHNAME', 'broker_job_list';
+LANGUAGE c STABLE ROWS 5 SUPPORT broker_internal.job_list_support AS 'MODULE_PATHNAME', 'broker_job_list';
 CREATE FUNCTION broker_internal.body_text(bytea) RETURNS text
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_body_text';
 CREATE FUNCTION broker_internal.subscription_is_active(topic integer, queue integer, subscriber text)
@@ -721,7 +721,9 @@ SELECT q.relation::text::broker.relation_name AS queue, j.queuing_order, j.state
        m.priority, m.enqueued_at AS message_enqueue_time
 FROM broker_internal.queues q,
      broker_internal.job_list(q.id, NULL) j,
-     LATERAL (SELECT * FROM broker_internal.message WHERE ctid = j.row_id OFFSET 0) m,
+     LATERAL (SELECT run_at, expires_at, enqueued_at, lane, place, priority, message_type_id, key, tenant,
+                     unique_key, headers, body, progress, result
+              FROM broker_internal.message WHERE ctid = j.row_id OFFSET 0) m,
      LATERAL (SELECT timestamptz '2000-01-01 00:00 UTC' + m.place::float8 * interval '1 microsecond') t (time)
 WHERE q.may_read;
 COMMENT ON VIEW broker.jobs IS 'Jobs, with their states; finished ones too if their queue keeps them';

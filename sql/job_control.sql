@@ -161,7 +161,7 @@ $$;
 SELECT pages_read(:ready), pages_read(:delayed);
 SELECT state FROM broker.jobs WHERE queuing_order IN (:ready, NULL, :delayed, :ready) ORDER BY 1;
 SET plan_cache_mode = force_generic_plan;
-PREPARE by_id(integer) AS SELECT state FROM broker.jobs WHERE $1 = queuing_order AND queue = 'c'::regclass;
+PREPARE by_id(bigint) AS SELECT state FROM broker.jobs WHERE $1 = queuing_order AND queue = 'c'::regclass;
 EXECUTE by_id(:ready);
 EXECUTE by_id(NULL);
 SELECT (SELECT state FROM broker.jobs WHERE queuing_order = id) FROM unnest(ARRAY[:ready, :delayed, 0]) id;

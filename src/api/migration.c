@@ -150,5 +150,6 @@ API_FUNCTION(broker_script);
 Datum
 broker_script(PG_FUNCTION_ARGS)
 {
+	tables_require();
 	return CStringGetTextDatum(definitions_script(api_schema(fcinfo)));
 }

@@ -109,8 +109,8 @@ query(
 	SELECT broker_enqueue('quiet', 'survivor', key => 'k')});
 for my $change (
 	'ALTER TABLE message ADD extra int',
-	'ALTER TABLE message DROP last_error',
-	'ALTER TABLE message ALTER body TYPE int USING 1',
+	'ALTER TABLE message DROP far_service',
+	'ALTER TABLE message ALTER far_service TYPE int USING 1',
 	'ALTER TABLE message RENAME TO other',
 	'ALTER TABLE message DROP CONSTRAINT message_pkey',
 	'ALTER TABLE queue ADD extra text',

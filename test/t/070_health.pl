@@ -168,10 +168,10 @@ is_handled('slow');
 
 $gate = $node->background_psql('postgres');
 $gate->query_safe('SELECT pg_advisory_lock(1)');
-run(q{SELECT broker_enqueue('narrow', 'slow', key => 'k', delay => '0.1 s')});
+run(q{SELECT broker_enqueue('narrow', 'slow', key => 'k', delay => '2 s')});
 poll_until($node, count_workers('reader', q{wait_event = 'advisory'}), 1);
-is(run(q{SELECT code FROM broker_health('0') WHERE object = 'public.narrow'}),
-	'', 'a delayed message that is being read is no backlog');
+is( run(q{SELECT code FROM narrow, broker_health(clock_timestamp() - enqueue_time) WHERE object = 'public.narrow'}),
+	'', 'the time for which a message was delayed is no backlog');
 run(q{SELECT broker_enqueue('narrow', 'stuck behind', key => 'k')});
 is_named($node, 'warning', 'backlog', 'public.narrow', '2 messages waiting');
 $gate->quit;
