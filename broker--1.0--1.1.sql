@@ -189,7 +189,7 @@ CREATE INDEX message_by_id ON broker_internal.message (queuing_order)
 WITH (deduplicate_items = off) WHERE place <> queuing_order OR headers IS NOT NULL;
 CREATE INDEX message_unique_key ON broker_internal.message (queue_id, unique_key, queuing_order)
 WITH (deduplicate_items = off) WHERE unique_key IS NOT NULL AND lane <> 6;
-CREATE INDEX message_expiry ON broker_internal.message (queue_id, expires_at)
+CREATE INDEX message_expiry ON broker_internal.message (queue_id, expires_at, queuing_order)
 WITH (deduplicate_items = off) WHERE expires_at IS NOT NULL AND lane NOT IN (0, 6);
 
 CREATE TABLE broker_internal.unique_window (

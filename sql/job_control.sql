@@ -144,6 +144,13 @@ FROM broker.jobs WHERE message_text LIKE 'long%';
 SELECT broker_alter_queue('c', keep_finished => '1 ms');
 CALL await($$jobs('c') = 'nothing'$$);
 
+-- Crowds of jobs that fall due or expire at one time
+SELECT FROM broker_enqueue_batch('c', array_fill('stale'::text, '{6000}'), expires_at => now());
+SELECT FROM broker_enqueue_batch('c', ARRAY(SELECT generate_series(1, 6000)::text), key => 'k', run_at => clock_timestamp() + '50 ms');
+CALL await($$(depth, delayed, expired) = (6000, 0, 6000) FROM broker.queue_stats WHERE name = 'test.c'$$);
+SELECT count(*), bool_and(message_text = ordinality::text) FROM broker_receive('c', NULL) WITH ORDINALITY;
+CALL await($$jobs('c') = 'nothing'$$);
+
 -- A query by id reads a few pages, however long the queue.
 SELECT broker_enqueue_batch('c', array_fill('x'::text, '{20000}')) + 10000 AS ready,
        broker_enqueue_batch('c', array_fill('y'::text, '{20000}'), delay => '1 day') + 10000 AS delayed \gset

@@ -37,6 +37,10 @@ SELECT filter, passes(filter, body) FROM (VALUES
     ('$.body.a', '{"a": 1}'), ('$.body.a', '{"a": true}'), ('exists($.body.a ? (@ > 0))', '{"a": 1}'),
     ('$.body.a.datetime() > "2020-01-01 00:00:00+00".datetime()', '{"a": "2021-01-01"}')) v (filter, body);
 
+-- One that would run for hours is stopped, and counts as a match.
+SELECT passes((repeat('exists($.** ? (', 20) || '@ == 0' || repeat('))', 20))::jsonpath, '{"a": 1, "b": [2, 3]}');
+SELECT passes('$.body == 1', '2');
+
 -- A topic is no queue, and a queue no topic.
 SELECT try(call) FROM unnest(ARRAY[
     $$broker_enqueue('events')$$, $$broker_receive('events')$$, $$broker_drop_queue('events')$$,

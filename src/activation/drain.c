@@ -52,7 +52,7 @@ release_delayed(const Queue *queue, int64 *ahead)
 	{
 		TimestampTz due = job.place;
 
-		if (line_lock(queue, job.line, false) && line_release(queue, &job, true, false))
+		if (settle_delayed(queue, &job))
 		{
 			latest = Max(latest, due);
 			any = true;

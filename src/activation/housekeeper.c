@@ -192,10 +192,9 @@ tend_queues(void)
 		next = NEVER;
 		if (queue != NULL)
 		{
-			(void) settle_due_messages(queue, BATCH, &next);
 			if (queue->rate_limit > 0 && queue_has_work(queue, false))
 				wakeup_signal(shared, 1, ALL_GROUPS);
-			jobs_tend(shared->id, BATCH, &next);
+			queue_tend(queue, BATCH, &next);
 		}
 		if (pg_atomic_read_u32(&shared->stopped) != 0 &&
 			!settle_stopped_queue(shared->id))

@@ -121,10 +121,6 @@ act_on_job(const Queue *queue, int64 id, JobAction action, TimestampTz time)
 			(use == ROW_FREE && action(queue, &job, time, &done)))
 			return done;
 
-		/* The producer of a duplicate keeps its lock on the row until it commits. */
-		if (use == ROW_LOCKED && job.job.unique_key != NULL &&
-			!job_has_started(queue, &job))
-			name_lock(&queue->uuid, NAME_UNIQUE_KEY, job.job.unique_key);
 		job_await(use, user);
 	}
 }

@@ -15,7 +15,6 @@
 #include "queue/access.h"
 #include "queue/send.h"
 #include "store/lookup.h"
-#include "store/windows.h"
 
 /* Returns the id of the message type, which is kept from being dropped. */
 int32
@@ -54,22 +53,16 @@ int64
 job_send(const Queue *queue, int32 type, const JobOptions *options, bytea **bodies,
 		 int count)
 {
-	text	 *unique_key = options->fields.unique_key;
 	Placement placement = {.type = type,
 						   .priority = options->priority,
 						   .key = options->key,
 						   .delay = options->delay,
 						   .job = options->fields};
-	int64	  id;
 
-	Assert(unique_key == NULL || count == 1);
-	if (unique_key != NULL &&
-		(id = unique_find_duplicate(queue, type, options, bodies[0])) != 0)
-		return id;
-	id = queue_send(queue, &placement, bodies, count);
-	if (options->unique_for > 0)
-		window_open(queue, unique_key, id, options->unique_for);
-	return id;
+	if (options->fields.unique_key == NULL)
+		return queue_send(queue, &placement, bodies, count);
+	Assert(count == 1);
+	return unique_send(queue, &placement, options, bodies[0]);
 }
 
 /* The same with the role's rights, and all the checks. */

@@ -9,7 +9,7 @@
 
 #include "utils/jsonb.h"
 
-#include "body/xml.h"
+#include "queue/send.h"
 #include "store/finding.h"
 
 /* Durations are in microseconds.  What is not given is 0 or NULL. */
@@ -34,8 +34,8 @@ extern int64  job_enqueue(Oid relation, Oid role, const JobOptions *options,
 extern Jsonb *headers_add(struct varlena *headers, const char *name, const char *value);
 
 /* unique.c */
-extern int64 unique_find_duplicate(const Queue *queue, int32 type,
-								   const JobOptions *options, bytea *body);
+extern int64 unique_send(const Queue *queue, const Placement *placement,
+						 const JobOptions *options, bytea *body);
 
 /* control.c */
 extern bool job_has_started(const Queue *queue, const Message *job);
@@ -56,7 +56,7 @@ typedef struct JobStatus
 extern JobStatus job_status(const Queue *queue, const Message *job);
 
 /* upkeep.c */
-extern void jobs_tend(int32 id, int limit, TimestampTz *next);
+extern void queue_tend(const Queue *queue, int limit, TimestampTz *next);
 
 /* replay.c */
 extern int64 jobs_replay(Oid relation, const int64 *id, TimestampTz since,

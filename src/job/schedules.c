@@ -19,8 +19,8 @@
 #include "job/cron.h"
 #include "job/schedules.h"
 #include "queue/access.h"
-#include "queue/settle.h"
 #include "store/attempt.h"
+#include "store/due.h"
 
 #define LATEST_ON_TIME USECS_PER_MINUTE
 
@@ -38,6 +38,7 @@ typedef struct Firing
 	TimestampTz next_time;
 	TimestampTz last_time;
 	int64		last_job;
+	int32		type; /* 0 until the body has been checked */
 } Firing;
 
 JobOptions
@@ -77,7 +78,11 @@ enqueue(Firing *firing, const Queue *queue, TimestampTz time)
 		(struct varlena *) headers_add(schedule->headers, "scheduled_at",
 									   JsonEncodeDateTime(NULL, TimestampTzGetDatum(time),
 														  TIMESTAMPTZOID, &(int){0}));
-	firing->last_job = job_enqueue(queue->relation, owner, &options, &body, 1);
+	queue_check_right(queue, owner, ACL_INSERT);
+	queue_check_for_jobs(queue);
+	if (firing->type == 0)
+		firing->type = job_check_bodies(&options, &body, 1);
+	firing->last_job = job_send(queue, firing->type, &options, &body, 1);
 	firing->last_time = time;
 	statistics_add(COUNTER_SCHEDULED, 1);
 }

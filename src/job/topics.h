@@ -8,6 +8,21 @@
 #include "job/job.h"
 #include "store/subscription_rows.h"
 
+/* A job that filters are to judge.  Set the first two, and the rest to zero. */
+typedef struct Filtering
+{
+	Jsonb *headers;
+	bytea *body;
+	Datum  document; /* 0 until a filter needs it */
+
+	/* Of one filter. */
+	struct varlena *filter;
+	bool			passes;
+} Filtering;
+
+/* filters.c */
+extern bool filter_passes(Filtering *filtering, struct varlena *filter);
+
 /* subjects.c */
 extern char *pattern_to_path(const char *pattern);
 extern void	 subject_check(const char *subject);

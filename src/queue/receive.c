@@ -93,6 +93,11 @@ read_filtered(Receiver *receiver)
 	{
 		CHECK_FOR_INTERRUPTS();
 		outcome = look_at_filter(receiver, &line);
+
+		/* The lock would keep the lease from being extended, cancelled or ended. */
+		if (outcome == LINE_FREE && receiver->may_block &&
+			line_is_leased(receiver->queue, line.id))
+			return;
 		if (outcome == LINE_LOCKED && receiver->may_block)
 		{
 			group_wait(&line.group);

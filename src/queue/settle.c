@@ -250,42 +250,10 @@ settle_old_followers(const Queue *queue, int limit)
 	return done && limit > 0;
 }
 
-/*
- * Makes ready up to limit delayed messages that are due, and returns how many.
- * Lowers *next to the time when there will be more to do.
- */
-int
-settle_due_messages(const Queue *queue, int limit, TimestampTz *next)
+/* Makes a delayed message ready, unless that would mean waiting. */
+bool
+settle_delayed(const Queue *queue, Message *message)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	bool		locked = false;
-	int			count = 0;
-	Message		message;
-	Walk		walk;
-
-	if ((lanes_in_use(queue) & lane_bit(LANE_DELAYED)) == 0)
-		return 0;
-	lane_walk_begin(&walk, queue, LANE_DELAYED, NULL);
-	while (message_walk_next(&walk, &message))
-	{
-		if (message.place > now || count == limit)
-		{
-			*next = Min(*next, message.place);
-			break;
-		}
-
-		locked = locked || queue_lock(queue, RowExclusiveLock, false);
-		if (locked && line_lock(queue, message.line, false) &&
-			line_release(queue, &message, true, false))
-		{
-			count++;
-			continue;
-		}
-		*next = Min(*next, now + LOCKED_RETRY);
-		if (!locked)
-			break;
-		walk_keep(&walk);
-	}
-	walk_end(&walk);
-	return count;
+	return line_lock(queue, message->line, false) &&
+		   line_release(queue, message, true, false);
 }

@@ -8,9 +8,6 @@
 #include "queue/poison.h"
 #include "shmem/wakeup.h"
 
-/* How soon the housekeeper comes back to a line that was locked. */
-#define LOCKED_RETRY MILLISECONDS(20)
-
 /* settle.c */
 
 /* Called in the transaction that makes it durable that a queue has been stopped. */
@@ -27,7 +24,7 @@ extern Settlement settle_failure(const Failure *failure, bool wait);
 extern bool		  settle_stopped_queue(int32 id);
 extern bool		  settle_line(int32 queue_id, int64 id);
 extern bool		  settle_old_followers(const Queue *queue, int limit);
-extern int		  settle_due_messages(const Queue *queue, int limit, TimestampTz *next);
+extern bool		  settle_delayed(const Queue *queue, Message *message);
 extern void		  message_park(const Queue *queue, Message *message, const char *error);
 extern void		  queue_turn_off(const Queue *queue, const char *reason, int64 culprit);
 extern GroupSet	  groups_of_line(const Queue *queue, int64 line);

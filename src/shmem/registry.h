@@ -120,6 +120,13 @@ typedef struct SharedDatabase
 	dsa_pointer	  prepared; /* see prepared.c */
 } SharedDatabase;
 
+/* How far the housekeeper has got among messages that are due at one time; see store/due.c. */
+typedef struct Crowd
+{
+	TimestampTz time;
+	int64		last_id; /* or 0 */
+} Crowd;
+
 /* The message that stopped a queue. */
 typedef struct Culprit
 {
@@ -182,6 +189,10 @@ typedef struct SharedQueue
 	int			readers; /* running or starting */
 	Culprit		culprit;
 	dsa_pointer rate_log; /* see rates.c */
+
+	/* Only the housekeeper uses these. */
+	Crowd delayed_crowd;
+	Crowd expiring_crowd;
 
 	/* Guarded by the lock on new leases; see queue/limits.c. */
 	TimestampTz leases_counted_for; /* the queue's time of modification; or 0 */

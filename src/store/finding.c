@@ -134,7 +134,10 @@ job_look(const Queue *queue, int64 id, Message *message, TransactionId *user)
 	if (!TransactionIdIsValid(*user))
 		return ROW_FREE;
 	if (HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_data->t_infomask))
-		return ROW_LOCKED;
+		return row_was_held(tuple->t_data) ||
+					   (tuple->t_data->t_infomask & HEAP_XMAX_IS_MULTI) ?
+				   ROW_WRITTEN :
+				   ROW_LOCKED;
 	return TransactionIdIsNormal(message->undone) ||
 				   (message->lane != LANE_LEASED && is_being_leased(id)) ?
 			   ROW_TAKEN :
@@ -151,13 +154,13 @@ unique_scan_begin(RowScan *scan, const Queue *queue, text *key, Snapshot snapsho
 
 /*
  * The id of the newest job that was enqueued with the unique key, or 0.  That job may
- * have finished.  The caller keeps out other producers of the key.
+ * have finished.  Sets *writer to another transaction that has yet to commit its row, if any.
  *
  * Rows that an old snapshot keeps alive count too, so that the scan stops at the first
  * of them and need not pass them all.
  */
 int64
-job_newest_with_unique_key(const Queue *queue, text *key)
+job_newest_with_unique_key(const Queue *queue, text *key, TransactionId *writer)
 {
 	SnapshotData recent;
 	RowScan		 scan;
@@ -165,8 +168,17 @@ job_newest_with_unique_key(const Queue *queue, text *key)
 
 	unique_scan_begin(&scan, queue, key, &recent);
 	InitNonVacuumableSnapshot(recent, GlobalVisTestFor(scan.heap));
+	*writer = InvalidTransactionId;
 	if (scan_next(&scan, BackwardScanDirection))
+	{
+		HeapTupleHeader header = scan.tuple.t_data;
+		TransactionId	xmin = HeapTupleHeaderGetRawXmin(header);
+
 		id = DatumGetInt64(scan.row.values[MESSAGE_QUEUING_ORDER]);
+		if (!HeapTupleHeaderXminCommitted(header) &&
+			!TransactionIdIsCurrentTransactionId(xmin))
+			*writer = xmin;
+	}
 	scan_end(&scan);
 	return id;
 }

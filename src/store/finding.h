@@ -13,8 +13,8 @@ typedef enum RowUse
 	ROW_GONE,
 	ROW_FREE,
 	ROW_TAKEN,	 /* it has received, leased or acknowledged the job */
-	ROW_WRITTEN, /* it has changed or removed the job in some other way */
-	ROW_LOCKED /* it has enqueued a duplicate, or is just about to do one of the above */
+	ROW_WRITTEN, /* it has changed, removed or held the job in some other way */
+	ROW_LOCKED	 /* it is just about to do one of those */
 } RowUse;
 
 extern bool message_find(const Queue *queue, int64 id, Snapshot snapshot,
@@ -25,7 +25,8 @@ extern bool message_find_at(const Queue *queue, int64 id, ItemPointerData tid,
 
 extern RowUse job_look(const Queue *queue, int64 id, Message *message,
 					   TransactionId *user);
-extern int64  job_newest_with_unique_key(const Queue *queue, text *key);
+extern int64  job_newest_with_unique_key(const Queue *queue, text *key,
+										 TransactionId *writer);
 extern int64  job_next_with_unique_key(const Queue *queue, text *key, int64 after);
 
 #endif

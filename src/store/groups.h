@@ -34,8 +34,7 @@ enum
 
 typedef enum NameScope
 {
-	NAME_UNIQUE_KEY = 1,
-	NAME_SUBSCRIPTION,
+	NAME_SUBSCRIPTION = 1,
 	NAME_SCHEDULE
 } NameScope;
 

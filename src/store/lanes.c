@@ -408,3 +408,20 @@ line_purge(const Queue *queue, int64 line, bool wait)
 	event_loss_unread(line, events);
 	return done || wait;
 }
+
+/* Is a job of that line leased? */
+bool
+line_is_leased(const Queue *queue, int64 line)
+{
+	bool	leased = false;
+	Message first;
+	Walk	walk;
+
+	if (line >= 0 || (lanes_in_use(queue) & lane_bit(LANE_LEASED)) == 0)
+		return false;
+	line_walk_begin(&walk, queue, line, NULL);
+	if (message_walk_next(&walk, &first))
+		leased = first.lane == LANE_LEASED;
+	walk_end(&walk);
+	return leased;
+}

@@ -12,6 +12,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -131,6 +132,35 @@ encode(const Message *message, Row *row)
 	encode_job(&message->job, row);
 }
 
+/*
+ * For new messages that have none of a job's fields: their tuples end before those columns,
+ * as those of version 1.0 do, which makes them quicker to form.
+ */
+static TupleDesc
+plain_descriptor(Relation heap)
+{
+	static TupleDesc plain;
+
+	if (unlikely(plain == NULL))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+		TupleDesc	  desc = CreateTemplateTupleDesc(MESSAGE_RUN_AT);
+
+		MemoryContextSwitchTo(caller);
+		for (AttrNumber column = 1; column <= MESSAGE_RUN_AT; column++)
+			TupleDescCopyEntry(desc, column, RelationGetDescr(heap), column);
+		plain = desc;
+	}
+	return plain;
+}
+
+static bool
+is_plain(const JobFields *job, int64 delay)
+{
+	return delay == 0 && job->run_at == 0 && job->expires_at == 0 &&
+		   job->unique_key == NULL && job->tenant == NULL && job->headers == NULL;
+}
+
 /* Gives the index'th message of a batch its numbers. */
 static void
 number(Message *message, const Message *model, int index, int64 arrival, int64 first_turn)
@@ -158,11 +188,13 @@ int64
 messages_insert(const Queue *queue, const Message *model, bytea **bodies, int count,
 				int64 delay)
 {
-	Relation heap = tables_open(TABLE_MESSAGE, RowExclusiveLock);
-	Message	 message = *model;
-	int64	 first_order = 0;
-	int64	 first_turn =
-		   count > 0 && lane_is_ready(model->lane) ? turns_take(queue, model, count) : 0;
+	Relation  heap = tables_open(TABLE_MESSAGE, RowExclusiveLock);
+	TupleDesc desc =
+		is_plain(&model->job, delay) ? plain_descriptor(heap) : RelationGetDescr(heap);
+	Message message = *model;
+	int64	first_order = 0;
+	int64	first_turn =
+		  count > 0 && lane_is_ready(model->lane) ? turns_take(queue, model, count) : 0;
 	int done = 0;
 
 	message.queue = queue->base.id;
@@ -189,8 +221,7 @@ messages_insert(const Queue *queue, const Message *model, bytea **bodies, int co
 			if (filled == 0)
 				first = message;
 			encode(&message, &row);
-			tuples[filled] =
-				heap_form_tuple(RelationGetDescr(heap), row.values, row.nulls);
+			tuples[filled] = heap_form_tuple(desc, row.values, row.nulls);
 			bytes += tuples[filled++]->t_len;
 		} while (++done < count && filled < room && bytes < CHUNK_BYTES);
 
@@ -244,7 +275,10 @@ report_unblocked(const Queue *queue, const Message *message)
 		watchlist_line_changed(&queue->shared->watch_list, message->line);
 }
 
-/* Deletes a leased job because its worker has done it.  It fails rather than wait. */
+/*
+ * Deletes a job because its worker has done it.  It fails rather than wait.  In a ready lane,
+ * a rollback must not look like that of a receive.
+ */
 bool
 message_acknowledge(const Queue *queue, Message *message)
 {
@@ -252,7 +286,7 @@ message_acknowledge(const Queue *queue, Message *message)
 	bool	 done;
 
 	lanes_expect_return(queue, message);
-	done = row_delete_in(heap, &message->tid, false, true);
+	done = row_delete_in(heap, &message->tid, false, message->lane == LANE_LEASED);
 	table_close(heap, NoLock);
 	CommandCounterIncrement();
 	if (done)
@@ -276,7 +310,7 @@ bool
 message_hold(const Queue *queue, Message *message)
 {
 	Relation heap = tables_open(TABLE_MESSAGE, RowExclusiveLock);
-	bool	 done = row_try_lock(heap, &message->tid);
+	bool	 done = row_try_hold(heap, &message->tid);
 
 	table_close(heap, NoLock);
 

@@ -152,6 +152,7 @@ extern void lanes_announce(const Queue *queue, const Message *first, const Messa
 extern void lanes_expect_return(const Queue *queue, const Message *message);
 extern bool lane_hides(const Queue *queue, const Message *message);
 extern bool line_hides(const Queue *queue, const Message *message);
+extern bool line_is_leased(const Queue *queue, int64 line);
 extern bool line_starts_with(const Message *message, Snapshot snapshot);
 extern uint32 lanes_in_use(const Queue *queue);
 extern void	  lanes_note_use(const Queue *queue, uint32 bits);

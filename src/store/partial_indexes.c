@@ -17,7 +17,8 @@
 static inline bool
 has(HeapTuple tuple, int column)
 {
-	return !HeapTupleHasNulls(tuple) || !att_isnull(column, tuple->t_data->t_bits);
+	return column < HeapTupleHeaderGetNatts(tuple->t_data) &&
+		   (!HeapTupleHasNulls(tuple) || !att_isnull(column, tuple->t_data->t_bits));
 }
 
 static inline Datum

@@ -186,18 +186,30 @@ row_holder(HeapTupleHeader header, bool *mine)
 	return holder;
 }
 
-bool
-row_try_lock(Relation heap, ItemPointer tid)
+static bool
+try_lock(Relation heap, ItemPointer tid, LockTupleMode mode)
 {
 	HeapTupleData  tuple = {.t_self = *tid};
 	TM_FailureData failure;
 	Buffer		   buffer;
-	TM_Result	   result =
-		heap_lock_tuple(heap, &tuple, GetCurrentCommandId(true), LockTupleExclusive,
-						LockWaitSkip, false, &buffer, &failure);
+	TM_Result	   result = heap_lock_tuple(heap, &tuple, GetCurrentCommandId(true), mode,
+											LockWaitSkip, false, &buffer, &failure);
 
 	ReleaseBuffer(buffer);
 	return result == TM_Ok;
+}
+
+bool
+row_try_lock(Relation heap, ItemPointer tid)
+{
+	return try_lock(heap, tid, LockTupleExclusive);
+}
+
+/* A lock of another mode, so that it can be told from one that precedes an update. */
+bool
+row_try_hold(Relation heap, ItemPointer tid)
+{
+	return try_lock(heap, tid, LockTupleNoKeyExclusive);
 }
 
 /*
@@ -217,8 +229,9 @@ row_try_update_in(Relation heap, Row *row, bool wait, bool check_uniqueness)
 
 	if (done)
 	{
+		/* The mode says whether the key has changed.  If not, the index may find old versions to drop. */
 		if (!HeapTupleIsHeapOnly(tuple))
-			index_tuples(heap, &tuple, 1, check_uniqueness, true);
+			index_tuples(heap, &tuple, 1, check_uniqueness, mode != LockTupleExclusive);
 		row->tid = tuple->t_self;
 	}
 	heap_freetuple(tuple);

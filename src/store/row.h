@@ -5,7 +5,7 @@
 #ifndef BROKER_ROW_H
 #define BROKER_ROW_H
 
-#include "access/htup.h"
+#include "access/htup_details.h"
 
 #include "store/tables.h"
 
@@ -51,6 +51,16 @@ row_get(const Row *row, int column)
 	return row->nulls[column] ? (Datum) 0 : row->values[column];
 }
 
+/* Was row_try_hold() the last thing done to the row? */
+static inline bool
+row_was_held(HeapTupleHeader header)
+{
+	return (header->t_infomask &
+			(HEAP_XMAX_LOCK_ONLY | HEAP_XMAX_IS_MULTI | HEAP_LOCK_MASK)) ==
+			   (HEAP_XMAX_LOCK_ONLY | HEAP_XMAX_EXCL_LOCK) &&
+		   (header->t_infomask2 & HEAP_KEYS_UPDATED) == 0;
+}
+
 extern void			   row_set_string(Row *row, int column, const char *value);
 extern char			  *row_get_string(const Row *row, int column);
 extern struct varlena *row_get_copy(const Row *row, int column);
@@ -63,6 +73,7 @@ extern void			 row_insert_tuples(Relation heap, HeapTuple *tuples, int count);
 extern void			 row_update(TableId table, Row *row);
 extern TransactionId row_holder(HeapTupleHeader header, bool *mine);
 extern bool			 row_try_lock(Relation heap, ItemPointer tid);
+extern bool			 row_try_hold(Relation heap, ItemPointer tid);
 extern bool			 row_try_update(TableId table, Row *row, bool wait);
 extern bool			 row_delete(TableId table, ItemPointer tid, bool wait);
 extern bool row_try_update_in(Relation heap, Row *row, bool wait, bool check_uniqueness);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "utils/builtins.h"
 
 #include "store/subscription_rows.h"
@@ -49,28 +50,42 @@ subscription_scan_begin(RowScan *scan, int32 topic)
 }
 
 /*
- * Returns true if any subscription has a longer path that begins with this one.  Adds those
- * that have exactly this path to the list, unless that is NULL.
+ * Returns true if any subscription may have a longer path that begins with this one.  Adds
+ * those that have exactly this path to the list, unless that is NULL.
+ *
+ * To find the first of many longer paths, a B-tree scan compares a whole page of them.  So
+ * the paths that had some are remembered.  To be wrong about one costs only a few look-ups.
  */
 bool
 subscription_scan_path(RowScan *scan, const char *path, List **found)
 {
-	Size  length = strlen(path);
-	text *beyond = cstring_to_text(path);
+	static uint64 branches[1024];
+	int			  length = (int) strlen(path);
+	uint64		  hash = hash_bytes_extended((const unsigned char *) path, length,
+											 scan->keys[0].sk_argument);
+	uint64		 *branch = &branches[hash % lengthof(branches)];
+	char		 *beyond;
 
-	/* No character comes between the dot and the slash. */
-	VARDATA(beyond)[length - 1] = '/';
+	if (*branch == hash && found == NULL)
+		return true;
+
+	/* The first bound admits only the path.  No character comes between a dot and a slash. */
+	beyond =
+		*branch == hash ? psprintf("%s\x01", path) : psprintf("%.*s/", length - 1, path);
 	scan_change_key(scan, LOWEST_PATH, CStringGetTextDatum(path));
-	scan_change_key(scan, HIGHEST_PATH, PointerGetDatum(beyond));
+	scan_change_key(scan, HIGHEST_PATH, CStringGetTextDatum(beyond));
 	while (scan_next(scan, found ? ForwardScanDirection : BackwardScanDirection))
 	{
-		if (strlen(row_get_string(&scan->row, SUBSCRIPTION_PATH)) > length)
-			return true;
+		if (strcmp(row_get_string(&scan->row, SUBSCRIPTION_PATH), path) != 0)
+		{
+			*branch = hash;
+			break;
+		}
 		if (found == NULL)
 			break;
 		*found = lappend(*found, decode(&scan->row));
 	}
-	return false;
+	return *branch == hash;
 }
 
 /* The queue's subscriptions to the topic: all of them, or the one with that path. */

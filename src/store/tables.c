@@ -139,7 +139,7 @@ static const struct
 	[INDEX_MESSAGE_LINE] = {"message_line", TABLE_MESSAGE, {9, 10}},
 	[INDEX_MESSAGE_ID] = {"message_by_id", TABLE_MESSAGE, {2}},
 	[INDEX_MESSAGE_UNIQUE] = {"message_unique_key", TABLE_MESSAGE, {4, 25, 2}},
-	[INDEX_MESSAGE_EXPIRY] = {"message_expiry", TABLE_MESSAGE, {4, 21}},
+	[INDEX_MESSAGE_EXPIRY] = {"message_expiry", TABLE_MESSAGE, {4, 21, 2}},
 	[INDEX_TRANSMISSION] = {"transmission_pkey", TABLE_TRANSMISSION, {1, 2}},
 	[INDEX_NOTIFICATION] = {"notification_pkey", TABLE_NOTIFICATION, {1}},
 	[INDEX_EVENT_DIALOG] = {"event_dialog_pkey", TABLE_EVENT_DIALOG, {1}},

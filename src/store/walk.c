@@ -113,11 +113,12 @@ walk_pause_after(Walk *walk, int dead)
 	walk->most_dead = dead;
 }
 
-/* If so, it has seen nothing beyond its position. */
+/* If so, it has seen nothing beyond its position.  It pauses only where the next can go on. */
 bool
 walk_is_paused(const Walk *walk)
 {
-	return walk->most_dead > 0 && walk->dead >= walk->most_dead;
+	return walk->most_dead > 0 && walk->dead >= walk->most_dead && walk->tracked &&
+		   !walk->stuck && !walk->finished && walk->position > walk->hint.mark;
 }
 
 /* Before the first row: the caller will probably want that many. */
@@ -211,6 +212,14 @@ next_entry(Walk *walk)
 	}
 }
 
+/* Has a transaction that is over done so too late for the walk's snapshot? */
+static inline bool
+is_unseen(const Walk *walk, TransactionId xid)
+{
+	return walk->snapshot != NULL && !TransactionIdIsCurrentTransactionId(xid) &&
+		   XidInMVCCSnapshot(xid, walk->snapshot);
+}
+
 /* The state of scan->tuple.  The caller holds the buffer's lock. */
 static EntryState
 judge_tuple(Walk *walk, TransactionId *xid)
@@ -247,9 +256,13 @@ judge_tuple(Walk *walk, TransactionId *xid)
 		walk->passed_busy = true;
 		return ENTRY_HELD;
 	}
-	if (walk->snapshot != NULL && !HeapTupleHeaderXminFrozen(header) &&
-		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(header)) &&
-		XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(header), walk->snapshot))
+	if (!HeapTupleHeaderXminFrozen(header) &&
+		is_unseen(walk, HeapTupleHeaderGetRawXmin(header)))
+		return ENTRY_UNSEEN;
+
+	/* Whoever held the job for a duplicate is one of its senders. */
+	if (unlikely(row_was_held(header)) &&
+		is_unseen(walk, HeapTupleHeaderGetRawXmax(header)))
 		return ENTRY_UNSEEN;
 	return ENTRY_LIVE;
 }

@@ -51,6 +51,7 @@ step await2 { SELECT lease('two', wait => '1 min'); }
 step nack_for_one { SELECT broker_nack(token('one')); }
 step cancel2 { SELECT broker_cancel('jobs', first()); }
 step receive2 { SELECT message_text FROM broker_receive('jobs'); }
+step receive_key2 { SELECT message_text FROM broker_receive('jobs', key => 'k'); }
 step handle2 { SELECT broker_drain('jobs'); }
 step commit2 { COMMIT; }
 step rollback2 { ROLLBACK; }
@@ -84,6 +85,9 @@ permutation enqueue lease1 begin1 extend1 cancel2 commit1 extend1
 # A lease holds its key against handlers and receives, and they hold it against a lease.
 permutation enqueue begin1 lease1 handle2 commit1 handle2 receive2 ack1 handle2
 permutation enqueue begin1 handle1 lease2 await2(*) rollback1
+
+# A receive that names a leased key does not get in its worker's way.
+permutation enqueue lease1 begin2 receive_key2 extend1 commit2
 
 # A job whose sender commits late does not pass a leased one.
 permutation begin2 enqueue2 enqueue lease1 commit2 lease2 receive2 ack1 lease2

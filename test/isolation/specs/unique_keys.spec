@@ -53,6 +53,9 @@ permutation ignore2 plain2 begin1 ignore1 receive2 await2(*) commit1
 permutation ignore2 begin1 replace1 lease2 await2(*) commit1
 permutation ignore2 begin1 replace1 lease2 await2(*) rollback1
 
+# Nor with a snapshot that is older than that.
+permutation ignore2 snapshot2 ignore1 receive2 commit2 receive2
+
 # A cancel waits for a producer, and a producer for a cancel.
 permutation ignore2 begin1 ignore1 cancel2 commit1 jobs
 permutation ignore2 begin2 cancel2 ignore1 commit2 jobs
