@@ -15,11 +15,12 @@ DATA := $(call sources,broker--*.sql)
 MODULE_big = broker
 OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c))
 VALIDATOR_OBJS = src/body/validator/main.o
+WORKER_OBJS := $(patsubst %.c,%.o,$(call sources,worker/*.c))
 PG_CPPFLAGS = -I$(srcdir)/src
 # Export only the entry points, as PGXS does by itself from PostgreSQL 16 on.
 PG_CFLAGS = -fvisibility=hidden
 PG_CPPFLAGS += $(if $(filter 15,$(MAJORVERSION)),'-DPGDLLEXPORT=__attribute__((visibility("default")))')
-EXTRA_CLEAN = .deps build broker_validator $(VALIDATOR_OBJS)
+EXTRA_CLEAN = .deps build broker_validator $(VALIDATOR_OBJS) broker-worker $(WORKER_OBJS)
 
 TEST_OPTS = --load-extension=broker --encoding=UTF8 --no-locale
 REGRESS := $(basename $(notdir $(call sources,sql/*.sql)))
@@ -48,11 +49,11 @@ override CPPFLAGS += $(shell $(XML2_CONFIG) --cflags) -I$(libpq_srcdir)
 PG_PROVE_FLAGS += -I test/perl
 
 # PGXS's own dependency tracking confuses files of one name in different folders.
-$(OBJS) $(VALIDATOR_OBJS): %.o: %.c
+$(OBJS) $(VALIDATOR_OBJS) $(WORKER_OBJS): %.o: %.c
 	@mkdir -p $(@D) .deps/$(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -MF .deps/$*.d -c -o $@ $<
 
--include $(wildcard $(patsubst %.o,.deps/%.d,$(OBJS) $(VALIDATOR_OBJS)))
+-include $(wildcard $(patsubst %.o,.deps/%.d,$(OBJS) $(VALIDATOR_OBJS) $(WORKER_OBJS)))
 
 # The library runs this program, and looks for it in its own directory.
 all: broker_validator
@@ -66,6 +67,29 @@ install-validator: broker_validator installdirs
 uninstall: uninstall-validator
 uninstall-validator:
 	rm -f '$(DESTDIR)$(pkglibdir)/broker_validator'
+
+CURL_CONFIG ?= $(or $(wildcard $(bindir)/curl-config),curl-config)
+BROKER_VERSION := $(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' $(srcdir)/META.json)
+
+all: broker-worker
+$(WORKER_OBJS): $(srcdir)/META.json
+$(WORKER_OBJS): override CPPFLAGS += -pthread $(shell $(CURL_CONFIG) --cflags) \
+	-DBROKER_VERSION='"$(BROKER_VERSION)"'
+broker-worker: $(WORKER_OBJS)
+	$(CC) $(CFLAGS) $^ $(libpq_pgport) $(LDFLAGS) $(LDFLAGS_EX) \
+		$(shell $(CURL_CONFIG) --libs) $(filter -lintl -lm,$(LIBS)) -pthread -o $@
+
+.PHONY: install-worker uninstall-worker
+install: install-worker
+install-worker: broker-worker
+	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(mandir)/man1' '$(DESTDIR)$(docdir)/extension'
+	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(bindir)/'
+	$(INSTALL_DATA) $(srcdir)/worker/broker-worker.1 '$(DESTDIR)$(mandir)/man1/'
+	$(INSTALL_DATA) $(srcdir)/examples/broker-worker.service '$(DESTDIR)$(docdir)/extension/'
+uninstall: uninstall-worker
+uninstall-worker:
+	rm -f '$(DESTDIR)$(bindir)/broker-worker' '$(DESTDIR)$(mandir)/man1/broker-worker.1' \
+		'$(DESTDIR)$(docdir)/extension/broker-worker.service'
 
 endif
 

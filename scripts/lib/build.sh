@@ -24,7 +24,7 @@ find_postgres() {
 	((pg_major >= 15)) || die "$wanted is of PostgreSQL $pg_major; 15 or later is needed"
 
 	if on_debian; then
-		set -- gcc libc6-dev make libxml2-dev libpq-dev libssl-dev \
+		set -- gcc libc6-dev make libxml2-dev libpq-dev libssl-dev libcurl4-openssl-dev \
 			postgresql-%v postgresql-server-dev-%v "$@"
 	fi
 	for package; do
@@ -59,6 +59,7 @@ check_prerequisites() {
 		lacking+=", PostgreSQL's server development files"
 	[[ -x $bindir/xml2-config ]] || have xml2-config || lacking+=", libxml2's development files"
 	[[ -f $("$pg_config" --includedir)/libpq-fe.h ]] || lacking+=", libpq's development files"
+	[[ -x $bindir/curl-config ]] || have curl-config || lacking+=", libcurl's development files"
 	have cc || lacking+=", a C compiler"
 	have make || lacking+=", GNU make"
 	have flock || lacking+=", util-linux"

@@ -1,0 +1,109 @@
+/*
+ * job.h
+ *	  The jobs that the worker holds, and the two ways of running them.
+ */
+#ifndef WORKER_JOB_H
+#define WORKER_JOB_H
+
+#include "lib/stringinfo.h"
+
+#include "loop.h"
+
+/* How long a job that is told to stop has before it is killed. */
+#define STOP_PATIENCE (2 * SECOND)
+
+/* How long a job waits that has asked for a retry without saying when. */
+#define DEFAULT_RETRY_AFTER SECOND
+
+/* What is known of a job besides its body, in the order of the columns that bring it. */
+typedef enum Fact
+{
+	FACT_QUEUE,
+	FACT_ID,
+	FACT_KEY,
+	FACT_MESSAGE_TYPE,
+	FACT_ATTEMPT,
+	FACT_HEADERS,
+	FACT_TOKEN,
+	FACT_IDEMPOTENCY_KEY,
+	FACT_COUNT
+} Fact;
+
+typedef enum JobState
+{
+	JOB_WAITING, /* for a slot, or for its lease to be renewed */
+	JOB_RUNNING,
+	JOB_ENDED,	/* and the server has yet to hear of it */
+	JOB_SETTLED /* about to be freed */
+} JobState;
+
+typedef enum Outcome
+{
+	OUTCOME_NONE,
+	OUTCOME_DONE,
+	OUTCOME_FAILED,
+	OUTCOME_GIVEN_UP,
+	OUTCOME_POSTPONED, /* this and those below do not count as an attempt */
+	OUTCOME_HANDED_BACK,
+	OUTCOME_STOPPED
+} Outcome;
+
+/* With --activate, a job stands for a copy of the command, and has no fact but its queue. */
+typedef struct Job
+{
+	struct Job	  *next;
+	struct Source *source;
+	char		  *facts[FACT_COUNT]; /* each may be NULL */
+	char		  *body;
+	size_t		   body_length;
+
+	JobState state;
+	void	*run; /* the runner's own */
+	Millis	 started;
+	Millis	 ended;
+	Millis	 kill_time; /* NEVER unless it has been told to stop and not yet killed */
+
+	/* Once the worker has decided to stop a job, how that exits makes no difference. */
+	Outcome		   outcome;
+	char		  *reason; /* the worker's own words, which may be logged; or NULL */
+	StringInfoData output; /* the job's words, which may quote its body */
+	bool		   output_is_error; /* by itself, without the reason */
+	Millis		   retry_after;		/* if it is postponed */
+
+	/* For report.c. */
+	Millis renewed; /* the lease began no earlier than this */
+	Millis next_report;
+	bool   reports_alone;
+	bool   needs_ascii;
+} Job;
+
+/* A runner calls job_end() once for each job that it is given, perhaps from one of these. */
+typedef struct Runner
+{
+	void (*start)(Job *job);
+	void (*stop)(Job *job, bool by_force);
+	void (*renewed)(Job *job); /* job_deadline() has moved; may be NULL */
+	void (*advance)(void);	   /* called in each pass of the main loop */
+} Runner;
+
+/* command.c and post.c */
+extern const Runner *commands_setup(void);
+extern const Runner *posts_setup(void);
+
+extern Job *jobs; /* oldest first */
+
+extern void	 jobs_setup(const Runner *runner);
+extern void	 jobs_advance(void);
+extern int	 jobs_using_slots(void);
+extern int64 jobs_settled(void);
+extern void	 jobs_pause(Millis length);
+extern bool	 jobs_are_paused(void);
+
+extern Job	 *job_add(struct Source *source, Millis renewed);
+extern Millis job_deadline(const Job *job);
+extern void	  job_renew(Job *job, Millis renewed);
+extern void	  job_stop(Job *job, Outcome outcome, const char *reason, Millis patience);
+extern void	  job_end(Job *job, Outcome outcome, const char *reason);
+extern void	  job_settle(Job *job, const char *remark);
+
+#endif

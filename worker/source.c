@@ -1,0 +1,468 @@
+/*
+ * source.c
+ *	  Waits for work in each database, and shares the slots out among them.
+ *
+ * Waiting and leasing are separate statements.  The wait holds no snapshot and needs no slot,
+ * and its connection can be dropped at any time without losing a job.  The lease does not wait,
+ * and asks for no more jobs than there are free slots.
+ */
+#include "postgres_fe.h"
+
+#include "common/logging.h"
+
+#include "options.h"
+#include "source.h"
+#include "text.h"
+#include "worker.h"
+
+/* A wait ends now and then, since nothing else tells a quiet server from a dead one. */
+#define LONG_WAIT (30 * SECOND)
+#define SHORT_WAIT SECOND
+#define PATIENCE (10 * SECOND)
+
+/* For how long a server that is slow to lease keeps its slots from the others. */
+#define RESERVATION SECOND
+
+/* A reader gets this long to receive, before waiting messages call for another. */
+#define READER_HEAD_START 100
+
+/* A key in an SQL_ASCII database need not be UTF-8, and so text is fetched as bytes. */
+#define LEASE_SQL \
+	"SELECT pg_catalog.convert_to(queue, encoding), queuing_order::text," \
+	" pg_catalog.convert_to(message_key, encoding)," \
+	" pg_catalog.convert_to(message_type_name, encoding), attempt::text," \
+	" pg_catalog.convert_to(coalesce(headers::text, '{}'), encoding), token," \
+	" pg_catalog.concat_ws('-', $4::text, queuing_order," \
+	"  (EXTRACT(epoch FROM message_enqueue_time) * 1000000)::bigint)," \
+	" message_body " \
+	"FROM %s.broker_lease_any($1::text[]::regclass[], $2::bigint, $3::interval)," \
+	" CAST($5 AS name) AS encoding"
+
+/* A lease may bring nothing although jobs are ready, if their queue has a limit. */
+#define READY_SQL \
+	"SELECT FROM broker.queue_stats s JOIN broker.service_queues q USING (queue) " \
+	"WHERE queue::oid = ANY ($1::text[]::regclass[]::oid[])" \
+	" AND s.depth > 0 AND s.is_enabled AND NOT s.is_paused" \
+	" AND ($2::boolean OR q.rate_limit IS NOT NULL OR q.max_leases IS NOT NULL)"
+
+/* It also fails if a queue does not exist. */
+#define INTRODUCTION_SQL \
+	"SELECT pg_catalog.quote_ident(nspname), extversion, $1::text[]::regclass[] " \
+	"FROM pg_catalog.pg_extension e JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace " \
+	"WHERE extname = 'broker'"
+
+static Source *sources;
+static int	   source_count;
+
+static void
+pause_source(Source *source, Millis length)
+{
+	source->not_before = clock_now() + length;
+}
+
+/* With --drain nobody is going to wait for it to get better. */
+static void
+abandon(Source *source)
+{
+	source->step = STEP_ABANDONED;
+	worker_note_failure();
+	loop_again();
+}
+
+/* A mistake is fatal at the start.  Later it may be a migration that will soon be over. */
+static void
+meet_trouble(Source *source, const char *message, bool is_mistake)
+{
+	if (is_mistake && !source->has_worked)
+		worker_fail("%s%s", source->label, message);
+	else
+		link_complain(&source->taker, "could not take jobs", message);
+	source->step = STEP_INTRODUCE;
+	pause_source(source, backoff(++source->errors, 5 * SECOND));
+}
+
+/* Returns false, having arranged what follows, if the statement has failed. */
+static bool
+check_result(Source *source, const PGresult *result)
+{
+	if (result_is_ok(result))
+		return true;
+	if (result == NULL)
+		source->step = STEP_INTRODUCE;
+	else if (result_has_state(result, "40"))
+		pause_source(source, backoff(source->errors++, SECOND));
+	else
+	{
+		bool is_mistake =
+			result_has_state(result, "42") || result_has_state(result, "3F") ||
+			result_has_state(result, "22") || result_has_state(result, "0A") ||
+			result_has_state(result, "55000");
+
+		meet_trouble(source, result_message(result), is_mistake);
+		if (options.drain && (is_mistake || result_has_state(result, "SB004")))
+			abandon(source);
+	}
+	return false;
+}
+
+static void
+note_success(Source *source)
+{
+	source->has_worked = true;
+	source->errors = 0;
+	link_forgive(&source->taker);
+}
+
+static void
+send_statement(Source *source, const char *sql, int count, const char *const *values,
+			   Millis patience, Answer answer)
+{
+	source->sent_at = jobs_settled();
+	link_send(&source->taker, sql, count, values, patience, answer);
+	loop_again();
+}
+
+static void
+identified(void *arg, const PGresult *result)
+{
+	Source *source = arg;
+
+	if (!check_result(source, result))
+		return;
+	pg_free(source->broker_id);
+	source->broker_id = pg_strdup(PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
+	source->step = options.activate ? STEP_WAIT : STEP_TAKE;
+}
+
+static void
+introduced(void *arg, const PGresult *result)
+{
+	Source *source = arg;
+
+	if (!check_result(source, result))
+		return;
+	if (PQntuples(result) == 0)
+		meet_trouble(source, "extension \"broker\" is not installed in the database",
+					 true);
+	else if (strcmp(PQgetvalue(result, 0, 1), "1.0") == 0)
+		meet_trouble(source, "extension \"broker\" must be updated from version 1.0",
+					 true);
+	else
+	{
+		pg_free(source->schema);
+		source->schema = pg_strdup(PQgetvalue(result, 0, 0));
+		send_statement(source, "SELECT service_broker_guid::text FROM broker.databases",
+					   0, NULL, PATIENCE, identified);
+	}
+}
+
+static void
+leased(void *arg, const PGresult *result)
+{
+	Source *source = arg;
+	int		asked = source->asked;
+
+	source->asked = 0;
+	if (!check_result(source, result))
+		return;
+	note_success(source);
+
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		Job *job = job_add(source, source->taker.sent);
+
+		for (int i = 0; i < FACT_COUNT; i++)
+		{
+			if (!PQgetisnull(result, row, i))
+				job->facts[i] = pg_strdup(PQgetvalue(result, row, i));
+		}
+		job->body_length = PQgetlength(result, row, FACT_COUNT);
+		job->body = pg_malloc(job->body_length);
+		memcpy(job->body, PQgetvalue(result, row, FACT_COUNT), job->body_length);
+	}
+
+	if (PQntuples(result) < asked)
+		source->step = STEP_WAIT;
+	if (PQntuples(result) > 0)
+		source->in_vain = 0;
+	else
+	{
+		/* A wait may keep ending for work that cannot be had, and that must not spin. */
+		source->empty_at = source->sent_at;
+		if (++source->in_vain > 3)
+			pause_source(source, backoff(source->in_vain - 4, SECOND / 4));
+	}
+}
+
+static void
+send_lease(Source *source, int slots)
+{
+	const char *encoding = PQparameterStatus(source->taker.conn, "server_encoding");
+	bool		is_raw = encoding != NULL && strcmp(encoding, "SQL_ASCII") == 0;
+	char	   *sql = psprintf(LEASE_SQL, source->schema);
+	char		top[16];
+	const char *values[] = {source->queues, top, options.lease_interval,
+							source->broker_id, is_raw ? encoding : "UTF8"};
+
+	snprintf(top, sizeof(top), "%d", slots);
+	source->asked = slots;
+	send_statement(source, sql, lengthof(values), values, Max(options.lease, PATIENCE),
+				   leased);
+	pg_free(sql);
+}
+
+static void
+start_reader(Source *source)
+{
+	job_add(source, 0)->facts[FACT_QUEUE] = pg_strdup(source->queue);
+	source->step = STEP_WAIT;
+	pause_source(source, READER_HEAD_START);
+}
+
+/* Readers that keep failing are started less and less often. */
+void
+source_note_exit(Source *source, bool succeeded)
+{
+	if (succeeded)
+		source->in_vain = 0;
+	else
+		pause_source(source, backoff(++source->in_vain + 1, 5 * SECOND));
+}
+
+/* The call does not say why it has returned.  If there was work after all, the next will. */
+static void
+waited(void *arg, const PGresult *result)
+{
+	Source *source = arg;
+	Millis	elapsed = clock_now() - source->taker.sent;
+	bool	ran_out = elapsed >= source->wait * 9 / 10;
+
+	source->wait = 0;
+	source->is_held_back = false;
+	source->empty_at = -1;
+
+	/* It is no error that statement_timeout ends a wait. */
+	if (result_has_state(result, "57014") || !check_result(source, result))
+		return;
+	note_success(source);
+	if (!ran_out)
+		source->step = STEP_TAKE;
+	if (elapsed > SECOND / 10 && !options.activate)
+		source->in_vain = 0;
+}
+
+static void
+send_wait(Source *source)
+{
+	char *sql =
+		psprintf(options.activate ?
+					 "CALL %s.broker_wait($1::text::regclass, $2::interval)" :
+					 "CALL %s.broker_wait_any($1::text[]::regclass[], $2::interval)",
+				 source->schema);
+	char		length[32];
+	const char *values[] = {options.activate ? source->queue : source->queues, length};
+
+	source->wait = source->is_held_back ? SHORT_WAIT : LONG_WAIT;
+	snprintf(length, sizeof(length), INT64_FORMAT " ms", source->wait);
+	send_statement(source, sql, lengthof(values), values, source->wait + PATIENCE,
+				   waited);
+	pg_free(sql);
+}
+
+static void
+counted_ready(void *arg, const PGresult *result)
+{
+	Source *source = arg;
+
+	if (!check_result(source, result))
+		return;
+	source->is_held_back = PQntuples(result) > 0;
+	if (!source->is_held_back)
+		source->drained_at = source->sent_at;
+}
+
+/* Any job may have enqueued others, so --drain looks at every source after the last has ended. */
+static bool
+needs_last_look(const Source *source)
+{
+	return options.drain && jobs == NULL && source->drained_at != jobs_settled() &&
+		   !source->is_held_back;
+}
+
+static void
+take_next_step(Source *source)
+{
+	const char *values[] = {source->queues, options.activate ? "true" : "false"};
+
+	if (source->step == STEP_INTRODUCE)
+		send_statement(source, INTRODUCTION_SQL, 1, values, PATIENCE, introduced);
+	else if (source->step != STEP_WAIT || source->held >= options.jobs)
+		return;
+	else if (!needs_last_look(source))
+		send_wait(source);
+	else if (!options.activate && source->empty_at != jobs_settled())
+		source->step = STEP_TAKE;
+	else
+		send_statement(source, READY_SQL, 2, values, PATIENCE, counted_ready);
+}
+
+/* The last job's end may well end the wait by itself, so that is given a moment. */
+static void
+interrupt_wait_for_drain(Source *source)
+{
+	if (source->wait == 0 || !needs_last_look(source))
+		source->interrupt_time = NEVER;
+	else if (source->interrupt_time == NEVER)
+		source->interrupt_time = clock_now() + SECOND / 10;
+
+	if (loop_is_due(source->interrupt_time))
+	{
+		link_close(&source->taker);
+		source->wait = 0;
+	}
+}
+
+static void
+advance_taker(Source *source)
+{
+	if (source->step == STEP_ABANDONED || (worker_is_stopping() && source->asked == 0))
+	{
+		link_close(&source->taker);
+		return;
+	}
+	if (options.drain && source->schema == NULL && source->taker.failures > 0)
+	{
+		abandon(source);
+		return;
+	}
+	interrupt_wait_for_drain(source);
+	link_advance(&source->taker);
+	if (link_is_idle(&source->taker) && loop_is_due(source->not_before))
+		take_next_step(source);
+}
+
+/* A database gets no more jobs while it cannot be told of those that it has given. */
+static bool
+wants_slots(const Source *source)
+{
+	return source->step == STEP_TAKE && link_is_idle(&source->taker) &&
+		   source->held < options.jobs &&
+		   (options.activate || source->keeper.conn != NULL) &&
+		   loop_is_due(source->not_before);
+}
+
+static bool
+goes_before(const Source *source, const Source *other)
+{
+	if (source->held != other->held)
+		return source->held < other->held;
+	return source->last_turn < other->last_turn;
+}
+
+/* Gives an equal share of the free slots to the source that has the fewest jobs. */
+static void
+share_slots(void)
+{
+	static int64 turns;
+	int			 slots = options.jobs - jobs_using_slots();
+	int			 rivals = 0;
+	Source		*first = NULL;
+
+	for (Source *source = sources; source < sources + source_count; source++)
+	{
+		if (source->asked > 0 && !loop_is_due(source->taker.sent + RESERVATION))
+			slots -= source->asked;
+		if (wants_slots(source))
+		{
+			rivals++;
+			if (first == NULL || goes_before(source, first))
+				first = source;
+		}
+	}
+	if (first == NULL || slots <= 0)
+		return;
+
+	first->last_turn = ++turns;
+	if (options.activate)
+		start_reader(first);
+	else
+		send_lease(first, Min((slots + rivals - 1) / rivals, options.jobs - first->held));
+}
+
+void
+sources_advance(void)
+{
+	for (Source *source = sources; source < sources + source_count; source++)
+	{
+		advance_taker(source);
+		if (!options.activate && (source->step != STEP_ABANDONED || source->held > 0))
+			report_advance(source);
+	}
+	if (!worker_is_stopping() && !jobs_are_paused())
+		share_slots();
+}
+
+bool
+sources_are_drained(void)
+{
+	for (Source *source = sources; source < sources + source_count; source++)
+	{
+		if (source->step != STEP_ABANDONED && source->drained_at != jobs_settled())
+			return false;
+	}
+	return true;
+}
+
+/* Might jobs be on their way? */
+bool
+sources_are_leasing(void)
+{
+	for (Source *source = sources; source < sources + source_count; source++)
+	{
+		if (source->asked > 0)
+			return true;
+	}
+	return false;
+}
+
+void
+sources_close(void)
+{
+	for (Source *source = sources; source < sources + source_count; source++)
+	{
+		link_close(&source->taker);
+		link_close(&source->keeper);
+	}
+}
+
+static void
+add_source(int database, const char **queues, int count)
+{
+	Source		  *source = &sources[source_count++];
+	StringInfoData array;
+
+	initStringInfo(&array);
+	for (int i = 0; i < count; i++)
+		append_array_element(&array, queues[i]);
+	source->queues = array.data;
+	source->queue = queues[0];
+	source->label =
+		options.databases.count > 1 ? psprintf("database %d: ", database + 1) : "";
+	source->taker = source->keeper =
+		(Link){options.databases.items[database], source->label, source};
+	source->empty_at = source->drained_at = -1;
+}
+
+void
+sources_setup(void)
+{
+	int together = options.activate ? 1 : options.queues.count;
+
+	sources = pg_malloc0(sizeof(Source) * options.databases.count *
+						 (options.queues.count / together));
+	for (int database = 0; database < options.databases.count; database++)
+	{
+		for (int i = 0; i < options.queues.count; i += together)
+			add_source(database, options.queues.items + i, together);
+	}
+}
