@@ -1,5 +1,5 @@
-# The faults.  Each is given a site, and a function that sets the workload going.  It calls that
-# when it is ready, strikes, and leaves the site able to recover.
+# The faults.  Each is given a site, a function that sets the workload going, and the site's workshop
+# if it has one.  It calls the function when it is ready, strikes, and leaves the site able to recover.
 package Torture::Faults;
 
 use strict;
@@ -30,6 +30,19 @@ sub _signal_one
 			return if $pid && $site->server->signal_process($signal, $pid);
 		}
 		return $MISSED;
+	};
+}
+
+# Sends a signal to a broker-worker.
+sub _signal_program
+{
+	my ($signal) = @_;
+
+	return sub {
+		my (undef, $start_work, $workshop) = @_;
+
+		$start_work->();
+		return $workshop && $workshop->signal_program($signal) ? () : $MISSED;
 	};
 }
 
@@ -133,6 +146,8 @@ our %FAULTS = (
 	'cancel-worker' => [ 1, _signal_one(INT => $WORKERS) ],
 	'end-worker' => [ 3, _signal_one(TERM => $WORKERS) ],
 	'kill-worker' => [ 2, _signal_one(KILL => $WORKERS) ],
+	'end-program' => [ 1, _signal_program('TERM') ],
+	'kill-program' => [ 2, _signal_program('KILL') ],
 	'vanish' => [ 1, \&_vanish ],
 	'crash-handler' => [ 1, \&_crash_handler ],
 	'restart' => [ 1, _stop_server('INT') ],
