@@ -20,15 +20,15 @@ use Bench::Results;
 my @CASES = map { "Bench::Case::$_" } qw(
   Send Receive Durable Latency Handler DurableHandler Queues Dialog Held Backlog Delayed Parked
   Unavailable Timers Transaction Body Steady Remote Peers Slot Growth Events Script
-  Leaks Views
+  Leaks Views Lease Leased Unique Topic Tenants Schedules
 );
 load($_) for @CASES;
 
 # The longest traffic starts first, and the other follows the bulk loads. Both
 # must end before anything is timed. The servers with the most data go next, so
 # that the closest comparisons have the machine to themselves.
-my @PREPARE_ORDER = qw(steady backlog delayed parked timers held);
-my @MEASURE_ORDER = qw(steady held backlog delayed parked timers);
+my @PREPARE_ORDER = qw(steady backlog delayed parked timers leased tenants schedules held);
+my @MEASURE_ORDER = qw(steady held backlog delayed parked timers leased tenants schedules);
 
 # The classes of the named cases, or of all.
 sub cases

@@ -33,18 +33,29 @@ my %SIZES = (
 	first_deadline => [ 7, 1 ],
 	deadlines => [ 40, 10 ],);
 
+# These are multiplied by --scale.
+my %SCALED_SIZES = (
+	leases_out => [ 10_000, 1_000 ],
+	delayed_jobs => [ 1_000_000, 50_000 ],
+	subscriptions => [ 10_000, 1_000 ],
+	tenants => [ 10_000, 1_000 ],
+	schedules => [ 10_000, 1_000 ],);
+
 sub new
 {
 	my ($class, %options) = @_;
 	my $column = $options{quick} ? 1 : 0;
+	my $scale = $options{scale} // 1;
 	my %self = (
 		(map { $_ => $SIZES{$_}[$column] } keys %SIZES),
+		(map { $_ => $SCALED_SIZES{$_}[$column] * $scale } keys %SCALED_SIZES),
+		scale => 1,
 		quick => 0,
 		pin => 1,
 		output => 'build/bench',
 		%options);
 
-	$self{$_} > 0 or die "--$_ must be above zero\n" for qw(seconds rounds);
+	$self{$_} > 0 or die "--$_ must be above zero\n" for qw(seconds rounds scale);
 	$self{pgmq} &&= Bench::Queue::Pgmq::find_script($self{pgmq});
 
 	my $self = bless \%self, $class;

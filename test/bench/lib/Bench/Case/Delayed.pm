@@ -12,8 +12,6 @@ use Bench::Lateness;
 use Bench::Queue::OneWay;
 use Bench::Util qw(figure);
 
-my $BATCH = 1000;
-
 sub name { return 'delayed' }
 
 sub title { return 'Delayed messages' }
@@ -25,15 +23,7 @@ sub prepare
 	my ($queue, $control) =
 	  map { Bench::Queue::OneWay->new($self->new_database) } 1, 2;
 
-	# Every other batch has a key.
-	for my $number (1 .. $delayed / $BATCH)
-	{
-		$queue->owner->query(
-			$queue->inline(
-				$queue->send_sql(
-					$BATCH, undef,
-					q{delay => '1 day'}, $number % 2 ? "key => 'later $number'" : ())));
-	}
+	$queue->fill_delayed($delayed);
 	$queue->database->settle;
 	@{$self}{qw(queue control)} = ($queue, $control);
 	return;

@@ -7,14 +7,13 @@ use warnings FATAL => 'all';
 use parent 'Bench::Case';
 
 use List::Util qw(min);
-use Time::HiRes qw(sleep time);
 
+use Bench::Idle;
 use Bench::Lateness;
 use Bench::Queue::Dialog;
 use Bench::Rounds qw(rates);
-use Bench::Row qw(rate_ratio worst_cost);
-use Bench::System;
-use Bench::Util qw(duration expect_count figure);
+use Bench::Row qw(rate_ratio);
+use Bench::Util qw(expect_count figure);
 use Bench::Workload qw(repeating round_trip_script);
 
 my $DIALOGS_PER_TRANSACTION = 10_000;
@@ -23,7 +22,6 @@ sub name { return 'timers' }
 
 sub title { return 'Timers and lifetimes' }
 
-# Without autovacuum, an idle server's CPU time is broker's or next to nothing.
 sub prepare
 {
 	my ($self) = @_;
@@ -55,23 +53,9 @@ sub prepare
 sub measure
 {
 	my ($self) = @_;
-	return ($self->_idle_cost, $self->_lateness, $self->_traffic);
-}
+	my $idle = Bench::Idle::cpu($self->{settings}, $self->{queue}->database->cluster, $self->{pending});
 
-sub _idle_cost
-{
-	my ($self) = @_;
-	my $server = $self->{queue}->database->cluster->pid;
-	my $window = $self->{settings}{idle};
-	my ($start, $used) = (time, Bench::System::cpu_seconds($server));
-
-	sleep $window;
-	$used = Bench::System::cpu_seconds($server) - $used;
-	return worst_cost(
-		"CPU of the idle server, $self->{pending}",
-		[ 100 * $used / (time - $start) ], '%',
-		target => [ 'at most', 1 ],
-		absolute => figure(int(0.5 + 1000 * $used)) . ' ms in ' . duration($window));
+	return ($idle, $self->_lateness, $self->_traffic);
 }
 
 sub _lateness

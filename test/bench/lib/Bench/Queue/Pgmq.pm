@@ -1,5 +1,6 @@
 # pgmq, loaded from the SQL script in the option "script". It receives with
-# pop, which deletes at once, rather than with read and a later delete.
+# pop, which deletes at once, rather than with read and a later delete. Those two
+# are its leases.
 package Bench::Queue::Pgmq;
 
 use strict;
@@ -78,6 +79,23 @@ sub receive_sql
 	return "$select pgmq.pop($queue, $count)" if $self->{pops_batches};
 	return "WITH batch AS ($select pgmq.read($queue, 30, $count)) $select batch "
 	  . "JOIN pgmq.delete($queue, ARRAY(SELECT msg_id FROM batch)) AS id ON id = msg_id";
+}
+
+sub lease_sql
+{
+	my ($self, $count) = @_;
+	my $columns =
+	  $count == 1 ? 'msg_id AS token, message' : 'array_agg(msg_id) AS token, array_agg(message) AS bodies';
+
+	return "SELECT $columns FROM pgmq.read('$self->{name}', 30, $count)";
+}
+
+sub ack_sql
+{
+	my ($self, $count) = @_;
+
+	return "SELECT 1 AS ended WHERE pgmq.delete('$self->{name}', :got_token::bigint)" if $count == 1;
+	return "SELECT 1 AS ended FROM pgmq.delete('$self->{name}', :got_token::bigint[]) HAVING count(*) = $count";
 }
 
 1;
