@@ -18,6 +18,7 @@
 #include "text.h"
 #include "worker.h"
 
+/* That counts as a failure, as it would if the lease were left to run out. */
 #define UNRENEWED "its lease could not be renewed"
 
 Job *jobs;
@@ -123,7 +124,7 @@ job_end(Job *job, Outcome outcome, const char *reason)
 
 	/* The guardian may have killed it while this process was not running. */
 	if (outcome == OUTCOME_FAILED && job->ended >= job_deadline(job))
-		decide(job, OUTCOME_HANDED_BACK, UNRENEWED);
+		decide(job, OUTCOME_FAILED, UNRENEWED);
 	decide(job, outcome, reason);
 
 	if (job->state == JOB_RUNNING)
@@ -213,9 +214,9 @@ static void
 advance_running(Job *job)
 {
 	if (loop_is_due(Min(job->kill_time, job_deadline(job))))
-		job_stop(job, OUTCOME_HANDED_BACK, UNRENEWED, 0);
+		job_stop(job, OUTCOME_FAILED, UNRENEWED, 0);
 	else if (loop_is_due(part_of_lease(job, 8)))
-		job_stop(job, OUTCOME_HANDED_BACK, UNRENEWED, STOP_PATIENCE);
+		job_stop(job, OUTCOME_FAILED, UNRENEWED, STOP_PATIENCE);
 	else if (options.timeout > 0 && loop_is_due(job->started + options.timeout))
 		job_stop(job, OUTCOME_FAILED, "timed out", STOP_PATIENCE);
 	else if (worker_grace_is_over())

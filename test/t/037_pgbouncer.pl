@@ -4,50 +4,20 @@ use strict;
 use warnings;
 
 use BrokerFixtures;
+use BrokerPooler;
 use BrokerTest;
-use IPC::Run;
-use PostgreSQL::Test::Utils;
 use Test::More;
-use Time::HiRes ();
 
-plan skip_all => 'PgBouncer is not installed' unless grep { -x "$_/pgbouncer" } split /:/, $ENV{PATH};
-plan skip_all => 'needs unix sockets' unless $use_unix_sockets;
+require_pooler();
 
 my $node = new_node('main');
-my ($directory, $host, $port) = ($node->basedir, $node->host, $node->port);
-my $pool_port = PostgreSQL::Test::Cluster::get_free_port();
-my $user = query($node, 'SELECT current_user');
+my $pool = sprintf 'host=%s port=%d dbname=postgres', $node->host, start_pooler($node);
 
 create_services($node);
-append_to_file(
-	"$directory/pgbouncer.ini", <<"END");
-[databases]
-postgres = host=$host port=$port user=$user
-
-[pgbouncer]
-listen_addr =
-listen_port = $pool_port
-unix_socket_dir = $host
-auth_type = any
-pool_mode = transaction
-default_pool_size = 3
-server_round_robin = 1
-END
-
-my $pooler = IPC::Run::start([ 'pgbouncer', "$directory/pgbouncer.ini" ], '&>', "$directory/pgbouncer.log");
-END { local $? = $?; $pooler->kill_kill if $pooler; }
-
-my $pool = "host=$host port=$pool_port dbname=postgres";
 
 sub connect_to_pool
 {
 	return $node->background_psql('postgres', extra_params => [ '-d', $pool ]);
-}
-
-for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
-{
-	last if run_log([ 'pg_isready', '-d', $pool ]);
-	Time::HiRes::sleep(0.1);
 }
 
 my ($sender, $receiver, $sleeper) = map { connect_to_pool() } 1 .. 3;
@@ -89,8 +59,7 @@ is($sleeper->query_safe(q{SELECT message_text FROM broker_receive('initiator_que
 	'reply', 'broker_wait returns, and another transaction receives');
 
 $_->quit for $sender, $receiver, $sleeper;
-$pooler->kill_kill;
-undef $pooler;
+stop_pooler();
 stop_quietly($node);
 
 done_testing();
