@@ -75,8 +75,9 @@ all: broker-worker
 $(WORKER_OBJS): $(srcdir)/META.json
 $(WORKER_OBJS): override CPPFLAGS += -pthread $(shell $(CURL_CONFIG) --cflags) \
 	-DBROKER_VERSION='"$(BROKER_VERSION)"'
+# Debian keeps each version's own static libraries in pkglibdir.
 broker-worker: $(WORKER_OBJS)
-	$(CC) $(CFLAGS) $^ $(libpq_pgport) $(LDFLAGS) $(LDFLAGS_EX) \
+	$(CC) $(CFLAGS) $^ -L$(pkglibdir) -L$(libdir) -lpgcommon -lpgport $(libpq) $(LDFLAGS) $(LDFLAGS_EX) \
 		$(shell $(CURL_CONFIG) --libs) $(filter -lintl -lm,$(LIBS)) -pthread -o $@
 
 .PHONY: install-worker uninstall-worker

@@ -92,7 +92,7 @@ extern const Runner *posts_setup(void);
 
 extern Job *jobs; /* oldest first */
 
-extern void	 jobs_setup(const Runner *runner);
+extern void	 jobs_setup(const Runner *chosen);
 extern void	 jobs_advance(void);
 extern int	 jobs_using_slots(void);
 extern int64 jobs_settled(void);
