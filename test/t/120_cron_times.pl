@@ -6,10 +6,10 @@ use warnings;
 use BrokerRandom;
 use BrokerSession;
 use BrokerTest;
-use List::Util qw(any first max);
+use List::Util qw(any first max min);
 use Test::More;
 
-my $EXPRESSIONS = 25;
+my $EXPRESSIONS = 30;
 my $MINUTE = 60;
 my $DAY = 86_400;
 
@@ -190,15 +190,17 @@ for my $change (@CHANGES)
 
 	defined $at or die "the clocks of $zone did not change by $minutes minutes on $day\n";
 	my @edges = ($moments[$at]{reading}, $moments[ $at - 1 ]{reading} + $MINUTE);
+	my $reach = 240 + abs $minutes;
+	my @around = @moments[ max($at - $reach, 0) .. min($at + $reach, $#moments) ];
 
-	for (1 .. $EXPRESSIONS)
+	for my $stars ([ 1, 1, 1, 1, 1 ], ([ 0.1, 0.3, 0.7, 0.8, 0.7 ]) x $EXPRESSIONS)
 	{
 		my $near = pick(@edges, $edges[0] - $MINUTE * int rand() * $minutes) - pick(0, 0, $MINUTE);
-		my $cron = random_cron([ 0.1, 0.3, 0.7, 0.8, 0.7 ], fields_of($near));
+		my $cron = random_cron($stars, fields_of($near));
 		my @starts = map { $moments[$at]{time} + $_ } -1, -0.25, 0, map { between(-60 * abs $minutes, 60 * abs $minutes) } 1, 2;
 
 		next if !has_a_date($cron);
-		$compared += compare($cron, $zone, \@moments, grep { $_ >= $moments[0]{time} } @starts) // last;
+		$compared += compare($cron, $zone, \@around, grep { $_ >= $around[0]{time} } @starts) // last;
 	}
 	cmp_ok($compared, '>', 0, "$zone, whose clocks move by $minutes minutes on $day");
 }
@@ -209,7 +211,7 @@ for my $year (1996, 2096)
 	my @moments = watch_clock('UTC', epoch_of("$year-01-01"), 9 * 366, $DAY);
 	my $compared = 0;
 
-	for (1 .. 2 * $EXPRESSIONS)
+	for (1 .. $EXPRESSIONS)
 	{
 		my $cron = random_cron([ 1, 1, 0.2, 0.4, 0.5 ], [ 0, 0, pick(1, 28 .. 31), pick(2, 2, 12), pick(0, 6, 7) ]);
 

@@ -67,8 +67,15 @@ sub begin
 	my ($client, @levels) = @_;
 
 	return if $client->{undo};
-	$client->{undo} = [];
-	return expect(run($client, 'BEGIN ISOLATION LEVEL ' . pick(@levels) . '; SELECT'), q{}, 'a transaction begins');
+	@{$client}{qw(undo level)} = ([], pick(@levels));
+	return expect(run($client, "BEGIN ISOLATION LEVEL $client->{level}; SELECT"), q{}, 'a transaction begins');
+}
+
+# PostgreSQL may give up a serializable transaction at any write, or at its commit.
+sub is_given_up
+{
+	my ($client, $output) = @_;
+	return $client->{level} eq 'SERIALIZABLE' && $output eq 'ERROR:  40001';
 }
 
 sub undo
@@ -85,8 +92,10 @@ sub end
 
 	return if !$client->{undo};
 	$command //= chance(0.75) ? 'COMMIT' : 'ROLLBACK';
-	expect(run($client, $command), q{}, 'a transaction ends');
-	undo($client, 0) if $command eq 'ROLLBACK';
+	my $output = run($client, $command);
+
+	expect($output, q{}, 'a transaction ends') if !is_given_up($client, $output);
+	undo($client, 0) if $command eq 'ROLLBACK' || $output;
 	delete @{$client}{qw(undo savepoint)};
 	for my $job (jobs())
 	{
@@ -121,13 +130,16 @@ sub enqueue
 	if (($key_holder{$key} // $client) != $client)
 	{
 		return if chance(0.8);
-		expect(run($client, "SET LOCAL lock_timeout = '1ms'; $sql"), 'ERROR:  55P03', 'a producer waits for another');
+		my $output = run($client, "SET LOCAL lock_timeout = '1ms'; $sql");
+
+		expect($output, 'ERROR:  55P03', 'a producer waits for another') if !is_given_up($client, $output);
 		return end($client, 'ROLLBACK');
 	}
 
 	my $newest = first { $_->{key} eq $key } reverse jobs();
 	my $id = run($client, $sql);
 
+	return end($client, 'ROLLBACK') if is_given_up($client, $id);
 	change($client, \%key_holder, $key => $client);
 	if ($newest && !$newest->{started} && !$newest->{consumer})
 	{
