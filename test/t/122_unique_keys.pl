@@ -25,6 +25,7 @@ my @consumers = map { { name => "consumer $_" } } 1, 2;
 # or finished.  Until a transaction ends, it is the "producer" or the "consumer" of the jobs it has touched.
 my %jobs;
 my %key_holder;
+my %last_job;
 my %window_job;
 my %seen;
 my ($step, $last_id) = (0, 0);
@@ -137,20 +138,24 @@ sub enqueue
 	}
 
 	my $newest = first { $_->{key} eq $key } reverse jobs();
+	my $waiting = first { $_->{key} eq $key && !$_->{started} && !$_->{consumer} } reverse jobs();
 	my $id = run($client, $sql);
 
 	return end($client, 'ROLLBACK') if is_given_up($client, $id);
 	change($client, \%key_holder, $key => $client);
-	if ($newest && !$newest->{started} && !$newest->{consumer})
+
+	# A lease that rolls back can leave a job waiting that is not its key's last.  That one may be passed over.
+	if ($waiting && ($waiting->{id} == $last_job{$key} || $waiting->{id} eq $id))
 	{
-		expect($id, $newest->{id}, $mode eq 'replace' ? 'a job is replaced' : 'a duplicate is ignored');
-		return change($client, $newest, producer => $client, $mode eq 'replace' ? (body => "body $step", delayed => $delayed) : ());
+		expect($id, $waiting->{id}, $mode eq 'replace' ? 'a job is replaced' : 'a duplicate is ignored');
+		return change($client, $waiting, producer => $client, $mode eq 'replace' ? (body => "body $step", delayed => $delayed) : ());
 	}
 	return expect($id, $window_job{$key}, 'a window is open') if $mode eq 'window' && $window_job{$key};
 
 	expect($id =~ /^\d+$/ && $id > $last_id ? 'a new id' : $id, 'a new id',
 		!$newest ? 'a key is free' : $newest->{consumer} ? 'a consumer has the last job' : 'the last job has started');
 	$last_id = $id;
+	change($client, \%last_job, $key => $id);
 	change($client, \%window_job, $key => $id) if $mode eq 'window';
 	return change($client, \%jobs, $id => { id => $id, key => $key, body => "body $step", delayed => $delayed, producer => $client });
 }
