@@ -13,6 +13,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/logging.h"
@@ -141,6 +142,23 @@ open_standard_descriptors(void)
 		close(fd);
 }
 
+/* A job takes up to three descriptors.  The usual soft limit is too low for a large -j. */
+static void
+reserve_descriptors(void)
+{
+	int connections =
+		options.databases.count * (options.activate ? options.queues.count : 2);
+	int			  needed = 3 * options.jobs + connections + 32;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= (rlim_t) needed)
+		return;
+	limit.rlim_cur = needed;
+	if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
+		usage_error("-j %d needs %d open files, which is more than the system allows",
+					options.jobs, needed);
+}
+
 static bool
 is_finished(void)
 {
@@ -177,6 +195,7 @@ main(int argc, char **argv)
 	/* A line of the log is written in one piece, so a command's output cannot split it. */
 	setvbuf(stderr, log_buffer, _IOLBF, sizeof(log_buffer));
 	options_parse(argc, argv);
+	reserve_descriptors();
 
 	jobs_setup(options.url != NULL ? posts_setup() : commands_setup());
 	setup_signals();

@@ -48,6 +48,9 @@ for my $case (
 	like($worker->finish . $worker->output, qr/\A2(?!.*SECRET).*error: \Q$message\E/s, $message);
 }
 
+my $limited = start_program('sh', '-c', 'ulimit -n 100 && exec broker-worker -q q -j 50 -- true');
+like($limited->finish . $limited->output, qr/\A2.*-j 50 needs \d+ open files/, 'a -j that the system cannot bear is refused');
+
 create_services($node);
 query($node, 'CREATE ROLE stranger LOGIN');
 new_queue($node, 'facts');
