@@ -125,7 +125,7 @@ BEGIN ATOMIC
     INSERT INTO timetable SELECT s.name, period, next_time FROM broker.schedules s WHERE s.name = start_schedule.name;
 END;
 
--- Lets each schedule reach the present first.  The lock keeps it from firing once its last time has been read.
+-- Lets each schedule reach the present first.  The lock keeps it from firing once its next time has been read.
 CREATE PROCEDURE stop_schedules() LANGUAGE plpgsql AS $$
 DECLARE
     stop timestamptz := clock_timestamp();
@@ -133,8 +133,8 @@ BEGIN
     WHILE EXISTS (SELECT FROM broker.schedules WHERE next_time <= stop) LOOP
         PERFORM pg_sleep(0.01);
     END LOOP;
-    UPDATE timetable t SET last = s.last_time
-    FROM (SELECT name, last_time FROM broker_internal.schedule FOR UPDATE) s WHERE s.name = t.name;
+    UPDATE timetable t SET last = s.next_time - period
+    FROM (SELECT name, next_time FROM broker_internal.schedule FOR UPDATE) s WHERE s.name = t.name;
     PERFORM broker_unschedule(name) FROM broker.schedules;
 END
 $$;
