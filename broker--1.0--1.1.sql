@@ -339,6 +339,447 @@ END
 $$;
 
 
+-- Converting T-SQL
+
+CREATE FUNCTION broker_internal.longer(
+    script text, skip_unsupported boolean DEFAULT false, database text DEFAULT NULL,
+    variables jsonb DEFAULT NULL, convert boolean DEFAULT false)
+RETURNS TABLE (line integer, statement text, outcome text, note text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_exec_text';
+CALL broker_internal.add_arguments('@extschema@.broker_exec(text, boolean, text, jsonb)');
+
+CREATE FUNCTION broker_internal.longer(
+    script text, database text DEFAULT NULL, variables jsonb DEFAULT NULL, convert boolean DEFAULT false)
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_translate_text';
+CALL broker_internal.add_arguments('@extschema@.broker_translate(text, text, jsonb)');
+
+CREATE FUNCTION broker_internal.longer(
+    script bytea, skip_unsupported boolean DEFAULT false, database text DEFAULT NULL,
+    variables jsonb DEFAULT NULL, convert boolean DEFAULT false)
+RETURNS TABLE (line integer, statement text, outcome text, note text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_exec_bytea';
+CALL broker_internal.add_arguments('@extschema@.broker_exec(bytea, boolean, text, jsonb)');
+
+CREATE FUNCTION broker_internal.longer(
+    script bytea, database text DEFAULT NULL, variables jsonb DEFAULT NULL, convert boolean DEFAULT false)
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_translate_bytea';
+CALL broker_internal.add_arguments('@extschema@.broker_translate(bytea, text, jsonb)');
+
+CREATE FUNCTION @extschema@.broker_exec(
+    script text[], skip_unsupported boolean DEFAULT false, database text DEFAULT NULL,
+    variables jsonb DEFAULT NULL, convert boolean DEFAULT false, file_names text[] DEFAULT NULL)
+RETURNS TABLE (line integer, statement text, outcome text, note text)
+LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'broker_exec_texts';
+COMMENT ON FUNCTION @extschema@.broker_exec(text[], boolean, text, jsonb, boolean, text[]) IS
+    'Runs the T-SQL files of a project, in the order of their dependencies';
+
+CREATE FUNCTION @extschema@.broker_translate(
+    script text[], database text DEFAULT NULL, variables jsonb DEFAULT NULL,
+    convert boolean DEFAULT false, file_names text[] DEFAULT NULL)
+RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_translate_texts';
+COMMENT ON FUNCTION @extschema@.broker_translate(text[], text, jsonb, boolean, text[]) IS
+    'Returns the T-SQL files of a project as PostgreSQL''s SQL';
+
+CREATE FUNCTION @extschema@.broker_assess(
+    script text, database text DEFAULT NULL, variables jsonb DEFAULT NULL)
+RETURNS TABLE (line integer, object text, outcome text, note text)
+LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'broker_assess_text';
+COMMENT ON FUNCTION @extschema@.broker_assess(text, text, jsonb) IS
+    'Lists what of some T-SQL is converted, and what is left to do by hand';
+
+CREATE FUNCTION @extschema@.broker_assess(
+    script text[], database text DEFAULT NULL, variables jsonb DEFAULT NULL,
+    file_names text[] DEFAULT NULL)
+RETURNS TABLE (line integer, object text, outcome text, note text)
+LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'broker_assess_texts';
+COMMENT ON FUNCTION @extschema@.broker_assess(text[], text, jsonb, text[]) IS
+    'Lists what of some T-SQL is converted, and what is left to do by hand';
+
+CREATE PROCEDURE @extschema@.broker_run_tsql(script text, variables jsonb DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_run_tsql_text';
+COMMENT ON PROCEDURE @extschema@.broker_run_tsql(text, jsonb) IS
+    'Runs batches of T-SQL, with a commit after each statement outside a transaction';
+
+CREATE FUNCTION @extschema@.broker_exec(
+    script bytea[], skip_unsupported boolean DEFAULT false, database text DEFAULT NULL,
+    variables jsonb DEFAULT NULL, convert boolean DEFAULT false, file_names text[] DEFAULT NULL)
+RETURNS TABLE (line integer, statement text, outcome text, note text)
+LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'broker_exec_byteas';
+COMMENT ON FUNCTION @extschema@.broker_exec(bytea[], boolean, text, jsonb, boolean, text[]) IS
+    'Runs the T-SQL files of a project, in the order of their dependencies';
+
+CREATE FUNCTION @extschema@.broker_translate(
+    script bytea[], database text DEFAULT NULL, variables jsonb DEFAULT NULL,
+    convert boolean DEFAULT false, file_names text[] DEFAULT NULL)
+RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'broker_translate_byteas';
+COMMENT ON FUNCTION @extschema@.broker_translate(bytea[], text, jsonb, boolean, text[]) IS
+    'Returns the T-SQL files of a project as PostgreSQL''s SQL';
+
+CREATE FUNCTION @extschema@.broker_assess(
+    script bytea, database text DEFAULT NULL, variables jsonb DEFAULT NULL)
+RETURNS TABLE (line integer, object text, outcome text, note text)
+LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'broker_assess_bytea';
+COMMENT ON FUNCTION @extschema@.broker_assess(bytea, text, jsonb) IS
+    'Lists what of some T-SQL is converted, and what is left to do by hand';
+
+CREATE FUNCTION @extschema@.broker_assess(
+    script bytea[], database text DEFAULT NULL, variables jsonb DEFAULT NULL,
+    file_names text[] DEFAULT NULL)
+RETURNS TABLE (line integer, object text, outcome text, note text)
+LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'broker_assess_byteas';
+COMMENT ON FUNCTION @extschema@.broker_assess(bytea[], text, jsonb, text[]) IS
+    'Lists what of some T-SQL is converted, and what is left to do by hand';
+
+CREATE PROCEDURE @extschema@.broker_run_tsql(script bytea, variables jsonb DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_run_tsql_bytea';
+COMMENT ON PROCEDURE @extschema@.broker_run_tsql(bytea, jsonb) IS
+    'Runs batches of T-SQL, with a commit after each statement outside a transaction';
+
+-- Converted code calls the rest, so their names, arguments and meanings are frozen.
+
+CREATE TYPE broker.tsql_error AS (
+    number integer, message text, severity integer, state integer, line integer, procedure text, sqlstate text);
+COMMENT ON TYPE broker.tsql_error IS 'An error as T-SQL''s CATCH block sees it';
+
+CREATE FUNCTION broker.trancount() RETURNS integer
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_trancount';
+COMMENT ON FUNCTION broker.trancount IS
+    '@@TRANCOUNT';
+
+CREATE FUNCTION broker.xact_state() RETURNS integer
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_xact_state';
+COMMENT ON FUNCTION broker.xact_state IS
+    'XACT_STATE()';
+
+CREATE FUNCTION broker.nestlevel() RETURNS integer
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_nestlevel';
+COMMENT ON FUNCTION broker.nestlevel IS
+    '@@NESTLEVEL';
+
+CREATE FUNCTION broker.autocommit() RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_autocommit';
+COMMENT ON FUNCTION broker.autocommit IS
+    'True if T-SQL would commit after a statement';
+
+CREATE FUNCTION broker.begin_tran(isolation text DEFAULT NULL) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_begin_tran';
+COMMENT ON FUNCTION broker.begin_tran IS
+    'BEGIN TRANSACTION';
+
+CREATE FUNCTION broker.commit_tran() RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_commit_tran';
+COMMENT ON FUNCTION broker.commit_tran IS
+    'COMMIT; true if the caller is to commit';
+
+CREATE FUNCTION broker.rollback_tran(cause broker.tsql_error DEFAULT NULL) RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_rollback_tran';
+COMMENT ON FUNCTION broker.rollback_tran IS
+    'ROLLBACK; true if the caller is to roll back';
+
+CREATE FUNCTION broker.save_tran() RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_save_tran';
+COMMENT ON FUNCTION broker.save_tran IS
+    'SAVE TRANSACTION; true if nothing precedes the savepoint';
+
+CREATE FUNCTION broker.rollback_to_save(saved_at_start boolean) RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_rollback_to_save';
+COMMENT ON FUNCTION broker.rollback_to_save IS
+    'ROLLBACK to a savepoint; true if the caller is to roll back';
+
+CREATE PROCEDURE broker.await_message(queue regclass)
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_await_message';
+COMMENT ON PROCEDURE broker.await_message IS
+    'Waits for a message without a snapshot, if nothing has been written';
+
+CREATE FUNCTION broker.caught(
+    sqlstate text, message text, detail text, line integer, procedure text,
+    xact_abort boolean DEFAULT false, undoes boolean DEFAULT false)
+RETURNS broker.tsql_error
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_caught';
+COMMENT ON FUNCTION broker.caught IS
+    'Records an error that an EXCEPTION clause has caught';
+
+CREATE FUNCTION broker.new_error(
+    number integer, message text, severity integer, state integer, line integer, procedure text,
+    xact_abort boolean DEFAULT false)
+RETURNS broker.tsql_error
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_new_error';
+COMMENT ON FUNCTION broker.new_error IS
+    'The error of THROW or RAISERROR';
+
+CREATE FUNCTION broker.throw(error broker.tsql_error) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_throw';
+COMMENT ON FUNCTION broker.throw IS
+    'Raises an error';
+
+CREATE FUNCTION broker.defer_error(error broker.tsql_error) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_defer_error';
+COMMENT ON FUNCTION broker.defer_error IS
+    'Warns of an error that is raised when the routine ends';
+
+CREATE FUNCTION broker.expect_error() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_expect_error';
+COMMENT ON FUNCTION broker.expect_error IS
+    'Asks the next routine to hand its error over';
+
+CREATE FUNCTION broker.caller_catches() RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_caller_catches';
+COMMENT ON FUNCTION broker.caller_catches IS
+    'True if the caller has asked for that';
+
+CREATE FUNCTION broker.leave(
+    return_code integer, error broker.tsql_error DEFAULT NULL, caller_catches boolean DEFAULT false,
+    outputs text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_leave';
+COMMENT ON FUNCTION broker.leave IS
+    'Ends a routine with a return code, and raises or hands over its error';
+
+CREATE FUNCTION broker.return_code() RETURNS integer
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_return_code';
+COMMENT ON FUNCTION broker.return_code IS
+    'The return code of the last procedure that set one';
+
+CREATE FUNCTION broker.call_error(xact_abort boolean DEFAULT false) RETURNS broker.tsql_error
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_call_error';
+COMMENT ON FUNCTION broker.call_error IS
+    'The error that the last routine has handed over';
+
+CREATE FUNCTION broker.call_outputs() RETURNS text[]
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_call_outputs';
+COMMENT ON FUNCTION broker.call_outputs IS
+    'The values of the arguments after broker.execute_sql';
+
+CREATE FUNCTION broker.set_handled_error(error broker.tsql_error) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_set_handled_error';
+COMMENT ON FUNCTION broker.set_handled_error IS
+    'Shows the error of a CATCH block to the routines that it calls';
+
+CREATE FUNCTION broker.handled_error() RETURNS broker.tsql_error
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_handled_error';
+COMMENT ON FUNCTION broker.handled_error IS
+    'That error';
+
+CREATE PROCEDURE broker.execute_sql(
+    statement text, parameters text, names text[], arguments text[])
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_execute_sql';
+COMMENT ON PROCEDURE broker.execute_sql IS
+    'sp_executesql with parameters';
+
+CREATE FUNCTION broker.enter_trigger(name text) RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enter_trigger';
+COMMENT ON FUNCTION broker.enter_trigger IS
+    'False if a trigger has fired itself';
+
+CREATE FUNCTION broker.leave_trigger() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_leave_trigger';
+COMMENT ON FUNCTION broker.leave_trigger IS
+    'Ends what broker.enter_trigger has begun';
+
+CREATE FUNCTION broker.begin_results() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_begin_results';
+COMMENT ON FUNCTION broker.begin_results IS
+    'Closes the result sets of earlier commands';
+
+CREATE FUNCTION broker.return_rows(rows refcursor, if_any boolean DEFAULT false) RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_return_rows';
+COMMENT ON FUNCTION broker.return_rows IS
+    'Keeps the rows of a cursor as a result set';
+
+CREATE FUNCTION broker.result_sets() RETURNS SETOF refcursor
+LANGUAGE c ROWS 2 AS 'MODULE_PATHNAME', 'broker_result_sets';
+COMMENT ON FUNCTION broker.result_sets IS
+    'The cursors that hold the result sets of the last call';
+
+CREATE FUNCTION broker.get_applock(
+    resource text, mode text, owner text, timeout integer)
+RETURNS integer
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_get_applock';
+COMMENT ON FUNCTION broker.get_applock IS
+    'sp_getapplock';
+
+CREATE FUNCTION broker.release_applock(resource text, owner text) RETURNS integer
+LANGUAGE c AS 'MODULE_PATHNAME', 'broker_release_applock';
+COMMENT ON FUNCTION broker.release_applock IS
+    'sp_releaseapplock';
+
+CREATE FUNCTION broker.to_text(bytes bytea) RETURNS text
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_to_text';
+COMMENT ON FUNCTION broker.to_text IS
+    'Reads UTF-8 or UTF-16';
+
+CREATE FUNCTION broker.to_xml(value text) RETURNS xml
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_to_xml';
+COMMENT ON FUNCTION broker.to_xml IS
+    'CAST to xml';
+
+CREATE FUNCTION broker.xml_value(
+    value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
+RETURNS text
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_xml_value';
+COMMENT ON FUNCTION broker.xml_value IS
+    'The method value()';
+
+CREATE FUNCTION broker.xml_exist(
+    value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
+RETURNS boolean
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_xml_exist';
+COMMENT ON FUNCTION broker.xml_exist IS
+    'The method exist()';
+
+CREATE FUNCTION broker.xml_query(
+    value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
+RETURNS xml
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_xml_query';
+COMMENT ON FUNCTION broker.xml_query IS
+    'The method query()';
+
+CREATE FUNCTION broker.xml_nodes(
+    value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
+RETURNS SETOF xml
+LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 10 AS 'MODULE_PATHNAME', 'broker_xml_nodes';
+COMMENT ON FUNCTION broker.xml_nodes IS
+    'The method nodes()';
+
+CREATE FUNCTION broker.format_message(
+    format text, VARIADIC arguments text[] DEFAULT '{}')
+RETURNS text
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_format_message';
+COMMENT ON FUNCTION broker.format_message IS
+    'Formats a message as RAISERROR does';
+
+CREATE FUNCTION broker.like_pattern(pattern text, escape text DEFAULT NULL) RETURNS text
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_like_pattern';
+COMMENT ON FUNCTION broker.like_pattern IS
+    'The regular expression for a pattern of LIKE';
+
+CREATE FUNCTION broker.to_integer(value text, cuts boolean DEFAULT false) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN btrim(value, ' +-') = '' THEN 0
+            WHEN cuts THEN trunc(value::numeric)::bigint ELSE value::bigint END;
+COMMENT ON FUNCTION broker.to_integer IS
+    'Reads an integer; blanks are 0';
+
+CREATE FUNCTION broker.to_timestamp(value text, in_utc boolean DEFAULT false) RETURNS timestamp
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN btrim(value) = '' THEN timestamp '1900-01-01'
+            WHEN value ~ E'^ *\\d\\d?:' THEN date '1900-01-01' + value::time
+            WHEN in_utc AND value ~ E':\\d\\d(\\.\\d+)? ?[+-]\\d\\d:\\d\\d *$' THEN value::timestamptz AT TIME ZONE 'UTC'
+            ELSE regexp_replace(value, E'(:\\d\\d:\\d\\d):(\\d{3})', E'\\1.\\2')::timestamp END;
+COMMENT ON FUNCTION broker.to_timestamp IS
+    'Reads a date or a time; what is left out is that of 1 January 1900';
+
+CREATE FUNCTION broker.stuff(value text, start integer, count integer, new text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN start BETWEEN 1 AND length(value) AND count >= 0
+            THEN overlay(value PLACING coalesce(new, '') FROM start FOR least(count, length(value))) END;
+COMMENT ON FUNCTION broker.stuff IS
+    'STUFF()';
+
+CREATE FUNCTION broker.fit(value text, size integer, otherwise text DEFAULT NULL) RETURNS text
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF length(rtrim(value)) > size AND otherwise IS NULL THEN
+        RAISE string_data_right_truncation USING
+            MESSAGE = format('value is longer than %s characters', size), HINT = 'Use a longer type.';
+    END IF;
+    RETURN CASE WHEN length(rtrim(value)) > size THEN otherwise ELSE left(value, size) END;
+END
+$$;
+COMMENT ON FUNCTION broker.fit IS
+    'Refuses a string that is too long';
+
+CREATE FUNCTION broker.to_string(value anyelement, for_xml boolean DEFAULT false) RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plain text := value::text;
+BEGIN
+    CASE pg_typeof(value)
+    WHEN 'boolean'::regtype THEN RETURN plain::boolean::integer;
+    WHEN 'uuid'::regtype THEN RETURN upper(plain);
+    WHEN 'date'::regtype THEN RETURN to_jsonb(value) #>> '{}';
+    WHEN 'bytea'::regtype THEN
+        RETURN CASE WHEN for_xml THEN replace(encode(plain::bytea, 'base64'), chr(10), '')
+                    ELSE broker.to_text(plain::bytea) END;
+    WHEN 'timestamp'::regtype, 'timestamptz'::regtype THEN
+        RETURN CASE WHEN for_xml THEN replace(to_jsonb(value) #>> '{}', '+00:00', 'Z')
+                    ELSE regexp_replace(to_char(plain::timestamp, 'Mon DD YYYY HH12:MIAM'), ' 0(?=[0-9][ :])', '  ', 'g') END;
+    WHEN 'float8'::regtype, 'real'::regtype THEN
+        IF for_xml THEN
+            plain := to_char(plain::float8, CASE pg_typeof(value) WHEN 'real'::regtype THEN '9.9999999EEEE'
+                                                 ELSE '9.999999999999999EEEE' END);
+        ELSIF plain::float8 = 0 OR abs(plain::float8) BETWEEN 1e-4 AND 999999.4 THEN
+            RETURN trim_scale(to_char(plain::float8, '9.99999EEEE')::numeric);
+        ELSE
+            plain := regexp_replace(to_char(plain::float8, '9.99999EEEE'), '[.]?0*e', 'e');
+        END IF;
+        RETURN regexp_replace(btrim(plain), '(?<=e[+-])(?=..$)', '0');
+    ELSE RETURN plain;
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION broker.to_string IS
+    'Writes a value of any type as T-SQL does';
+
+CREATE FUNCTION broker.try_cast(value text, type regtype) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CASE
+    WHEN type = ANY ('{smallint,integer,bigint}') THEN value := broker.to_integer(value);
+    WHEN type = ANY ('{date,time,timestamp}') THEN value := broker.to_timestamp(value);
+    WHEN type = 'xml'::regtype THEN RETURN broker.to_xml(value);
+    ELSE NULL;
+    END CASE;
+    EXECUTE format('SELECT $1::%s', coalesce(type, 'text')) USING value;
+    RETURN value;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION broker.try_cast IS
+    'The value as that type reads it, or NULL if it cannot';
+
+CREATE FUNCTION broker.check_rows(
+    rows jsonb, not_null text[] DEFAULT '{}', key text[] DEFAULT '{}')
+RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM jsonb_array_elements(rows) r, unnest(not_null) c WHERE r ->> c IS NULL) THEN
+        RAISE not_null_violation USING
+            MESSAGE = 'null value in a table variable violates a not-null constraint', HINT = 'Give it a value.';
+    END IF;
+    IF key <> '{}' AND EXISTS (
+        SELECT FROM (SELECT ARRAY(SELECT r ->> c FROM unnest(key) c) FROM jsonb_array_elements(rows) r) k (k)
+        GROUP BY k HAVING count(*) > 1)
+    THEN
+        RAISE unique_violation USING
+            MESSAGE = 'duplicate key value in a table variable', HINT = 'Insert each key once.';
+    END IF;
+    RETURN rows;
+END
+$$;
+COMMENT ON FUNCTION broker.check_rows IS
+    'Checks the constraints of a table variable';
+
+CREATE FUNCTION broker.ddl_events(events text[]) RETURNS SETOF xml
+LANGUAGE sql ROWS 1
+BEGIN ATOMIC
+    WITH RECURSIVE wanted AS (
+        SELECT type, type_name FROM broker.event_notification_event_types
+        WHERE type_name IN (SELECT upper(unnest(events)))
+        UNION
+        SELECT t.type, t.type_name FROM broker.event_notification_event_types t JOIN wanted w ON t.parent_type = w.type)
+    SELECT event FROM @extschema@.broker_eventdata() event
+    WHERE broker.xml_value(event, '/EVENT_INSTANCE/EventType') IN (SELECT type_name FROM wanted);
+END;
+COMMENT ON FUNCTION broker.ddl_events IS
+    'The documents of broker_eventdata() for some events or groups of them';
+
+
 -- Stored data
 
 -- Change triggers get the schema of the queue that they have been reaching.

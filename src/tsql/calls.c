@@ -46,7 +46,8 @@ start_statement(Parser *p, StatementKind kind)
 	p->statement = tsql_keep(p->script, sizeof(Statement));
 	*p->statement = (Statement){.kind = kind,
 								.number = p->script->statement_count,
-								.position = current(p)->position,
+								.file = p->file,
+.position = current(p)->position,
 								.database = p->database};
 	p->start = current(p)->start;
 	p->output = lappend(p->output, p->statement);
@@ -153,7 +154,8 @@ ignore_clause(Parser *p, const Token *first, const char *note)
 
 	*clause = (Statement){.kind = STMT_IGNORED,
 						  .subject = p->statement->subject,
-						  .position = first->position,
+						  .file = p->file,
+.position = first->position,
 						  .label = text_since(p, first->start),
 						  .note = note,
 						  .database = p->statement->database};

@@ -65,7 +65,7 @@ take_type(Parser *p, Question *q)
 
 	if (code != NULL)
 		contents = token_is(&type, "SQ")			? HAS_QUEUES :
-				   token_in(&type, "P PC FN IF TF") ? HAS_ROUTINES :
+				   token_in(&type, "P PC FN IF TF TR") ? HAS_ROUTINES :
 				   token_in(&type, "U V")			? HAS_RELATIONS :
 													  HAS_OBJECTS;
 	if (contents == HAS_OBJECTS ||

@@ -35,6 +35,7 @@ static const CatalogView views[] = {
 	 "IS_ACTIVATION_ENABLED IS_RECEIVE_ENABLED IS_ENQUEUE_ENABLED IS_RETENTION_ENABLED "
 	 "IS_POISON_MESSAGE_HANDLING_ENABLED IS_MS_SHIPPED"},
 	{"procedures", HAS_ROUTINES},
+	{"triggers", HAS_ROUTINES},
 	{"tables", HAS_RELATIONS},
 	{"objects", HAS_OBJECTS},
 	{"sysobjects", HAS_OBJECTS},

@@ -56,8 +56,12 @@ parse_name(Parser *p, const ObjectKind *kind, const char *verb)
 	if (kind->naming == NAMED_IN_SCHEMA)
 		pass(call, NULL, ARG_TEXT, flat_name(name));
 	else
+	{
+		if (p->options->convert && strlen(name->name) >= NAMEDATALEN)
+			p->statement->note = psprintf("Its name is shortened to %s.", tsql_identifier(name->name));
 		pass(call, NULL, strcmp(verb, "alter") == 0 ? ARG_QUEUE : ARG_NEW_QUEUE,
 			 fold_object_name(p, name));
+	}
 	return call;
 }
 

@@ -54,6 +54,26 @@ fold_name(char *name)
 	return name;
 }
 
+/*
+ * Folds a name, and makes it fit an identifier.  A long one keeps its start and
+ * gets a hash of the whole.  Converted code depends on it, so this must not change.
+ */
+char *
+tsql_identifier(const char *name)
+{
+	char  *folded = fold_name(pstrdup(name));
+	uint32 hash = 2166136261U; /* FNV-1a */
+	int	   kept = 0;
+
+	if (strlen(folded) < NAMEDATALEN)
+		return folded;
+	for (const char *c = folded; *c != '\0'; c++)
+		hash = (hash ^ (unsigned char) *c) * 16777619U;
+	while (kept + pg_encoding_mblen(GetDatabaseEncoding(), folded + kept) <= NAMEDATALEN - 10)
+		kept += pg_encoding_mblen(GetDatabaseEncoding(), folded + kept);
+	return psprintf("%s_%08x", pnstrdup(folded, kept), hash);
+}
+
 static char *
 take_token_as_name(Parser *p)
 {
@@ -120,6 +140,8 @@ take_object_name(Parser *p)
 ObjectName *
 fold_object_name(const Parser *p, ObjectName *name)
 {
+	if (p->options->convert)
+		name->name = tsql_identifier(name->name);
 	fold_name(name->name);
 	if (name->schema != NULL && strcmp(fold_name(name->schema), "dbo") == 0)
 		name_set_add(p->script->in_dbo, name->name);

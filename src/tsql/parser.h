@@ -56,6 +56,12 @@ typedef struct Parser
 	size_t		  computed;			  /* bytes of all the strings worked out so far */
 	bool		  returns;			  /* this batch has a RETURN */
 	const char	 *database_at_return; /* at its first that may be reached */
+	int file;
+
+	/* For the syntax tree; see grammar.h. */
+	uint32 uses; /* of the step being read */
+	const char *commented; /* comments up to here have found their step */
+	bool in_routine;
 } Parser;
 
 /* The note of a guard that is not followed */
@@ -110,7 +116,23 @@ extern bool take_option(Parser *p, const char *phrase, List **seen);
 
 #define ignore_statement(p, note) set_aside(p, STMT_IGNORED, note)
 
+/* statements.c */
+extern bool at_block_end(const Parser *p);
+extern bool take_block_start(Parser *p);
+extern long batch_count(const Parser *p);
+extern void place_statement(Parser *p);
+
+/* units.c */
+extern bool take_unit(Parser *p);
+extern List *parse_batches(Parser *p);
+extern List *parse_parameters(Parser *p);
+
 /* skip.c */
+extern bool at_goto_label(const Parser *p);
+extern bool at_verb(const Parser *p);
+extern char *first_words(const Parser *p);
+extern void skip_statement(Parser *p);
+extern void skip_rest_of_statement(Parser *p);
 extern bool is_reserved(const Token *token);
 extern bool at_statement_end(const Parser *p);
 extern void skip_parentheses(Parser *p);

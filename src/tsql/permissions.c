@@ -218,7 +218,8 @@ require_endpoint(Parser *p, char *name)
 	*guarded = *p->statement;
 	tsql_pack(p->script, guarded, p->calls, NULL);
 	*p->statement = (Statement){.kind = STMT_IF,
-								.position = guarded->position,
+								.file = guarded->file,
+.position = guarded->position,
 								.label = guarded->label,
 								.note = "The broker has no endpoint of that name.",
 								.branches = tsql_keep(p->script, sizeof(Branches))};

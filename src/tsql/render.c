@@ -81,19 +81,24 @@ resolve_schema(const SqlStyle *style, const char *schema)
 	return strcmp(schema, "dbo") == 0 && style->dbo != NULL ? style->dbo : schema;
 }
 
+/* The schema that a name says or implies, or NULL if the search path decides. */
+const char *
+tsql_schema_of(const SqlStyle *style, const ObjectName *object, bool is_routine)
+{
+	Argument argument = {.kind = is_routine ? ARG_ROUTINE : ARG_QUEUE, .value.object = object};
+
+	if (object->schema != NULL)
+		return checked_identifier(resolve_schema(style, object->schema), object);
+	return belongs_in_dbo(style, &argument) ? "dbo" : NULL;
+}
+
 static char *
 qualified_name(const SqlStyle *style, const Argument *argument)
 {
 	const ObjectName *object = argument->value.object;
 	const char		 *name = checked_identifier(object->name, object);
 
-	if (object->schema == NULL)
-		return quote_qualified_identifier(belongs_in_dbo(style, argument) ? "dbo" : NULL,
-										  name);
-	return quote_qualified_identifier(checked_identifier(resolve_schema(style,
-																		object->schema),
-														 object),
-									  name);
+	return quote_qualified_identifier(tsql_schema_of(style, object, argument->kind == ARG_ROUTINE), name);
 }
 
 static void

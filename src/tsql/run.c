@@ -14,6 +14,7 @@
 #include "utils/tuplestore.h"
 
 #include "tsql/output.h"
+#include "tsql/syntax.h"
 
 typedef struct Run
 {
@@ -33,7 +34,7 @@ fail(ScriptError error)
 }
 
 static void
-refuse_unsupported(List *statements)
+refuse_unsupported(const Script *script, List *statements)
 {
 	ListCell *cell;
 
@@ -47,21 +48,22 @@ refuse_unsupported(List *statements)
 					 errmsg("unsupported statement at line %d, column %d: %s",
 							statement->position.line, statement->position.column,
 							statement->label),
-					 errdetail_internal("%s", statement->note),
+					 errdetail_internal("%s", tsql_note_in_file(script, statement, statement->note)),
 					 errhint("To pass over such statements and have them listed, use "
 							 "skip_unsupported => true.")));
-		refuse_unsupported(body_of_statement(statement));
-		refuse_unsupported(otherwise_of(statement));
+		refuse_unsupported(script, body_of_statement(statement));
+		refuse_unsupported(script, otherwise_of(statement));
 	}
 }
 
 static void
 report(const Run *run, const Statement *statement, const char *outcome, const char *note)
 {
+	const char *full = tsql_note_in_file(run->style.script, statement, note);
 	Datum values[] = {Int32GetDatum(statement->position.line),
 					  CStringGetTextDatum(statement->label), CStringGetTextDatum(outcome),
-					  note ? CStringGetTextDatum(note) : (Datum) 0};
-	bool  nulls[] = {false, false, false, note == NULL};
+					  full ? CStringGetTextDatum(full) : (Datum) 0};
+	bool  nulls[] = {false, false, false, full == NULL};
 
 	tuplestore_putvalues(run->report->setResult, run->report->setDesc, values, nulls);
 	MemoryContextReset(run->scratch);
@@ -71,9 +73,10 @@ static void
 show_place(void *arg)
 {
 	const Statement *statement = ((Run *) arg)->statement;
+	const char *file = statement ? tsql_file_of(((Run *) arg)->style.script, statement) : NULL;
 
 	if (statement != NULL)
-		errcontext("T-SQL at line %d, column %d: %s", statement->position.line,
+		errcontext("T-SQL%s%s at line %d, column %d: %s", file ? " in " : "", file ? file : "", statement->position.line,
 				   statement->position.column, statement->label);
 }
 
@@ -117,6 +120,11 @@ apply(const Run *run, const Statement *statement)
 	List	 *calls = tsql_calls(run->style.script, statement);
 	ListCell *cell;
 
+	if (unit_of(statement) != NULL)
+	{
+		execute(run, unit_of(statement)->sql);
+		SPI_freetuptable(SPI_tuptable);
+	}
 	foreach(cell, calls)
 	{
 		StringInfoData sql;
@@ -221,7 +229,7 @@ tsql_run(const Script *script, Oid extension_schema, bool skip_unsupported,
 	ErrorContextCallback place = {error_context_stack, show_place, &run};
 
 	if (!skip_unsupported)
-		refuse_unsupported(script->statements);
+		refuse_unsupported(script, script->statements);
 	if (script->barrier != NULL)
 		fail(tsql_barrier_error(script->barrier));
 

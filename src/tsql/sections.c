@@ -199,7 +199,6 @@ void
 tsql_choose_database(Script *script, const char *database)
 {
 	Choice choice = {0};
-	bool   acts = false;
 
 	weigh(&choice, script->statements);
 	if (database != NULL)
@@ -222,6 +221,14 @@ tsql_choose_database(Script *script, const char *database)
 						choice.rival->database),
 				 errhint("Choose the one to set up here with database => 'name'.")));
 	set_apart(&choice, script->statements);
+}
+
+/* The last step, once it is known which statements are applied */
+void
+tsql_settle(Script *script)
+{
+	bool acts = false;
+
 	tsql_find_barriers(script);
 	script->statements = narrow(script->statements, &acts);
 }

@@ -68,7 +68,7 @@ at_throw(const Parser *p)
 	return after.kind == TOKEN_VARIABLE || isdigit((unsigned char) *after.start);
 }
 
-static bool
+bool
 at_goto_label(const Parser *p)
 {
 	return current(p)->kind == TOKEN_WORD && *p->lexer.next == ':' &&
@@ -194,6 +194,52 @@ skip_to_statement_end(Parser *p, Token verb)
 	}
 }
 
+void
+skip_rest_of_statement(Parser *p)
+{
+	skip_to_statement_end(p, (Token){.kind = TOKEN_END});
+}
+
+bool
+at_verb(const Parser *p)
+{
+	return token_in(current(p), VERBS " " WEAK_VERBS) || looking_at(p, "END CONVERSATION");
+}
+
+/* Passes a whole statement.  Returns true if it was a routine, and so the rest of the batch. */
+static bool
+skip_whole(Parser *p)
+{
+	Token verb = *current(p);
+
+	skip_unit(p);
+	if (token_in(&verb, "CREATE ALTER DROP"))
+	{
+		(void) take(p, "OR ALTER");
+		if (!token_in(current(p), OTHER_OBJECTS " " ROUTINES) &&
+			!looking_at(p, "EVENT SESSION") && !looking_at(p, "XML INDEX") &&
+			!looking_at(p, "SERVICE MASTER KEY"))
+			syntax_error(p, "a kind of object, such as QUEUE");
+		if (!token_is(&verb, "DROP") && token_in(current(p), ROUTINES))
+		{
+			for (; !at_batch_end(p); advance(p))
+			{
+				if (current(p)->kind == TOKEN_DIRECTIVE && p->batch != NULL)
+					(void) note_directive(p);
+			}
+			return true;
+		}
+	}
+	skip_to_statement_end(p, verb);
+	return false;
+}
+
+void
+skip_statement(Parser *p)
+{
+	(void) skip_whole(p);
+}
+
 /* Stops at whatever could be the statement that the condition governs. */
 void
 skip_condition(Parser *p)
@@ -203,8 +249,8 @@ skip_condition(Parser *p)
 }
 
 /* Stops before any string, which might be a password. */
-static void
-label_with_first_words(Parser *p)
+char *
+first_words(const Parser *p)
 {
 	Parser ahead = *p;
 
@@ -219,7 +265,7 @@ label_with_first_words(Parser *p)
 			advance(&ahead);
 		while (take(&ahead, ".") && at_name(&ahead));
 	}
-	set_label(&ahead);
+	return text_since(&ahead, current(p)->start);
 }
 
 /* Gives up on the statement, all of which has been read. */
@@ -239,7 +285,7 @@ skip_unsupported(Parser *p, const char *advice)
 {
 	if (p->statement->label == NULL)
 		set_label(p);
-	skip_to_statement_end(p, (Token){.kind = TOKEN_END});
+	skip_rest_of_statement(p);
 	mark_unsupported(p, advice);
 }
 
@@ -248,6 +294,9 @@ advice_for(const Parser *p)
 {
 	Token second = peek(p);
 
+	if (p->options->convert &&
+		token_in(current(p), "SEND RECEIVE WAITFOR MOVE GET END BEGIN EXEC EXECUTE DECLARE SET SELECT INSERT UPDATE DELETE OPEN FETCH CLOSE DEALLOCATE"))
+		return "It defines nothing.  Run its batch with CALL broker_run_tsql().";
 	if (token_in(current(p), "SEND RECEIVE WAITFOR MOVE GET END BEGIN"))
 		return "Port it to broker_send(), broker_receive() and their kin.";
 	if (token_in(current(p), "EXEC EXECUTE"))
@@ -258,7 +307,7 @@ advice_for(const Parser *p)
 		return "Pass the certificate to broker_create_certificate() as PEM.";
 	if (token_in(&second, "USER LOGIN ROLE"))
 		return "Use PostgreSQL's roles, with names in lower case.";
-	return "It is not Service Broker DDL.";
+	return p->options->convert ? "It is not converted.  Write it in PostgreSQL's SQL, or remove it." : "It is not Service Broker DDL.";
 }
 
 static bool
@@ -331,32 +380,14 @@ take_other_statement(Parser *p)
 		guards_note_label(p, &verb);
 		return true;
 	}
-	if (!token_in(&verb, VERBS " " WEAK_VERBS) && !looking_at(p, "END CONVERSATION") &&
-		!at_bare_call(p))
+	if (!at_verb(p) && !at_bare_call(p))
 		return false;
 
 	second = peek(p);
 	force = force_of(p);
-	label_with_first_words(p);
-	skip_unit(p);
-	if (token_in(&verb, "CREATE ALTER DROP"))
-	{
-		(void) take(p, "OR ALTER");
-		if (!token_in(current(p), OTHER_OBJECTS " " ROUTINES) &&
-			!looking_at(p, "EVENT SESSION") && !looking_at(p, "XML INDEX") &&
-			!looking_at(p, "SERVICE MASTER KEY"))
-			syntax_error(p, "a kind of object, such as QUEUE");
-		if (!token_is(&verb, "DROP") && token_in(current(p), ROUTINES))
-		{
-			for (; !at_batch_end(p); advance(p))
-			{
-				if (current(p)->kind == TOKEN_DIRECTIVE)
-					(void) note_directive(p);
-			}
-			advice = "Port it to PostgreSQL.  Its body is the rest of its batch.";
-		}
-	}
-	skip_to_statement_end(p, verb);
+	p->statement->label = first_words(p);
+	if (skip_whole(p))
+		advice = "Port it to PostgreSQL.  Its body is the rest of its batch.";
 	mark_unsupported(p, advice);
 
 	if (token_is(&verb, "GOTO"))

@@ -11,7 +11,7 @@
 static void parse_statement(Parser *p);
 static void parse_batch(Parser *p);
 
-static bool
+bool
 at_block_end(const Parser *p)
 {
 	return current(p)->kind == TOKEN_END || current(p)->kind == TOKEN_GO ||
@@ -217,11 +217,34 @@ parse_return(Parser *p)
 		p->database_at_return = p->database;
 }
 
+/* Settles which database the statement that has been read is for. */
+void
+place_statement(Parser *p)
+{
+	Statement *statement = p->statement;
+
+	if (statement->kind != STMT_APPLY || statement->subject == SUBJECT_SERVER)
+		return;
+
+	/* One that names its database has another copy of the name. */
+	if (p->database_in_doubt && statement->database == p->database)
+	{
+		statement->database = NULL;
+		mark_unsupported(p, "Its database depends on a USE that may not have run.");
+	}
+	else if (p->options->convert && statement->subject == SUBJECT_DEFINITION &&
+			 statement->database != NULL && tsql_is_system_database(statement->database))
+	{
+		statement->note = psprintf("It is for database \"%s\", and goes into this one.%s%s",
+								   statement->database, statement->note ? "  " : "", statement->note ? statement->note : "");
+		statement->database = NULL;
+	}
+}
+
 static void
 parse_simple_statement(Parser *p)
 {
-	Statement *statement = start_statement(p, STMT_APPLY);
-
+	start_statement(p, STMT_APPLY);
 	if (take_definition(p) || take_permission(p) || take_assignment(p) ||
 		take_session_statement(p))
 		;
@@ -235,18 +258,11 @@ parse_simple_statement(Parser *p)
 	/* A label for GOTO is the only statement that ends in a colon. */
 	if (!at_statement_end(p) && !token_is(&p->lexer.previous, ":"))
 		syntax_error(p, "the end of the statement");
-
-	/* One that names its database has another copy of the name. */
-	if (p->database_in_doubt && statement->kind == STMT_APPLY &&
-		statement->subject != SUBJECT_SERVER && statement->database == p->database)
-	{
-		statement->database = NULL;
-		mark_unsupported(p, "Its database depends on a USE that may not have run.");
-	}
+	place_statement(p);
 	finish_statement(p);
 }
 
-static bool
+bool
 take_block_start(Parser *p)
 {
 	Token next;
@@ -279,7 +295,7 @@ parse_statement(Parser *p)
 		parse_statements(p);
 		expect(p, "END");
 	}
-	else if (!take_dynamic_sql(p))
+	else if (!take_dynamic_sql(p) && !take_unit(p))
 		parse_simple_statement(p);
 	p->depth--;
 }
@@ -312,6 +328,19 @@ parse_batch(Parser *p)
 	}
 }
 
+/* How often the batch that ends here is to run */
+long
+batch_count(const Parser *p)
+{
+	long count = 1;
+
+	if (current(p)->kind == TOKEN_GO && current(p)->len > 2)
+		count = strtol(strpbrk(token_value(current(p)), "0123456789"), NULL, 10);
+	if (count == 0)
+		syntax_error(p, "a count of 1 or more");
+	return count;
+}
+
 /*
  * Reads a batch and its GO.  With a count the batch is read that many times,
  * unless there is nothing in it to apply.
@@ -321,20 +350,10 @@ parse_batch_and_go(Parser *p)
 {
 	Lexer start = p->lexer;
 	int	  calls = p->script->call_count;
-	long  count;
 
 	MemoryContextReset(p->batch_context);
 	parse_batch(p);
-	if (current(p)->kind != TOKEN_GO || current(p)->len == 2)
-	{
-		advance(p);
-		return;
-	}
-
-	count = strtol(strpbrk(token_value(current(p)), "0123456789"), NULL, 10);
-	if (count == 0)
-		syntax_error(p, "a count of 1 or more");
-	for (; count > 1 && p->script->call_count > calls; count--)
+	for (long count = batch_count(p); count > 1 && p->script->call_count > calls; count--)
 	{
 		count_computed(p, current(p)->start - start.token.start);
 		p->lexer = start;
@@ -343,40 +362,110 @@ parse_batch_and_go(Parser *p)
 	advance(p);
 }
 
-/* The data is the bytes of a file, or UTF-8. */
-Script *
-tsql_parse(const char *data, size_t len, const ScriptOptions *options)
+/* Makes the script, and switches to its memory context. */
+static void
+start_parser(Parser *p, List *files, const ScriptOptions *options)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "broker T-SQL script", 0, 8 * 1024,
 							  256 * 1024);
-	MemoryContext outer = MemoryContextSwitchTo(context);
-	Script		 *script = palloc(sizeof(Script));
-	char		 *source = tsql_decode("script", data, len);
-	Branch		  always = {.closed = false};
-	Parser		  parser = {.options = options,
-							.script = script,
-							.database_utf8 = options->current_database,
-							.scratch = AllocSetContextCreate(context, "broker T-SQL statement",
-															 0, 8 * 1024, 256 * 1024),
-							.batch_context = AllocSetContextCreate(context, "broker T-SQL batch",
-																   ALLOCSET_SMALL_SIZES),
-							.queues = name_set_create(),
-							.branch = &always};
-	Parser		 *p = &parser;
+	Script *script;
 
+	MemoryContextSwitchTo(context);
+	script = palloc(sizeof(Script));
 	*script = (Script){.context = context,
 					   .packing = packing_create(),
+					   .files = files,
 					   .databases = name_map_create(),
 					   .in_dbo = name_set_create(),
+					   .queues = name_set_create(),
 					   .guards = guards_create()};
-	lexer_start_script(&p->lexer, source, options->variables);
+	*p = (Parser){.options = options,
+				  .script = script,
+				  .database_utf8 = options->current_database,
+				  .scratch = AllocSetContextCreate(context, "broker T-SQL statement", 0,
+												   8 * 1024, 256 * 1024),
+				  .batch_context =
+					  AllocSetContextCreate(context, "broker T-SQL batch", ALLOCSET_SMALL_SIZES),
+				  .queues = script->queues,
+				  .branch = palloc0(sizeof(Branch))};
+}
+
+const char *
+tsql_file_of(const Script *script, const Statement *statement)
+{
+	return ((const ScriptFile *) list_nth(script->files, statement->file))->name;
+}
+
+/* An error context callback */
+void
+tsql_show_file(void *name)
+{
+	if (name != NULL)
+		errcontext("T-SQL in %s", (const char *) name);
+}
+
+/* Each file starts in the same database. */
+static void
+parse_file(Parser *p, const ScriptFile *file)
+{
+	ErrorContextCallback place = {error_context_stack, tsql_show_file, unconstify(char *, file->name)};
+	char *source;
+
+	error_context_stack = &place;
+	source = tsql_decode("script", file->data, file->len);
+	p->database = NULL;
+	p->database_utf8 = p->options->current_database;
+	p->database_in_doubt = false;
+	lexer_start_script(&p->lexer, source, p->options->variables);
 	while (current(p)->kind != TOKEN_END)
 		parse_batch_and_go(p);
-	script->statements = p->output;
-	pfree(source);
-	name_set_free(p->queues);
-	tsql_choose_database(script, options->database);
+
+	/* The guards have the names of options from it. */
+	if (file == llast(p->script->files))
+		pfree(source);
+	error_context_stack = place.previous;
+}
+
+/* Parses a list of ScriptFile, and narrows it to one database.  tsql_settle() comes next. */
+Script *
+tsql_parse(List *files, const ScriptOptions *options)
+{
+	MemoryContext outer = CurrentMemoryContext;
+	Parser		  parser;
+
+	start_parser(&parser, files, options);
+	for (; parser.file < list_length(files); parser.file++)
+		parse_file(&parser, list_nth(files, parser.file));
+	parser.script->statements = parser.output;
+	if (!options->convert)
+	{
+		name_set_free(parser.queues);
+		parser.script->queues = NULL;
+	}
+	tsql_choose_database(parser.script, options->database);
 	MemoryContextSwitchTo(outer);
-	return script;
+	return parser.script;
+}
+
+/* The parameters, in UTF-8, are as for sp_executesql, and may be NULL. */
+Script *
+tsql_parse_batches(const ScriptFile *file, const char *parameters, const ScriptOptions *options)
+{
+	MemoryContext outer = CurrentMemoryContext;
+	Parser		  parser;
+	char *source;
+
+	start_parser(&parser, NIL, options);
+	if (parameters != NULL)
+	{
+		lexer_start(&parser.lexer, tsql_decode("list of parameters", parameters, strlen(parameters)), NULL);
+		parser.script->parameters = parse_parameters(&parser);
+	}
+	source = tsql_decode("script", file->data, file->len);
+	lexer_start_script(&parser.lexer, source, options->variables);
+	parser.commented = parser.lexer.source;
+	parser.script->batches = parse_batches(&parser);
+	MemoryContextSwitchTo(outer);
+	return parser.script;
 }

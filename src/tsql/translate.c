@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "tsql/output.h"
+#include "tsql/syntax.h"
 
 #define DEEPEST_INDENT 8
 
@@ -34,15 +35,16 @@ write_line(StringInfo sql, int level, const char *text)
 
 /* A line end in a name must not end the comment. */
 static void
-write_comment(StringInfo sql, int level, const char *outcome, const Statement *statement)
+write_comment(const Translation *t, StringInfo sql, int level, const char *outcome, const Statement *statement)
 {
+	const char *note = tsql_note_in_file(t->style.script, statement, statement->note);
 	int start = sql->len;
 
 	write_line(sql, level, "-- ");
 	appendStringInfo(sql, "%s at line %d: %s", outcome, statement->position.line,
 					 statement->label);
-	if (statement->note != NULL)
-		appendStringInfo(sql, " -- %s", statement->note);
+	if (note != NULL)
+		appendStringInfo(sql, " -- %s", note);
 	for (char *c = sql->data + start; *c != '\0'; c++)
 	{
 		if (*c == '\n' || *c == '\r')
@@ -62,7 +64,7 @@ write_left_out(Translation *t, StringInfo sql, List *statements, int level)
 
 		tsql_check_memory(t->style.script, sql->len, statement->position.line);
 		if (statement->kind != STMT_BATCH)
-			write_comment(sql, level, "Not translated", statement);
+			write_comment(t, sql, level, "Not translated", statement);
 		write_left_out(t, sql, body_of_statement(statement), level);
 		write_left_out(t, sql, otherwise_of(statement), level);
 	}
@@ -157,6 +159,28 @@ write_block(Translation *t, StringInfo sql, const Statement *statement, int leve
 	wrap_in_do(sql, start);
 }
 
+/* Its lines are not indented, as a string may go on from one to the next. */
+static bool
+write_unit(Translation *t, StringInfo sql, const Statement *statement, int level)
+{
+	const Unit *unit = unit_of(statement);
+
+	if (unit == NULL || unit->sql == NULL || statement->kind == STMT_ELSEWHERE ||
+		(statement->kind == STMT_IGNORED && level > 0))
+		return false;
+	if (sql->len > VARHDRSZ && sql->data[sql->len - 2] != '\n')
+		appendStringInfoChar(sql, '\n');
+	if (statement->kind == STMT_UNSUPPORTED)
+	{
+		t->unsupported++;
+		write_comment(t, sql, level, "Not translated in full", statement);
+	}
+	else if (statement->kind == STMT_APPLY && statement->note != NULL)
+		write_comment(t, sql, level, "Converted", statement);
+	appendStringInfo(sql, "%s\n", unit->sql);
+	return true;
+}
+
 /* At level 0 it is plain SQL, and above that PL/pgSQL. */
 static void
 write_statements(Translation *t, StringInfo sql, List *statements, int level)
@@ -170,19 +194,21 @@ write_statements(Translation *t, StringInfo sql, List *statements, int level)
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(t->scratch);
 		tsql_check_memory(t->style.script, sql->len, statement->position.line);
+		if (write_unit(t, sql, statement, level))
+			continue;
 		switch (statement->kind)
 		{
 			case STMT_APPLY:
 				write_calls(t, sql, tsql_calls(t->style.script, statement), level);
 				break;
 			case STMT_IGNORED:
-				write_comment(sql, level, "Ignored", statement);
+				write_comment(t, sql, level, "Ignored", statement);
 				break;
 			case STMT_UNSUPPORTED:
 			case STMT_ELSEWHERE:
 				t->unsupported +=
 					statement->kind == STMT_UNSUPPORTED || tsql_is_barrier(statement);
-				write_comment(sql, level, "Not translated", statement);
+				write_comment(t, sql, level, "Not translated", statement);
 				write_left_out(t, sql, body_of_statement(statement), level + 1);
 				write_left_out(t, sql, otherwise_of(statement), level + 1);
 				if (tsql_is_barrier(statement))

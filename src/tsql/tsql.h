@@ -6,6 +6,9 @@
  * whole, and is narrowed to one database.  None of that reads a catalog.  The
  * statements are then written as SQL, which is either returned or run.
  *
+ * If the script is to be converted, its tables and routines are parsed too, into
+ * the trees of syntax.h.  The code in convert/ gives them their SQL.
+ *
  * The text being parsed is UTF-8.  Every string in a statement is in the
  * server's encoding.
  */
@@ -19,6 +22,7 @@
 #define TSQL_MAX_SCRIPT_BYTES (16 * 1024 * 1024)
 #define TSQL_MAX_DEPTH 128
 #define TSQL_MAX_STATEMENTS 1000000
+#define TSQL_MAX_FILES 8000
 #define TSQL_MAX_MEMORY (112 * 1024 * 1024)
 
 /* Both count from 1.  A column counts characters. */
@@ -111,9 +115,12 @@ typedef enum Subject
 	SUBJECT_SERVER, /* applies whichever database is chosen */
 } Subject;
 
-/* What an IF or a batch holds */
+typedef struct Unit Unit;
+
+/* What an IF, a batch or a converted statement holds */
 typedef struct Branches
 {
+	Unit *unit;
 	List *body;
 	List *otherwise;
 } Branches;
@@ -126,6 +133,7 @@ typedef struct Statement
 	bool		steers : 1; /* it changes the meaning of later statements, as USE does */
 	bool		has_calls : 1;
 	bool		has_condition : 1; /* it is an IF whose condition is understood */
+	unsigned	file : 13; /* counts from 0 */
 	int			number; /* counts from 1 in the order of reading; 0 for a clause */
 	Position	position;
 	const char *label;	  /* its first words */
@@ -139,6 +147,15 @@ typedef struct Statement
 
 #define body_of_statement(s) ((s)->branches ? (s)->branches->body : NIL)
 #define otherwise_of(s) ((s)->branches ? (s)->branches->otherwise : NIL)
+#define unit_of(s) ((s)->branches ? (s)->branches->unit : NULL)
+
+/* The bytes of a file, or UTF-8 */
+typedef struct ScriptFile
+{
+	const char *data;
+	size_t len;
+	const char *name; /* for notes and errors; NULL if the script is not an array */
+} ScriptFile;
 
 typedef struct ScriptOptions
 {
@@ -147,6 +164,7 @@ typedef struct ScriptOptions
 	const char *current_database; /* in UTF-8 */
 	const char *database_owner;
 	bool		has_dbo_role;
+	bool convert;
 } ScriptOptions;
 
 typedef struct Guards  Guards;
@@ -157,7 +175,11 @@ typedef struct Script
 	MemoryContext	 context; /* holds all of it */
 	Packing			*packing;
 	const char		*notes[61]; /* recent ones, to be shared */
+	List *files;
 	List			*statements;
+	List *batches; /* of Step, in a script that is run batch by batch */
+	List *parameters; /* of Declaration, for those batches */
+	NameSet *queues; /* that it creates, if it is converted */
 	NameMap			*databases; /* every one that it names */
 	NameSet			*in_dbo;	/* names that it qualifies with dbo */
 	int				 statement_count;
@@ -193,7 +215,22 @@ extern Condition *tsql_condition(const Script *script, const Statement *statemen
 extern void tsql_check_filled(const char *text, int len, Position position);
 
 /* statements.c */
-extern Script *tsql_parse(const char *data, size_t len, const ScriptOptions *options);
+extern Script *tsql_parse(List *files, const ScriptOptions *options);
+extern Script *tsql_parse_batches(const ScriptFile *file, const char *parameters, const ScriptOptions *options);
+extern const char *tsql_file_of(const Script *script, const Statement *statement);
+extern void tsql_show_file(void *name);
+
+/* names.c */
+extern char *tsql_identifier(const char *name);
+
+/* terms.c */
+extern struct TypeSyntax *tsql_parse_type(const Script *script, const char *text, Position position);
+
+extern struct Reference *tsql_parse_reference(const Script *script, const char *text, Position position);
+
+/* order.c */
+extern char *tsql_object_key(const char *kind, const ObjectName *object);
+extern void tsql_order(Script *script);
 
 /* guards.c */
 extern void tsql_find_barriers(Script *script);
@@ -201,5 +238,6 @@ extern void tsql_find_barriers(Script *script);
 /* sections.c */
 extern bool tsql_is_system_database(const char *name);
 extern void tsql_choose_database(Script *script, const char *database);
+extern void tsql_settle(Script *script);
 
 #endif

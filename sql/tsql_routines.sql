@@ -1,0 +1,139 @@
+-- Converted procedures and triggers, with their transactions and errors.
+\pset format unaligned
+\set SHOW_CONTEXT never
+CREATE SCHEMA tsql_routines;
+SET search_path = tsql_routines, public;
+
+-- The files are in no useful order.
+SELECT * FROM broker_exec(ARRAY[$$
+CREATE TRIGGER Weighed ON dbo.Pail AFTER INSERT, DELETE AS
+IF @@ROWCOUNT = 0 RETURN
+DECLARE @h uniqueidentifier, @body xml = (SELECT Litres FROM inserted FOR XML PATH('Pail'))
+IF @body IS NULL RETURN
+BEGIN DIALOG @h FROM SERVICE Barn TO SERVICE 'Barn';
+SEND ON CONVERSATION @h (@body);
+SEND ON CONVERSATION @h (N'<Pail><Litres>5</Litres></Pail>')
+$$, $$
+CREATE PROC Pour AS
+DECLARE @h uniqueidentifier, @type sysname, @body xml
+WHILE 1 = 1 BEGIN
+    BEGIN TRAN
+    BEGIN TRY
+        WAITFOR (RECEIVE TOP (1) @h = conversation_handle, @type = message_type_name, @body = message_body FROM Gate), TIMEOUT 0
+        IF @@ROWCOUNT = 0 BEGIN ROLLBACK BREAK END
+        IF @type = 'DEFAULT' INSERT Notes VALUES (CONCAT('share ', 10 / @body.value('(/Pail/Litres)[1]', 'int')))
+        COMMIT
+    END TRY
+    BEGIN CATCH
+        EXEC NoteError
+        COMMIT
+    END CATCH
+END
+GO
+CREATE PROC NoteError AS INSERT Notes VALUES (CONCAT('error ', ERROR_NUMBER(), ' in ', ERROR_PROCEDURE(), ', state ', XACT_STATE()))
+$$, 'CREATE SERVICE Barn ON QUEUE Gate ([DEFAULT])', $$
+CREATE TABLE Notes (Id int IDENTITY, Note varchar(60) CHECK (Note <> 'bad'))
+CREATE TABLE Pail (Litres int)
+CREATE QUEUE Gate
+$$], convert => true);
+
+-- The failure undoes neither the receive nor the dialog's next message.
+INSERT INTO pail VALUES (0);
+DELETE FROM pail;
+CALL pour();
+SELECT note FROM notes ORDER BY id;
+TRUNCATE notes;
+
+CALL broker_run_tsql($$
+CREATE PROC Inner1 @note varchar(3), @depth int = NULL OUTPUT AS
+BEGIN TRAN
+SET @depth = @@TRANCOUNT
+INSERT Notes VALUES ('first')
+INSERT Notes VALUES (@note)
+COMMIT
+RETURN 7
+GO
+CREATE PROC Saving AS
+BEGIN TRAN
+INSERT Notes VALUES ('before')
+SAVE TRAN here
+BEGIN TRY INSERT Notes VALUES ('undone'); THROW 51000, 'stop', 3 END TRY
+BEGIN CATCH ROLLBACK TRAN here PRINT CONCAT(ERROR_NUMBER(), ' ', ERROR_MESSAGE(), ' ', ERROR_STATE()) END CATCH
+COMMIT
+GO
+DECLARE @code int, @depth int
+BEGIN TRAN
+EXEC @code = Inner1 'okay', @depth OUTPUT
+PRINT CONCAT('7 2 1: ', @code, ' ', @depth, ' ', @@TRANCOUNT)
+ROLLBACK
+EXEC Saving
+INSERT Notes VALUES ('bad')
+IF @@ERROR = 547 PRINT 'goes on'
+BEGIN TRY EXEC ('INSERT Notes VALUES (''kept'') SELECT 1 / 0') END TRY BEGIN CATCH PRINT ERROR_NUMBER() END CATCH
+BEGIN TRY EXEC ('not T-SQL') END TRY BEGIN CATCH PRINT ERROR_NUMBER() END CATCH
+BEGIN TRAN
+EXEC @code = sp_getapplock 'pail', 'Exclusive'
+PRINT @code
+SET XACT_ABORT ON
+BEGIN TRY INSERT Notes VALUES ('bad') END TRY BEGIN CATCH PRINT XACT_STATE() END CATCH
+COMMIT
+$$);
+SELECT note FROM notes ORDER BY id;
+TRUNCATE notes;
+
+-- A callee's error reaches CATCH with its earlier work standing.  RAISERROR outside TRY goes on.
+SELECT count(*) FROM broker_exec($$
+CREATE PROC Half AS INSERT Notes VALUES ('half') INSERT Notes VALUES ('bad') INSERT Notes VALUES ('never')
+GO
+CREATE PROC Whole AS
+BEGIN TRY EXEC Half END TRY BEGIN CATCH RAISERROR('failed with %d', 16, 1, 547) END CATCH
+INSERT Notes VALUES ('after')
+GO
+CREATE PROC Take AS WAITFOR (RECEIVE CAST(message_body AS xml) AS body FROM Gate)
+GO
+CREATE TRIGGER Doubling ON Pail AFTER UPDATE AS UPDATE Pail SET Litres = Litres * 2
+GO
+CREATE TRIGGER Watch ON DATABASE FOR DDL_TABLE_EVENTS AS
+INSERT Notes VALUES (EVENTDATA().value('(/EVENT_INSTANCE/ObjectName)[1]', 'sysname'))
+$$, convert => true);
+CALL whole();
+CREATE TABLE churn ();
+DROP FUNCTION watch CASCADE;
+SELECT note FROM notes ORDER BY id;
+
+-- The table's writers need no right to send, and a trigger does not fire itself.
+CREATE ROLE regress_milker;
+GRANT USAGE ON SCHEMA tsql_routines TO regress_milker;
+GRANT INSERT, UPDATE ON pail TO regress_milker;
+SET ROLE regress_milker;
+INSERT INTO pail VALUES (1);
+UPDATE pail SET litres = 4;
+RESET ROLE;
+TABLE pail;
+CALL take();
+SELECT * FROM broker.result_sets();
+FETCH ALL FROM result_1;
+
+-- Inside a caller's transaction, ROLLBACK fails it.
+BEGIN;
+CALL pour();
+ROLLBACK;
+
+-- The output, and what is left to do by hand
+\set script '$$CREATE PROC Tidy @Name varchar(5) AS\n-- why\nIF @Name IS NULL GOTO done\n\nDELETE Notes WHERE Note = @Name /* how */\nSELECT Note + 1.5, a + b FROM Notes, Missing\ndone:$$'
+SELECT * FROM broker_assess(:script);
+SELECT broker_translate(:script, convert => true);
+SELECT * FROM broker_exec(:script, convert => true);
+SELECT * FROM broker_assess('USE msdb CREATE QUEUE ' || repeat('q', 70));
+
+-- Bad input
+SELECT * FROM broker_assess(ARRAY['CREATE QUEUE q', E'CREATE PROC p AS\nSELECT 1 +'], file_names => '{a.sql,b.sql}');
+SELECT * FROM broker_assess('CREATE PROC p AS PRINT @nothing');
+SELECT * FROM broker_assess('CREATE PROC p AS PRINT ' || repeat('(', 200));
+SELECT * FROM broker_assess('CREATE PROC p AS PRINT 1' || repeat('+1', 2000));
+CALL broker_run_tsql('PRINT 1 MERGE Notes USING Pail ON 1 = 1 WHEN MATCHED THEN DELETE;');
+
+SET client_min_messages = warning;
+SELECT broker_new_identity() IS NULL AS cleared;
+DROP SCHEMA tsql_routines CASCADE;
+DROP ROLE regress_milker;

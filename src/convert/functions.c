@@ -1,0 +1,323 @@
+/*
+ * functions.c
+ *	  Resolves calls of T-SQL's scalar functions, and its @@ variables.
+ */
+#include "postgres.h"
+
+#include "convert/resolve.h"
+
+/*
+ * A function whose SQL is a template.  Each letter of "arguments" says what one
+ * is converted to: a string, an integer, a float or a uniqueidentifier.
+ */
+typedef struct Builtin
+{
+	const char *name;
+	const char *arguments;
+	TypeKind	result;
+	const char *sql;
+	bool		fallible;
+} Builtin;
+
+static const Builtin builtins[] = {
+	{"@@fetch_status", "", TYPE_INT, "_fetch_status"},
+	{"@@rowcount", "", TYPE_INT, "_rowcount"},
+	{"@@error", "", TYPE_INT, "_error_number"},
+	{"@@identity", "", TYPE_BIGINT, "_identity"},
+	{"@@servername", "", TYPE_STRING, "coalesce(nullif(current_setting('cluster_name'), ''), 'postgres')"},
+	{"@@spid", "", TYPE_INT, "pg_backend_pid()"},
+	{"@@trancount", "", TYPE_INT, "broker.trancount()"},
+	{"@@nestlevel", "", TYPE_INT, "broker.nestlevel()"},
+	{"@@version", "", TYPE_STRING, "version()"},
+	{"app_name", "", TYPE_STRING, "current_setting('application_name')"},
+	{"ascii", "s", TYPE_INT, "ascii(nullif($1, ''))"},
+	{"char", "i", TYPE_STRING, "chr($1)", true},
+	{"charindex", "ss", TYPE_INT, "(strpos($2, $1) * least(length($1), 1))"},
+	{"charindex", "ssi", TYPE_INT, "(regexp_instr($2, '***=' || $1, greatest($3, 1)) * least(length($1), 1))"},
+	{"current_user", "", TYPE_STRING, "current_user::text"},
+	{"db_id", "", TYPE_BIGINT, "(SELECT oid::bigint FROM pg_database WHERE datname = current_database())"},
+	{"db_id", "s", TYPE_BIGINT, "(SELECT min(oid::bigint) FROM pg_database WHERE lower(datname) = lower($1))"},
+	{"db_name", "", TYPE_STRING, "current_database()::text"},
+	{"db_name", "b", TYPE_STRING, "(SELECT datname::text FROM pg_database _d WHERE _d.oid = $1)"},
+	{"exp", "f", TYPE_FLOAT, "exp($1)", true},
+	{"get_transmission_status", "u", TYPE_STRING, "$3broker_get_transmission_status($1)", true},
+	{"host_name", "", TYPE_STRING, "coalesce(host(inet_client_addr()), 'localhost')"},
+	{"left", "si", TYPE_STRING, "substr($1, 1, $2)", true},
+	{"len", "s", TYPE_INT, "length(rtrim($1))"},
+	{"log", "f", TYPE_FLOAT, "ln($1)", true},
+	{"log10", "f", TYPE_FLOAT, "log($1)", true},
+	{"lower", "s", TYPE_STRING, "lower($1)"},
+	{"ltrim", "s", TYPE_STRING, "ltrim($1)"},
+	{"nchar", "i", TYPE_STRING, "chr($1)", true},
+	{"newid", "", TYPE_UUID, "gen_random_uuid()"},
+	{"newsequentialid", "", TYPE_UUID, "gen_random_uuid()"},
+	{"object_name", "b", TYPE_STRING, "coalesce((SELECT relname::text FROM pg_class _c WHERE _c.oid = $1), (SELECT proname::text FROM pg_proc _p WHERE _p.oid = $1))"},
+	{"original_login", "", TYPE_STRING, "session_user::text"},
+	{"patindex", "ss", TYPE_INT, "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^\\^(\\.\\*)+', ''))"},
+	{"pi", "", TYPE_FLOAT, "pi()"},
+	{"quotename", "s", TYPE_STRING, "('[' || replace($1, ']', ']]') || ']')"},
+	{"rand", "", TYPE_FLOAT, "(SELECT random())"},
+	{"replace", "sss", TYPE_STRING, "replace($1, $2, $3)"},
+	{"replicate", "si", TYPE_STRING, "(CASE WHEN $2 >= 0 THEN repeat($1, $2) END)"},
+	{"reverse", "s", TYPE_STRING, "reverse($1)"},
+	{"right", "si", TYPE_STRING, "reverse(substr(reverse($1), 1, $2))", true},
+	{"rowcount_big", "", TYPE_INT, "_rowcount"},
+	{"rtrim", "s", TYPE_STRING, "rtrim($1)"},
+	{"schema_name", "b", TYPE_STRING, "(SELECT nspname::text FROM pg_namespace _n WHERE _n.oid = $1)"},
+	{"scope_identity", "", TYPE_BIGINT, "_identity"},
+	{"session_user", "", TYPE_STRING, "current_user::text"},
+	{"space", "i", TYPE_STRING, "(CASE WHEN $1 >= 0 THEN repeat(' ', $1) END)"},
+	{"sqrt", "f", TYPE_FLOAT, "sqrt($1)", true},
+	{"square", "f", TYPE_FLOAT, "power($1, 2)", true},
+	{"substring", "sii", TYPE_STRING, "substr($1, $2, $3)", true},
+	{"suser_name", "", TYPE_STRING, "session_user::text"},
+	{"suser_sname", "", TYPE_STRING, "session_user::text"},
+	{"system_user", "", TYPE_STRING, "session_user::text"},
+	{"trim", "s", TYPE_STRING, "btrim($1)"},
+	{"unicode", "s", TYPE_INT, "ascii(nullif($1, ''))"},
+	{"upper", "s", TYPE_STRING, "upper($1)"},
+	{"user", "", TYPE_STRING, "current_user::text"},
+	{"user_name", "", TYPE_STRING, "current_user::text"},
+	{"xact_state", "", TYPE_INT, "broker.xact_state()"},
+};
+
+static const char *
+argument_sql(Resolver *r, const Term *term, char kind)
+{
+	if (kind == 's')
+		return operand(as_string(r, resolve_value(r, term)));
+	if (kind == 'f')
+		return operand(cast_value(r, resolve_value(r, term), type_of(TYPE_FLOAT), -1));
+	return resolve_as(r, term, type_of(kind == 'i' ? TYPE_INT : kind == 'b' ? TYPE_BIGINT : TYPE_UUID));
+}
+
+static bool
+resolve_builtin(Resolver *r, const char *name, List *arguments, Typed *result)
+{
+	const char *sql[3] = {NULL, NULL, r->project->style->prefix};
+
+	for (const Builtin *f = builtins; f < builtins + lengthof(builtins); f++)
+	{
+		if (strcmp(f->name, name) != 0 || (int) strlen(f->arguments) != list_length(arguments))
+			continue;
+		for (int i = 0; i < list_length(arguments); i++)
+			sql[i] = argument_sql(r, list_nth(arguments, i), f->arguments[i]);
+		if (f->sql[0] == '_')
+			own_variable(r, f->sql, f->result == TYPE_BIGINT ? "bigint" : f->sql[1] == 'f' ? "integer := -1" : "integer := 0");
+		r->fallible |= f->fallible;
+		*result = typed(f->result == TYPE_STRING ? string_type(LENGTH_MAX) : type_of(f->result), filled(f->sql, sql[0], sql[1], sql[2]));
+		result->folded = strcmp(name, "object_name") == 0 || strcmp(name, "schema_name") == 0;
+		return true;
+	}
+	return false;
+}
+
+Typed
+resolve_global(Resolver *r, const Term *term)
+{
+	Typed result;
+
+	if (resolve_builtin(r, psprintf("@@%s", term->text), NIL, &result))
+		return result;
+	return manual(r, psprintf("@@%s has no equivalent.  Remove it, or use a function of PostgreSQL's.", term->text));
+}
+
+static List *
+resolve_all(Resolver *r, List *terms)
+{
+	List	 *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, terms)
+		values = lappend(values, boxed(resolve_value(r, lfirst(cell))));
+	return values;
+}
+
+/* The functions that choose among their arguments */
+static bool
+resolve_choice(Resolver *r, const Term *term, const char *name, Typed *result)
+{
+	int	  count = list_length(term->operands);
+	List *sql;
+
+	if (strcmp(name, "coalesce") == 0 && count > 1)
+	{
+		*result = unify(r, resolve_all(r, term->operands), &sql);
+		result->sql = psprintf("coalesce(%s)", joined(sql, ", "));
+	}
+	else if (strcmp(name, "isnull") == 0 && count == 2)
+	{
+		/* Unlike COALESCE, it has the type of its first argument. */
+		Typed first = resolve_value(r, linitial(term->operands));
+		Typed second = resolve_value(r, lsecond(term->operands));
+
+		second = first.type.kind == TYPE_UNKNOWN ? coerce_to_column(r, second, first.type) : coerce(r, second, first.type);
+		*result = first.type.kind == TYPE_NULL ? second : typed(first.type, psprintf("coalesce(%s, %s)", first.sql, second.sql));
+		result->constant = NULL;
+	}
+	else if (strcmp(name, "nullif") == 0 && count == 2)
+	{
+		Typed first = resolve_value(r, linitial(term->operands));
+		Typed second = resolve_value(r, lsecond(term->operands));
+
+		*result = typed(first.type, first.type.kind == second.type.kind ? psprintf("nullif(%s, %s)", first.sql, second.sql) :
+										psprintf("(CASE WHEN %s THEN NULL ELSE %s END)", comparison_sql(r, first, "=", second), first.sql));
+	}
+	else if (strcmp(name, "iif") == 0 && count == 3)
+		*result = resolve_value(r, &(Term){TERM_CASE, term->position, .operands = list_make2(linitial(term->operands), lsecond(term->operands)),
+										   .otherwise = lthird(term->operands)});
+	else
+		return false;
+	return true;
+}
+
+static bool
+resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *result)
+{
+	int		  count = list_length(term->operands);
+	List	 *sql = NIL;
+	ListCell *cell;
+
+	if (strcmp(name, "stuff") == 0 && count == 4)
+	{
+		foreach(cell, term->operands)
+			sql = add_text(sql, argument_sql(r, lfirst(cell), "siis"[foreach_current_index(cell)]));
+		*result = typed(string_type(LENGTH_MAX), psprintf("broker.stuff(%s)", joined(sql, ", ")));
+		return true;
+	}
+	if (count < 2 || (strcmp(name, "concat") != 0 && strcmp(name, "concat_ws") != 0))
+	{
+		if (strcmp(name, "formatmessage") != 0 || count == 0 || ((Term *) linitial(term->operands))->kind == TERM_NUMBER)
+			return false;
+		name = "broker.format_message";
+	}
+	foreach(cell, term->operands)
+		sql = add_text(sql, as_string(r, resolve_value(r, lfirst(cell))).sql);
+	*result = typed(string_type(LENGTH_MAX), psprintf("%s(%s)", name, joined(sql, ", ")));
+	return true;
+}
+
+/* The functions whose result or meaning depends on the type of their first argument */
+static bool
+resolve_by_type(Resolver *r, const Term *term, const char *name, Typed *result)
+{
+	int	  count = list_length(term->operands);
+	Typed value;
+
+	if (count == 0 || strstr(" abs ceiling floor sign round power datalength ", psprintf(" %s ", name)) == NULL)
+		return false;
+	value = resolve_value(r, linitial(term->operands));
+	r->fallible = true;
+	if (name[0] == 'd' && (value.type.kind == TYPE_STRING || value.type.kind == TYPE_BINARY))
+		*result = typed(type_of(TYPE_INT), psprintf(value.type.national ? "(2 * length(%s))" : "length(%s)",
+													value.type.kind == TYPE_STRING ? as_string(r, value).sql : value.sql));
+	else if (name[0] == 'd' || (!is_number(value.type) && (value.type.kind != TYPE_UNKNOWN || name[0] != 'a')))
+		*result = manual(r, psprintf("Function %s is not converted for this type.  Cast its argument.", name));
+	else if (name[0] == 'p' && count == 2)
+		*result = cast_value(r, typed(type_of(TYPE_FLOAT), psprintf("power(%s::float8, %s)", operand(value), argument_sql(r, lsecond(term->operands), 'f'))),
+							 value.type.kind == TYPE_DECIMAL ? (DataType){TYPE_DECIMAL, 38, value.type.scale} :
+							 value.type.kind < TYPE_INT		 ? type_of(TYPE_INT) : value.type, -1);
+	else if (name[0] == 'r' && count > 1)
+	{
+		const Term *cuts = count > 2 ? lthird(term->operands) : NULL;
+
+		if (cuts != NULL && cuts->kind != TERM_NUMBER)
+			return false;
+		*result = typed(value.type, psprintf("%s(%s::numeric, %s)::%s", cuts && strcmp(cuts->text, "0") != 0 ? "trunc" : "round", operand(value),
+											 argument_sql(r, lsecond(term->operands), 'i'), type_sql(value.type)));
+	}
+	else if (name[0] == 'a')
+		*result = typed(value.type, psprintf("abs(%s)", value.sql));
+	else if (count == 1 && name[0] != 'p' && name[0] != 'r')
+	{
+		*result = typed(value.type, psprintf(is_integer(value.type) ? "%s(%s::numeric)::integer" : "%s(%s)", name, operand(value)));
+		if (value.type.kind == TYPE_DECIMAL)
+			result->type.scale = 0;
+		if (is_integer(value.type) && name[0] != 's')
+			*result = value;
+	}
+	else
+		return false;
+	return true;
+}
+
+/* Outside a CATCH block of this routine, the error is the one that a caller is handling. */
+static bool
+resolve_error_function(Resolver *r, const char *name, Typed *result)
+{
+	if (strstr(" error_number error_message error_severity error_state error_line error_procedure ", psprintf(" %s ", name)) == NULL)
+		return false;
+	name += strlen("error_");
+	*result = typed(name[0] == 'm' ? string_type(4000) : name[0] == 'p' ? string_type(128) : type_of(TYPE_INT),
+					psprintf("%s.%s", r->handling ? r->handling : "(broker.handled_error())", name));
+	return true;
+}
+
+/* OBJECT_NAME(@@PROCID), and OBJECT_ID() of a table or a queue that is spelt out */
+static bool
+resolve_object_function(Resolver *r, const Term *term, const char *name, Typed *result)
+{
+	const Term *first = term->operands ? linitial(term->operands) : NULL;
+	const Term *kind = list_length(term->operands) > 1 ? lsecond(term->operands) : NULL;
+	Reference  *reference;
+
+	if (first != NULL && strcmp(name, "object_name") == 0 && first->kind == TERM_GLOBAL && strcmp(first->text, "procid") == 0)
+	{
+		*result = typed(string_type(128), r->name ? literal_sql(r->name) : "NULL::text");
+		return true;
+	}
+	if (first == NULL || first->kind != TERM_STRING || (kind != NULL && kind->kind != TERM_STRING))
+		return false;
+	if (strcmp(name, "schema_id") == 0)
+	{
+		*result = typed(type_of(TYPE_BIGINT), psprintf("to_regnamespace(%s)::bigint", literal_sql(quote_identifier(
+			tsql_schema_of(r->project->style, &(ObjectName){first->position, .schema = tsql_identifier(first->text)}, false)))));
+		return true;
+	}
+	if (strcmp(name, "object_id") != 0 || (reference = tsql_parse_reference(r->project->script, first->text, first->position)) == NULL)
+		return false;
+	*result = typed(type_of(TYPE_BIGINT),
+					filled(reference->object->name[0] == '#' || (kind != NULL && strchr("UuSsVv", kind->text[0])) ? "to_regclass($1)::bigint" :
+						   kind != NULL ? "to_regproc($2)::bigint" : "coalesce(to_regclass($1)::bigint, to_regproc($2)::bigint)",
+						   literal_sql(object_sql(r, reference, false, false)), literal_sql(object_sql(r, reference, true, false)), NULL));
+	return true;
+}
+
+/* A function of the user's must have been ported already. */
+static Typed
+resolve_user_function(Resolver *r, const Term *term)
+{
+	int			count = list_length(term->parts);
+	ObjectName	object = {term->position, .schema = tsql_identifier(list_nth(term->parts, count - 2)), .name = tsql_identifier(llast(term->parts))};
+	const char *schema = object.schema[0] ? tsql_schema_of(r->project->style, &object, true) : "";
+	List	   *parameters;
+	List	   *sql = NIL;
+	DataType	type;
+
+	if (!catalog_function(schema, object.name, &parameters, &type) || list_length(parameters) != list_length(term->operands))
+		return manual(r, psprintf("Function %s is not in the database.  Port it first, and convert this again.", joined(term->parts, ".")));
+	for (int i = 0; i < list_length(parameters); i++)
+		sql = add_text(sql, cast_value(r, resolve_value(r, list_nth(term->operands, i)), ((Parameter *) list_nth(parameters, i))->type, -1).sql);
+	r->fallible = true;
+	return typed(type, psprintf("%s(%s)", quote_qualified_identifier(schema, object.name), joined(sql, ", ")));
+}
+
+Typed
+resolve_call(Resolver *r, const Term *term)
+{
+	const char *name = tsql_identifier(llast(term->parts));
+	Typed		result;
+
+	if (list_length(term->parts) > 1)
+		return resolve_user_function(r, term);
+	if (strcmp(name, "eventdata") == 0)
+		return typed(type_of(TYPE_XML), r->has_event ? "_event" : "NULL::xml");
+	if (resolve_aggregate(r, term, name, &result) ||
+		(!term->over && (resolve_object_function(r, term, name, &result) || resolve_builtin(r, name, term->operands, &result) ||
+						 resolve_choice(r, term, name, &result) || resolve_on_strings(r, term, name, &result) ||
+						 resolve_by_type(r, term, name, &result) || resolve_error_function(r, name, &result) ||
+						 resolve_date_function(r, term, name, &result))))
+		return result;
+	r->line = term->position.line;
+	return manual(r, psprintf("Function %s is not converted with these arguments.  Write it in PostgreSQL's SQL.", (char *) llast(term->parts)));
+}

@@ -1,0 +1,223 @@
+/*
+ * scopes.c
+ *	  Finds the variable or the column that a name stands for.
+ *
+ * A variable loses its @, and so may have the name of a column.  Converted code
+ * has PL/pgSQL prefer the variable, and such a column is given its table's name.
+ * The converter's own variables start with an underscore.
+ */
+#include "postgres.h"
+
+#include "convert/resolve.h"
+
+#define SPECIAL_VARIABLES " found sqlstate sqlerrm new old "
+
+/* The name that a parameter or a variable has in PL/pgSQL, without quotes */
+const char *
+parameter_name(const char *name)
+{
+	const char *own = tsql_identifier(name);
+
+	if (own[0] == '_' || own[0] == '\0' || strncmp(own, "tg_", 3) == 0 || strstr(SPECIAL_VARIABLES, psprintf(" %s ", own)))
+		return tsql_identifier(psprintf("v_%s", own));
+	return own;
+}
+
+static bool
+is_variable(const Resolver *r, const char *name)
+{
+	return strstr(SPECIAL_VARIABLES, psprintf(" %s ", name)) != NULL || map_get(r->variable_names ? r->variable_names : r->taken, name) != NULL;
+}
+
+Local *
+declare_local(Resolver *r, const char *name, DataType type)
+{
+	Local	   *local = map_get(r->locals, name);
+	const char *own = parameter_name(name);
+
+	if (local != NULL)
+	{
+		if (strcmp(type_sql(local->type), type_sql(type)) != 0)
+			manual(r, psprintf("Variable @%s is declared twice, with different types.  Rename one.", name));
+		return local;
+	}
+	while (map_get(r->taken, own) != NULL)
+		own = tsql_identifier(psprintf("%s_", own));
+	local = make(Local);
+	*local = (Local){name_sql(own), type_sql(type), type};
+	map_put(r->locals, name, local);
+	map_put(r->taken, own, local);
+	r->declared = lappend(r->declared, local);
+	return local;
+}
+
+/* Declares a variable of the converter's, unless it has been. */
+const char *
+own_variable(Resolver *r, const char *name, const char *declared)
+{
+	if (map_get(r->taken, name) == NULL)
+	{
+		Local *local = make(Local);
+
+		*local = (Local){name, declared};
+		map_put(r->taken, name, local);
+		r->declared = lappend(r->declared, local);
+	}
+	return name;
+}
+
+Local *
+find_local(Resolver *r, const Term *variable)
+{
+	Local *local = variable->kind == TERM_VARIABLE ? map_get(r->locals, variable->text) : NULL;
+
+	if (local == NULL)
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+						errmsg("syntax error at line %d, column %d: expected a declared variable, found \"@%s\"",
+							   variable->position.line, variable->position.column, variable->text),
+						errhint("Declare it first.  A variable lasts until the next GO.")));
+	return local;
+}
+
+Scope *
+enter_scope(Resolver *r)
+{
+	Scope *scope = make(Scope);
+
+	scope->outer = r->scope;
+	scope->namespaces = r->scope ? r->scope->namespaces : NIL;
+	return r->scope = scope;
+}
+
+void
+leave_scope(Resolver *r)
+{
+	r->scope = r->scope->outer;
+}
+
+Range *
+add_range(Resolver *r, const char *name, Table *table)
+{
+	Range *range = make(Range);
+
+	*range = (Range){tsql_identifier(name), name, name_sql(name), table};
+	r->scope->ranges = lappend(r->scope->ranges, range);
+	return range;
+}
+
+static Range *
+range_named(const Scope *scope, const char *name)
+{
+	const char *folded = tsql_identifier(name);
+	ListCell   *cell;
+
+	foreach(cell, scope->ranges)
+	{
+		if (strcmp(((Range *) lfirst(cell))->name, folded) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* In the innermost query only */
+Range *
+find_range(Resolver *r, const char *name)
+{
+	return range_named(r->scope, name);
+}
+
+/* Makes the value a column of the query, and returns how a loop over that reads it. */
+Typed
+collect(Scope *scope, Typed value)
+{
+	const char *name = value.sql + (strchr(value.sql, '.') ? strchr(value.sql, '.') - value.sql + 1 : 0);
+	const char *entry = value.sql;
+	ListCell   *cell;
+
+	if (list_length(scope->ranges) > 1 || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0' ||
+		strchr(value.sql, '(') != NULL)
+	{
+		name = psprintf("_%d", list_length(scope->collected) + 1);
+		entry = psprintf("%s AS %s", value.sql, name);
+	}
+	value.sql = psprintf("_row.%s", name);
+	value.compound = false;
+	foreach(cell, scope->collected)
+	{
+		if (strcmp(lfirst(cell), entry) == 0)
+			return value;
+	}
+	scope->collected = add_text(scope->collected, entry);
+	return value;
+}
+
+static Typed
+read_field(Resolver *r, Scope *scope, const Range *range, const Field *field, bool qualified)
+{
+	const char *name = field->written ? name_sql(field->name) : quote_identifier(field->name);
+	Typed		value = {name, field->type, .not_null = field->not_null && !range->nullable,
+						 .folded = field->folded, .is_node = field->is_node};
+
+	if (range->table->is_queue && strcmp(field->name, "enqueue_time") == 0)
+		value.sql = name = "message_enqueue_time";
+	if (range->sql != NULL && (qualified || scope->qualifies || is_variable(r, field->name)))
+		value.sql = psprintf("%s.%s", range->sql, name);
+	if (scope->collects)
+		value = collect(scope, value);
+	if (field->reading != NULL)
+		value.sql = filled(field->reading, value.sql, NULL, NULL);
+	return value;
+}
+
+Typed
+field_value(Resolver *r, const Range *range, const Field *field, bool qualified)
+{
+	return read_field(r, r->scope, range, field, qualified);
+}
+
+static Field *
+unknown_field(const char *name)
+{
+	Field *field = make(Field);
+
+	*field = (Field){tsql_identifier(name), name, type_of(TYPE_UNKNOWN)};
+	return field;
+}
+
+Typed
+resolve_column(Resolver *r, const Term *term)
+{
+	const char *name = llast(term->parts);
+	int			count = list_length(term->parts);
+	ListCell   *cell;
+
+	for (Scope *scope = r->scope; scope != NULL; scope = scope->outer)
+	{
+		const Range *named = count > 1 ? range_named(scope, list_nth(term->parts, count - 2)) : NULL;
+		const Range *unknown = NULL;
+		int			 unknowns = 0;
+
+		foreach(cell, scope->ranges)
+		{
+			const Range *range = lfirst(cell);
+			const Field *field = find_field(range->table, name);
+
+			if (count > 1 ? range != named : range->only_qualified)
+				continue;
+			if (field != NULL)
+				return read_field(r, scope, range, field, count > 1 || list_length(scope->ranges) > 1 || scope != r->scope);
+			if (!range->table->known)
+			{
+				unknown = range;
+				unknowns++;
+			}
+		}
+		if (unknowns > 1 && is_variable(r, tsql_identifier(name)))
+			return manual(r, psprintf("Column %s has the name of a variable.  Give it its table's name.", name));
+		if (unknown != NULL)
+			return read_field(r, scope, unknown, unknown_field(name), count > 1);
+		if (named != NULL)
+			break;
+	}
+	return manual(r, psprintf("There is no column %s here.  Correct the name, or add the column.", joined(term->parts, ".")));
+}

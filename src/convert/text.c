@@ -1,0 +1,141 @@
+/*
+ * text.c
+ *	  Builds pieces of SQL, and keeps the remarks on a conversion.
+ *
+ * A line end in the SQL is always one that may be indented after, because a
+ * literal or a name never has one in it.
+ */
+#include "postgres.h"
+
+#include "convert/resolve.h"
+
+#define MOST_REMARKS 1000
+
+char *
+joined(List *strings, const char *separator)
+{
+	StringInfoData text;
+	ListCell	  *cell;
+
+	initStringInfo(&text);
+	foreach(cell, strings)
+		appendStringInfo(&text, "%s%s", foreach_current_index(cell) > 0 ? separator : "", (char *) lfirst(cell));
+	return repalloc(text.data, text.len + 1);
+}
+
+List *
+add_text(List *strings, const char *string)
+{
+	return lappend(strings, unconstify(char *, string));
+}
+
+/* Puts the three texts in place of $1, $2 and $3. */
+char *
+filled(const char *pattern, const char *first, const char *second, const char *third)
+{
+	const char	  *texts[] = {first, second, third};
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (const char *c = pattern; *c != '\0'; c++)
+	{
+		if (c[0] == '$' && c[1] >= '1' && c[1] <= '3')
+			appendStringInfoString(&text, texts[*++c - '1']);
+		else
+			appendStringInfoChar(&text, *c);
+	}
+	return repalloc(text.data, text.len + 1);
+}
+
+const char *
+literal_sql(const char *text)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, strpbrk(text, "\\\n\r") ? "E'" : "'");
+	for (const char *c = text; *c != '\0'; c++)
+	{
+		if (*c == '\n' || *c == '\r')
+			appendStringInfoString(&sql, *c == '\n' ? "\\n" : "\\r");
+		else if (*c == '\'' || *c == '\\')
+			appendStringInfo(&sql, "%c%c", *c, *c);
+		else
+			appendStringInfoChar(&sql, *c);
+	}
+	appendStringInfoChar(&sql, '\'');
+	return repalloc(sql.data, sql.len + 1);
+}
+
+/* Folds and quotes a name.  PL/pgSQL reserves some words that SQL does not. */
+const char *
+name_sql(const char *name)
+{
+	char *folded = tsql_identifier(name);
+
+	for (char *c = strpbrk(folded, "\r\n"); c != NULL; c = strpbrk(c, "\r\n"))
+		*c = ' ';
+	if (strchr(folded, ' ') == NULL &&
+		strstr(" begin by declare execute foreach if loop strict while ", psprintf(" %s ", folded)))
+		return psprintf("\"%s\"", folded);
+	return quote_identifier(folded);
+}
+
+Typed
+typed(DataType type, const char *sql)
+{
+	return (Typed){sql, type};
+}
+
+Typed
+compound(DataType type, const char *sql)
+{
+	return (Typed){sql, type, .compound = true};
+}
+
+const char *
+operand(Typed value)
+{
+	return value.compound ? psprintf("(%s)", value.sql) : value.sql;
+}
+
+Typed *
+boxed(Typed value)
+{
+	return memcpy(make(Typed), &value, sizeof(Typed));
+}
+
+static List *
+add_remark(List *remarks, int line, const char *text)
+{
+	Remark *added = make(Remark);
+
+	*added = (Remark){line, text};
+	return lappend(remarks, added);
+}
+
+/* Reports an open spot.  The result fits anywhere, so that no other spot follows from it. */
+Typed
+manual(Resolver *r, const char *advice)
+{
+	const Remark *last = r->manual ? llast(r->manual) : NULL;
+
+	if (last == NULL || last->line != r->line || strcmp(last->text, advice) != 0)
+		r->manual = add_remark(r->manual, r->line, advice);
+	return typed(type_of(TYPE_NULL), "NULL");
+}
+
+/* Notes a difference that the user should know of, once for each routine. */
+void
+remark(Resolver *r, const char *note)
+{
+	ListCell *cell;
+
+	foreach(cell, r->notes)
+	{
+		if (strcmp(((Remark *) lfirst(cell))->text, note) == 0)
+			return;
+	}
+	if (list_length(r->notes) < MOST_REMARKS)
+		r->notes = add_remark(r->notes, r->line, note);
+}

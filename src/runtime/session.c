@@ -1,0 +1,256 @@
+/*
+ * session.c
+ *	  Counts T-SQL's transactions, and says when PostgreSQL's is to end.
+ *
+ * T-SQL's transaction is open only while the real one is, so the end of that
+ * resets everything here.  Where PL/pgSQL cannot commit, as in a trigger or in a
+ * transaction block, the caller's transaction counts as the outermost one.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+
+#include "runtime/runtime.h"
+
+#define DEEPEST_TRIGGER 32
+
+typedef struct Session
+{
+	int	 count;		/* of BEGIN TRANSACTION */
+	bool inside;	/* the first of them was inside the caller's transaction */
+	bool doomed;	/* XACT_STATE() is -1 */
+	bool aborted;	/* and it must not commit */
+	bool undone;	/* a guard has undone what followed a savepoint */
+	bool has_locks; /* of sp_getapplock */
+} Session;
+
+static Session session;
+static bool	   outlasts; /* it goes on in the next real transaction */
+
+/* The converted trigger that is running at each depth, and as whom */
+static struct
+{
+	char name[NAMEDATALEN];
+	Oid	 user;
+} triggers[DEEPEST_TRIGGER + 1];
+
+static void
+refuse_commit(void)
+{
+	ereport(ERROR, (errcode(ERRCODE_IN_FAILED_SQL_TRANSACTION),
+					errmsg("cannot commit a transaction that an error has doomed"),
+					errdetail("SQL Server error 3930."),
+					errhint(session.aborted ? "Roll back when XACT_STATE() is -1." : "Roll back to the savepoint first.")));
+}
+
+static int
+trigger_depth(void)
+{
+	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
+		if (session.aborted || session.undone)
+			refuse_commit();
+	}
+	else
+	{
+		session = outlasts ? (Session){.count = session.count} : (Session){0};
+		outlasts = false;
+		if (event == XACT_EVENT_ABORT)
+			memset(triggers, 0, sizeof(triggers));
+	}
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId parent, void *arg)
+{
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	for (int depth = trigger_depth() + 1; depth <= DEEPEST_TRIGGER; depth++)
+		triggers[depth].user = InvalidOid;
+
+	/* The client's ROLLBACK TO SAVEPOINT has undone whatever doomed it. */
+	if (error_context_stack == NULL)
+		session = (Session){0};
+}
+
+static void
+watch_transactions(void)
+{
+	static bool registered;
+
+	if (!registered)
+	{
+		RegisterXactCallback(at_transaction_end, NULL);
+		RegisterSubXactCallback(at_subtransaction_end, NULL);
+	}
+	registered = true;
+}
+
+static bool
+may_commit(void)
+{
+	return SPI_inside_nonatomic_context() && !IsSubTransaction();
+}
+
+int
+session_count(void)
+{
+	return session.count + (session.count > 0 ? session.inside : !may_commit());
+}
+
+int
+session_state(void)
+{
+	return session_count() == 0 ? 0 : session.doomed ? -1 : 1;
+}
+
+bool
+session_autocommits(void)
+{
+	return session_count() == 0;
+}
+
+void
+session_begin_tran(const char *isolation)
+{
+	int needed = isolation == NULL ? XACT_READ_UNCOMMITTED : pg_strcasecmp(isolation, "serializable") == 0 ? XACT_SERIALIZABLE : XACT_REPEATABLE_READ;
+
+	if (XactIsoLevel < needed)
+		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+						errmsg("cannot raise the isolation level of a transaction that has begun"),
+						errhint("Call the procedure outside a transaction, or begin one at level %s.", isolation)));
+	watch_transactions();
+	if (session.count++ == 0)
+		session.inside = !may_commit();
+}
+
+static void
+require_transaction(const char *verb, int number)
+{
+	if (session_count() == 0)
+		ereport(ERROR, (errcode(ERRCODE_NO_ACTIVE_SQL_TRANSACTION),
+						errmsg("there is no transaction to %s", verb), errdetail("SQL Server error %d.", number),
+						errhint("Test @@TRANCOUNT first.")));
+}
+
+/* Each of the next three returns true if its caller is to end the real transaction. */
+bool
+session_commit(void)
+{
+	require_transaction("commit", 3902);
+	if (session.aborted || session.undone)
+		refuse_commit();
+	session.count = Max(session.count - 1, 0);
+	return session.count == 0 && may_commit();
+}
+
+/* Inside a caller's transaction, the only way to roll back is to fail. */
+bool
+session_rollback(const TsqlError *cause)
+{
+	require_transaction("roll back", 3903);
+	if (may_commit())
+		return true;
+	session.count = 0;
+	session.undone = false;
+	if (cause != NULL)
+		error_throw(cause);
+	ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+					errmsg("T-SQL has rolled back inside its caller's transaction"),
+					errdetail("SQL Server error %d.", trigger_depth() > 0 ? 3609 : 266),
+					errhint("A procedure can roll back by itself only if it is called outside a transaction block.")));
+}
+
+bool
+session_rollback_to_save(bool saved_at_start)
+{
+	if (session.undone && !session.aborted)
+	{
+		session.undone = session.doomed = false;
+		return false;
+	}
+	if (session.aborted)
+		refuse_commit();
+	if (!saved_at_start || !may_commit())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot roll back to this savepoint inside a caller's transaction"),
+						errhint("Call the procedure outside a transaction.")));
+	return outlasts = true;
+}
+
+/* Returns true if to go back to this savepoint is to roll everything back. */
+bool
+session_save(void)
+{
+	require_transaction("save", 628);
+	return may_commit() && !TransactionIdIsValid(GetTopTransactionIdIfAny()) && !session.has_locks;
+}
+
+void
+session_note_error(bool aborts, bool dooms, bool undoes)
+{
+	if (session_count() == 0)
+		return;
+	watch_transactions();
+	session.doomed |= aborts || dooms;
+	session.aborted |= aborts;
+	session.undone |= undoes;
+}
+
+void
+session_note_lock(void)
+{
+	watch_transactions();
+	session.has_locks = true;
+}
+
+/* Would nobody notice if the real transaction were committed? */
+bool
+session_may_idle(void)
+{
+	return !TransactionIdIsValid(GetTopTransactionIdIfAny()) && !session.has_locks && !session.doomed && !session.undone &&
+		   !IsolationUsesXactSnapshot();
+}
+
+void
+session_idle_commit(void)
+{
+	watch_transactions();
+	outlasts = true;
+	SPI_commit();
+}
+
+/* Returns false if the trigger has fired itself, which SQL Server does not allow by default. */
+bool
+session_enter_trigger(const char *name)
+{
+	int depth = trigger_depth();
+
+	if (depth > DEEPEST_TRIGGER)
+		ereport(ERROR, (errcode(ERRCODE_STATEMENT_TOO_COMPLEX), errmsg("triggers are nested too deeply"),
+						errdetail("SQL Server error 217."), errhint("They nest up to %d deep.", DEEPEST_TRIGGER)));
+	if (depth == 0)
+		return true;
+	if (triggers[depth - 1].user == GetUserId() && strncmp(triggers[depth - 1].name, name, NAMEDATALEN - 1) == 0)
+		return false;
+	watch_transactions();
+	triggers[depth].user = GetUserId();
+	strlcpy(triggers[depth].name, name, NAMEDATALEN);
+	return true;
+}
+
+void
+session_leave_trigger(void)
+{
+	triggers[Min(trigger_depth(), DEEPEST_TRIGGER)].user = InvalidOid;
+}

@@ -1,0 +1,199 @@
+/*
+ * order.c
+ *	  Puts the statements of a converted script after those that they depend on.
+ *
+ * The order of the source is kept as far as it can be.  A statement that needs
+ * an object which only a later one makes has that one moved before it, together
+ * with whatever drops the object first in the same file.  An object is known by
+ * a key, which is its kind and its name.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "tsql/syntax.h"
+
+/* A statement of the top level, with what it and those in it do */
+typedef struct Entry
+{
+	Statement *statement;
+	List	  *needs;
+	List	  *makes;
+	List	  *drops;
+	bool	   visited;
+} Entry;
+
+typedef struct Order
+{
+	const Script *script;
+	NameMap		 *makers;	/* the first entry that makes each key */
+	NameMap		 *droppers; /* lists of the entries that drop it before that */
+	List		 *result;
+} Order;
+
+/* What the named arguments of the broker's functions refer to */
+static const struct
+{
+	const char *argument;
+	const char *kind;
+} references[] = {
+	{"sent_by_initiator", "message_type"},
+	{"sent_by_target", "message_type"},
+	{"sent_by_any", "message_type"},
+	{"contracts", "contract"},
+	{"add_contracts", "contract"},
+	{"contract", "contract"},
+	{"local_service", "service"},
+	{"to_service", "service"},
+	{"schema_collection", "xml_schema_collection"},
+};
+
+char *
+tsql_object_key(const char *kind, const ObjectName *object)
+{
+	return psprintf("%s %s.%s", kind, object->schema ? object->schema : "dbo", object->name);
+}
+
+static void
+note_argument(Entry *entry, const Argument *argument)
+{
+	ListCell *cell;
+
+	if (argument->kind == ARG_QUEUE || argument->kind == ARG_NEW_QUEUE || argument->kind == ARG_ROUTINE)
+	{
+		const ObjectName *object = argument->value.object;
+
+		if (object->schema != NULL)
+			entry->needs = lappend(entry->needs, psprintf("schema %s", object->schema));
+		if (argument->kind != ARG_NEW_QUEUE)
+			entry->needs = lappend(entry->needs, tsql_object_key("object", object));
+		return;
+	}
+	for (size_t i = 0; argument->name != NULL && i < lengthof(references); i++)
+	{
+		if (strcmp(argument->name, references[i].argument) != 0)
+			continue;
+		foreach(cell, argument->kind == ARG_TEXTS ? argument->value.texts :
+													list_make1(unconstify(char *, argument->value.text)))
+			entry->needs = lappend(entry->needs, psprintf("%s %s", references[i].kind, (char *) lfirst(cell)));
+	}
+}
+
+static void
+note_call(Entry *entry, const Call *call)
+{
+	const Argument *first = call->arguments ? linitial(call->arguments) : NULL;
+	const char	   *verb;
+	char		   *key;
+	ListCell	   *cell;
+
+	foreach(cell, call->arguments)
+		note_argument(entry, lfirst(cell));
+	if (first == NULL)
+		return;
+	if (call->function == NULL)
+	{
+		if (strncmp(first->value.text, "CREATE SCHEMA", 13) == 0)
+			entry->makes = lappend(entry->makes,
+								   psprintf("schema %s", ((Argument *) lsecond(call->arguments))->value.object->name));
+		return;
+	}
+	verb = call->function + strlen("broker_");
+	if (first->kind == ARG_NEW_QUEUE)
+		key = tsql_object_key("object", first->value.object);
+	else if (first->kind == ARG_TEXT)
+		key = psprintf("%s %s", strstr(verb, "_send") ? "service" : strchr(verb, '_') + 1, first->value.text);
+	else
+		return;
+	if (strncmp(verb, "create_", 7) == 0)
+		entry->makes = lappend(entry->makes, key);
+	else if (strncmp(verb, "drop_", 5) == 0)
+		entry->drops = lappend(entry->drops, key);
+	else
+		entry->needs = lappend(entry->needs, key);
+}
+
+static void
+note_statement(const Script *script, Entry *entry, const Statement *statement)
+{
+	const Unit *unit = unit_of(statement);
+	ListCell   *cell;
+
+	if (unit != NULL && statement->kind != STMT_ELSEWHERE)
+	{
+		entry->needs = list_concat(entry->needs, unit->needs);
+		entry->makes = list_concat(entry->makes, unit->makes);
+		entry->drops = list_concat(entry->drops, unit->drops);
+	}
+	else if (statement->kind == STMT_APPLY)
+	{
+		foreach(cell, tsql_calls(script, statement))
+			note_call(entry, lfirst(cell));
+	}
+	foreach(cell, body_of_statement(statement))
+		note_statement(script, entry, lfirst(cell));
+	foreach(cell, otherwise_of(statement))
+		note_statement(script, entry, lfirst(cell));
+}
+
+#define get(map, key) name_map_get(map, key, (int) strlen(key))
+#define put(map, key, value) name_map_put(map, key, (int) strlen(key), value)
+
+/* A cycle is broken where it is found, and running the script then reports it. */
+static void
+visit(Order *order, Entry *entry)
+{
+	ListCell *cell;
+	ListCell *other;
+
+	if (entry == NULL || entry->visited)
+		return;
+	check_stack_depth();
+	entry->visited = true;
+	foreach(cell, entry->makes)
+	{
+		foreach(other, (List *) get(order->droppers, (char *) lfirst(cell)))
+		{
+			if (((Entry *) lfirst(other))->statement->file == entry->statement->file)
+				visit(order, lfirst(other));
+		}
+	}
+	foreach(cell, entry->needs)
+		visit(order, get(order->makers, (char *) lfirst(cell)));
+	order->result = lappend(order->result, entry->statement);
+}
+
+void
+tsql_order(Script *script)
+{
+	Order	  order = {script, name_map_create(), name_map_create()};
+	List	 *entries = NIL;
+	ListCell *cell;
+	ListCell *key;
+
+	foreach(cell, script->statements)
+	{
+		Entry *entry = palloc0(sizeof(Entry));
+
+		CHECK_FOR_INTERRUPTS();
+		entry->statement = lfirst(cell);
+		tsql_check_memory(script, 0, entry->statement->position.line);
+		note_statement(script, entry, entry->statement);
+		entries = lappend(entries, entry);
+		foreach(key, entry->drops)
+		{
+			char *name = lfirst(key);
+
+			if (get(order.makers, name) == NULL)
+				put(order.droppers, name, lappend(get(order.droppers, name), entry));
+		}
+		foreach(key, entry->makes)
+		{
+			if (get(order.makers, (char *) lfirst(key)) == NULL)
+				put(order.makers, (char *) lfirst(key), entry);
+		}
+	}
+	foreach(cell, entries)
+		visit(&order, lfirst(cell));
+	script->statements = order.result;
+}
