@@ -511,6 +511,11 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'broker_new_error';
 COMMENT ON FUNCTION broker.new_error IS
     'The error of THROW or RAISERROR';
 
+CREATE FUNCTION broker.error_number(sqlstate text) RETURNS integer
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_error_number';
+COMMENT ON FUNCTION broker.error_number IS
+    'SQL Server''s number for a SQLSTATE';
+
 CREATE FUNCTION broker.throw(error broker.tsql_error) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_throw';
 COMMENT ON FUNCTION broker.throw IS

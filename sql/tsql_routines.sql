@@ -114,7 +114,25 @@ CALL take();
 SELECT * FROM broker.result_sets();
 FETCH ALL FROM result_1;
 
+-- A batch of a group's messages outlasts a rollback to a savepoint.
+CALL broker_run_tsql($$
+DECLARE @h uniqueidentifier, @group uniqueidentifier, @n int = 2
+DECLARE @got TABLE (body varbinary(max), number bigint NOT NULL)
+BEGIN DIALOG @h FROM SERVICE Barn TO SERVICE 'Barn', 'CURRENT DATABASE' WITH LIFETIME = 600;
+SEND ON CONVERSATION @h ('a'); SEND ON CONVERSATION @h (N'b'); SEND ON CONVERSATION @h
+BEGIN TRAN
+SAVE TRAN untouched
+WAITFOR (GET CONVERSATION GROUP @group FROM Gate), TIMEOUT 100;
+RECEIVE TOP (@n) message_body, message_sequence_number FROM Gate INTO @got WHERE conversation_group_id = @group
+PRINT CONCAT('2: ', @@ROWCOUNT)
+ROLLBACK TRAN untouched
+SELECT CAST(body AS varchar) AS body, @@TRANCOUNT AS depth, (SELECT COUNT(*) FROM Gate) AS waiting FROM @got ORDER BY number
+COMMIT
+END CONVERSATION @h WITH ERROR = 7 DESCRIPTION = 'enough'
+$$);
+
 -- Inside a caller's transaction, ROLLBACK fails it.
+SELECT broker_new_identity();
 BEGIN;
 CALL pour();
 ROLLBACK;
@@ -134,6 +152,5 @@ SELECT * FROM broker_assess('CREATE PROC p AS PRINT 1' || repeat('+1', 2000));
 CALL broker_run_tsql('PRINT 1 MERGE Notes USING Pail ON 1 = 1 WHEN MATCHED THEN DELETE;');
 
 SET client_min_messages = warning;
-SELECT broker_new_identity() IS NULL AS cleared;
 DROP SCHEMA tsql_routines CASCADE;
 DROP ROLE regress_milker;

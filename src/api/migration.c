@@ -4,29 +4,23 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "commands/dbcommands.h"
-#include "executor/spi.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
-#include "utils/snapmgr.h"
 
-#include "activation/activation.h"
 #include "api/args.h"
-#include "api/tsql_session.h"
+#include "api/migration.h"
 #include "base/compat.h"
 #include "body/text.h"
 #include "convert/convert.h"
 #include "ddl/ddl.h"
-#include "runtime/runtime.h"
 #include "tsql/output.h"
 
-static char *
-to_utf8(const char *string, int len)
+char *
+tsql_to_utf8(const char *string, int len)
 {
 	return text_to_cstring(body_from_text(cstring_to_text_with_len(string, len)));
 }
@@ -40,8 +34,8 @@ report_bad_variables(void)
 			 errhint("Write it as '{\"name\": \"value\"}'.")));
 }
 
-static NameMap *
-arg_variables(FunctionCallInfo fcinfo, int n)
+NameMap *
+tsql_arg_variables(FunctionCallInfo fcinfo, int n)
 {
 	NameMap		  *variables = name_map_create();
 	Jsonb		  *object;
@@ -58,12 +52,12 @@ arg_variables(FunctionCallInfo fcinfo, int n)
 	(void) JsonbIteratorNext(&iterator, &item, true);
 	while (JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
 	{
-		char *name = to_utf8(item.val.string.val, item.val.string.len);
+		char *name = tsql_to_utf8(item.val.string.val, item.val.string.len);
 		char *value = NULL;
 
 		(void) JsonbIteratorNext(&iterator, &item, true);
 		if (item.type == jbvString)
-			value = to_utf8(item.val.string.val, item.val.string.len);
+			value = tsql_to_utf8(item.val.string.val, item.val.string.len);
 		else if (item.type == jbvNumeric || item.type == jbvBool)
 			value = JsonbToCString(NULL, &JsonbValueToJsonb(&item)->root, 0);
 		else
@@ -81,7 +75,7 @@ static char *
 database_name_in_utf8(void)
 {
 	char *name = get_database_name(MyDatabaseId);
-	char *utf8 = to_utf8(name, (int) strlen(name));
+	char *utf8 = tsql_to_utf8(name, (int) strlen(name));
 	int	  len = (int) strlen(utf8);
 	int	  valid;
 
@@ -90,8 +84,8 @@ database_name_in_utf8(void)
 	return utf8;
 }
 
-static ScriptOptions
-script_options(NameMap *variables, bool convert)
+ScriptOptions
+tsql_script_options(NameMap *variables, bool convert)
 {
 	return (ScriptOptions){.variables = variables,
 						   .current_database = database_name_in_utf8(),
@@ -100,8 +94,8 @@ script_options(NameMap *variables, bool convert)
 						   .convert = convert};
 }
 
-static ScriptFile *
-make_file(Datum value, Oid type, const char *name)
+ScriptFile *
+tsql_file(Datum value, Oid type, const char *name)
 {
 	bytea	   *source = DatumGetByteaPP(value);
 	ScriptFile *file = palloc(sizeof(ScriptFile));
@@ -123,19 +117,27 @@ arg_files(FunctionCallInfo fcinfo, Oid type)
 	size_t bytes = 0;
 
 	if (type == TEXTOID || type == BYTEAOID)
-		return list_make1(make_file(arg(fcinfo, 0), type, NULL));
+		return list_make1(tsql_file(arg(fcinfo, 0), type, NULL));
 	count = arg_elements(fcinfo, 0, &elements);
 	names = arg_optional_strings(fcinfo, PG_NARGS() - 1);
 	if (names != NIL && list_length(names) != count)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("there are %d files and %d names", count, list_length(names)),
-						errhint("Give a name for each file, or none.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("there are %d files and %d names", count, list_length(names)),
+				 errhint("Give a name for each file, or none.")));
 	for (int i = 0; i < count; i++)
 	{
-		files = lappend(files, make_file(elements[i], type == TEXTARRAYOID ? TEXTOID : BYTEAOID, names ? list_nth(names, i) : psprintf("file %d", i + 1)));
+		files =
+			lappend(files,
+					tsql_file(elements[i], type == TEXTARRAYOID ? TEXTOID : BYTEAOID,
+							  names ? list_nth(names, i) : psprintf("file %d", i + 1)));
 		bytes += ((ScriptFile *) llast(files))->len;
 		if (bytes > TSQL_MAX_SCRIPT_BYTES || count > TSQL_MAX_FILES)
-			ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("script is too large"),
-							errhint("A script holds up to 16 MB in up to %d files.  Run it in parts.", TSQL_MAX_FILES)));
+			ereport(ERROR,
+					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					 errmsg("script is too large"),
+					 errhint("A script holds up to 16 MB in up to %d files.  Run it in parts.",
+							 TSQL_MAX_FILES)));
 	}
 	return files;
 }
@@ -145,8 +147,9 @@ static Script *
 arg_script(FunctionCallInfo fcinfo, Oid type, int n, bool convert)
 {
 	List		 *files = arg_files(fcinfo, type);
-	ScriptOptions options = script_options(arg_variables(fcinfo, n + 1), convert);
-	Script		 *script;
+	ScriptOptions options =
+		tsql_script_options(tsql_arg_variables(fcinfo, n + 1), convert);
+	Script *script;
 
 	options.database = arg_optional_string(fcinfo, n);
 	script = tsql_parse(files, &options);
@@ -227,173 +230,6 @@ API_VARIANT(broker_assess_text, assess, TEXTOID);
 API_VARIANT(broker_assess_bytea, assess, BYTEAOID);
 API_VARIANT(broker_assess_texts, assess, TEXTARRAYOID);
 API_VARIANT(broker_assess_byteas, assess, BYTEAARRAYOID);
-
-/* A script that is run batch by batch */
-typedef struct Running
-{
-	const ScriptFile *file;
-	NameMap *variables;
-	const char *parameters; /* this and the next two are sp_executesql's */
-	List *names;
-	List *values;
-	Script *script;
-	List *places; /* of each value among the parameters */
-	BatchOptions options;
-} Running;
-
-static void
-match_arguments(Running *run)
-{
-	List *parameters = run->script->parameters;
-
-	for (int i = 0; i < list_length(parameters); i++)
-		run->options.arguments = lappend(run->options.arguments, NULL);
-	for (int i = 0; i < list_length(run->values); i++)
-	{
-		const char *name = i < list_length(run->names) ? list_nth(run->names, i) : NULL;
-		int			place = name ? 0 : i;
-
-		while (name != NULL && place < list_length(parameters) && pg_strcasecmp(name, ((Declaration *) list_nth(parameters, place))->name) != 0)
-			place++;
-		if (place >= list_length(parameters))
-			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("argument %d has no parameter", i + 1),
-							errhint("Declare it in the list of parameters.")));
-		lfirst(list_nth_cell(run->options.arguments, place)) = list_nth(run->values, i);
-		run->places = lappend_int(run->places, place);
-	}
-}
-
-/* All the batches are parsed at first, and each is converted when its turn comes.  NULL after the last. */
-static char *
-batch_sql(Running *run, int number)
-{
-	SqlStyle style;
-
-	if (run->script == NULL)
-	{
-		ScriptOptions options = script_options(run->variables, true);
-
-		run->script = tsql_parse_batches(run->file, run->parameters, &options);
-		match_arguments(run);
-	}
-	if (number == list_length(run->script->batches))
-		return NULL;
-	style = tsql_style(run->script, schema_of_extension(), true);
-	MemoryContextSwitchTo(run->script->context);
-	return convert_batch(run->script, &style, list_nth(run->script->batches, number), &run->options);
-}
-
-/* The same, but a mistake in the script becomes a command that hands it to the caller's CATCH. */
-static char *
-batch_sql_or_error(Running *run, int number)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	char *volatile sql = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		sql = batch_sql(run, number);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(context);
-		CurrentResourceOwner = owner;
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
-		sql = psprintf("SELECT broker.leave(0, broker.caught('%s', %s, NULL, 1, NULL), true)", unpack_sql_state(error->sqlerrcode),
-					   quote_literal_cstr(psprintf("%s%s%s", error->message, error->detail ? ": " : "", error->detail ? error->detail : "")));
-	}
-	PG_END_TRY();
-	CurrentResourceOwner = owner;
-	return sql;
-}
-
-/* The batch has listed them in the order of its parameters. */
-static void
-order_outputs(const Running *run)
-{
-	ArrayBuildState *ordered = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	ListCell		*cell;
-
-	foreach(cell, tsql_call.outputs ? run->places : NIL)
-	{
-		bool  is_null;
-		Datum value = array_get_element(PointerGetDatum(tsql_call.outputs), 1, &(int){lfirst_int(cell) + 1}, -1, -1, false, TYPALIGN_INT, &is_null);
-
-		accumArrayResult(ordered, value, is_null, TEXTOID, CurrentMemoryContext);
-	}
-	tsql_set_outputs(makeArrayResult(ordered, CurrentMemoryContext));
-}
-
-/* Result sets are shown only to a client that has made the call itself. */
-static Datum
-run_batches(FunctionCallInfo fcinfo, Running *run)
-{
-	bool		  may_commit = api_may_commit(fcinfo);
-	bool		  shows = error_context_stack == NULL;
-	MemoryContext context;
-
-	run->options.caller_catches = tsql_caller_catches();
-	SPI_connect_ext(may_commit ? SPI_OPT_NONATOMIC : 0);
-	context = CurrentMemoryContext;
-	results_begin();
-	for (int number = 0;; number++)
-	{
-		int	  results = list_length(results_list());
-		char *sql;
-
-		PushActiveSnapshot(GetTransactionSnapshot());
-		sql = run->options.caller_catches ? batch_sql_or_error(run, number) : batch_sql(run, number);
-		PopActiveSnapshot();
-		MemoryContextSwitchTo(context);
-		if (sql == NULL)
-			break;
-		if (run->options.caller_catches)
-			tsql_expect_error();
-		if (SPI_execute_extended(sql, &(SPIExecuteOptions){.allow_nonatomic = may_commit}) < 0)
-			elog(ERROR, "could not run converted T-SQL");
-		MemoryContextSwitchTo(context);
-		if (shows)
-			results_show(results + 1);
-		if (run->options.caller_catches && tsql_call.error != NULL)
-			break;
-		if (may_commit && session_autocommits())
-			SPI_commit();
-		MemoryContextSwitchTo(context);
-	}
-	order_outputs(run);
-	SPI_finish();
-	PG_RETURN_VOID();
-}
-
-static Datum
-run_tsql(FunctionCallInfo fcinfo, Oid type)
-{
-	return run_batches(fcinfo, &(Running){make_file(arg(fcinfo, 0), type, NULL), arg_variables(fcinfo, 1)});
-}
-
-API_VARIANT(broker_run_tsql_text, run_tsql, TEXTOID);
-API_VARIANT(broker_run_tsql_bytea, run_tsql, BYTEAOID);
-
-API_FUNCTION(broker_execute_sql);
-Datum
-broker_execute_sql(PG_FUNCTION_ARGS)
-{
-	char *parameters = PG_ARGISNULL(1) ? "" : arg_string(fcinfo, 1);
-
-	return run_batches(fcinfo, &(Running){make_file(PG_ARGISNULL(0) ? CStringGetTextDatum("") : arg(fcinfo, 0), TEXTOID, NULL), name_map_create(),
-										  to_utf8(parameters, (int) strlen(parameters)), tsql_arg_texts(fcinfo, 2), tsql_arg_texts(fcinfo, 3)});
-}
 
 API_FUNCTION(broker_script);
 Datum

@@ -43,7 +43,9 @@ keep(struct varlena **place, Datum value, bool is_null)
 	struct varlena *plain = is_null ? NULL : PG_DETOAST_DATUM(value);
 	struct varlena *old = *place;
 
-	*place = plain ? memcpy(MemoryContextAlloc(TopMemoryContext, VARSIZE(plain)), plain, VARSIZE(plain)) : NULL;
+	*place = plain ? memcpy(MemoryContextAlloc(TopMemoryContext, VARSIZE(plain)), plain,
+							VARSIZE(plain)) :
+					 NULL;
 	if (old != NULL)
 		pfree(old);
 }
@@ -62,8 +64,10 @@ arg_tsql_error(FunctionCallInfo fcinfo, int n)
 {
 	TsqlError	   *error = palloc0(sizeof(TsqlError));
 	HeapTupleHeader row = PG_ARGISNULL(n) ? NULL : PG_GETARG_HEAPTUPLEHEADER(n);
-	int32		   *numbers[ERROR_FIELDS] = {&error->number, NULL, &error->severity, &error->state, &error->line};
-	char		  **strings[ERROR_FIELDS] = {NULL, &error->message, NULL, NULL, NULL, &error->procedure, &error->sqlstate};
+	int32 *numbers[ERROR_FIELDS] = {&error->number, NULL, &error->severity, &error->state,
+									&error->line};
+	char **strings[ERROR_FIELDS] =
+		{NULL, &error->message, NULL, NULL, NULL, &error->procedure, &error->sqlstate};
 
 	for (int i = 0; row != NULL && i < ERROR_FIELDS; i++)
 	{
@@ -81,16 +85,25 @@ arg_tsql_error(FunctionCallInfo fcinfo, int n)
 static Datum
 error_datum(Oid type, const TsqlError *error)
 {
-	Datum values[ERROR_FIELDS] = {Int32GetDatum(error->number), CStringGetTextDatum(error->message ? error->message : ""),
-								  Int32GetDatum(error->severity), Int32GetDatum(error->state), Int32GetDatum(error->line),
-								  error->procedure ? CStringGetTextDatum(error->procedure) : (Datum) 0, CStringGetTextDatum(error->sqlstate)};
+	Datum values[ERROR_FIELDS] = {Int32GetDatum(error->number),
+								  CStringGetTextDatum(error->message ? error->message :
+																	   ""),
+								  Int32GetDatum(error->severity),
+								  Int32GetDatum(error->state),
+								  Int32GetDatum(error->line),
+								  error->procedure ?
+									  CStringGetTextDatum(error->procedure) :
+									  (Datum) 0,
+								  CStringGetTextDatum(error->sqlstate)};
 	bool  nulls[ERROR_FIELDS] = {[5] = error->procedure == NULL};
 
-	return HeapTupleGetDatum(heap_form_tuple(lookup_rowtype_tupdesc_copy(type, -1), values, nulls));
+	return HeapTupleGetDatum(
+		heap_form_tuple(lookup_rowtype_tupdesc_copy(type, -1), values, nulls));
 }
 
 #define result_type(fcinfo) get_func_rettype((fcinfo)->flinfo->fn_oid)
-#define arg_int32_or(fcinfo, n, otherwise) (PG_ARGISNULL(n) ? (otherwise) : PG_GETARG_INT32(n))
+#define arg_int32_or(fcinfo, n, otherwise) \
+	(PG_ARGISNULL(n) ? (otherwise) : PG_GETARG_INT32(n))
 #define arg_flag(fcinfo, n) (!PG_ARGISNULL(n) && PG_GETARG_BOOL(n))
 
 API_RETURNING(broker_trancount, Int32GetDatum(session_count()));
@@ -98,15 +111,25 @@ API_RETURNING(broker_xact_state, Int32GetDatum(session_state()));
 API_RETURNING(broker_autocommit, BoolGetDatum(session_autocommits()));
 API_DOING(broker_begin_tran, session_begin_tran(arg_optional_string(fcinfo, 0)));
 API_RETURNING(broker_commit_tran, BoolGetDatum(session_commit()));
-API_RETURNING(broker_rollback_tran, BoolGetDatum(session_rollback(arg_tsql_error(fcinfo, 0))));
+API_RETURNING(broker_rollback_tran,
+			  BoolGetDatum(session_rollback(arg_tsql_error(fcinfo, 0))));
 API_RETURNING(broker_save_tran, BoolGetDatum(session_save()));
-API_RETURNING(broker_rollback_to_save, BoolGetDatum(session_rollback_to_save(arg_flag(fcinfo, 0))));
-API_RETURNING(broker_enter_trigger, BoolGetDatum(session_enter_trigger(arg_string(fcinfo, 0))));
+API_RETURNING(broker_rollback_to_save,
+			  BoolGetDatum(session_rollback_to_save(arg_flag(fcinfo, 0))));
+API_RETURNING(broker_enter_trigger,
+			  BoolGetDatum(session_enter_trigger(arg_string(fcinfo, 0))));
 API_DOING(broker_leave_trigger, session_leave_trigger());
-API_RETURNING(broker_get_applock, Int32GetDatum(applock_get(arg_string(fcinfo, 0), arg_string(fcinfo, 1), arg_string(fcinfo, 2), arg_int32_or(fcinfo, 3, -1))));
-API_RETURNING(broker_release_applock, Int32GetDatum(applock_release(arg_string(fcinfo, 0), arg_string(fcinfo, 1))));
+API_RETURNING(broker_get_applock,
+			  Int32GetDatum(applock_get(arg_string(fcinfo, 0), arg_string(fcinfo, 1),
+										arg_string(fcinfo, 2),
+										arg_int32_or(fcinfo, 3, -1))));
+API_RETURNING(broker_release_applock,
+			  Int32GetDatum(applock_release(arg_string(fcinfo, 0),
+											arg_string(fcinfo, 1))));
 API_DOING(broker_begin_results, results_begin());
-API_RETURNING(broker_return_rows, Int64GetDatum((int64) results_keep(arg_string(fcinfo, 0), arg_flag(fcinfo, 1))));
+API_RETURNING(broker_return_rows,
+			  Int64GetDatum((int64) results_keep(arg_string(fcinfo, 0),
+												 arg_flag(fcinfo, 1))));
 API_RETURNING(broker_return_code, Int32GetDatum(tsql_call.return_code));
 API_RETURNING(broker_call_outputs, kept(fcinfo, tsql_call.outputs));
 
@@ -153,7 +176,8 @@ broker_nestlevel(PG_FUNCTION_ARGS)
 {
 	int level = 0;
 
-	for (const char *c = GetErrorContextStack(); c != NULL && (c = strstr(c, "PL/pgSQL")) != NULL; c++)
+	for (const char *c = GetErrorContextStack();
+		 c != NULL && (c = strstr(c, "PL/pgSQL")) != NULL; c++)
 	{
 		const char *inline_block = strstr(c, "inline_code_block");
 
@@ -166,14 +190,17 @@ API_FUNCTION(broker_caught);
 Datum
 broker_caught(PG_FUNCTION_ARGS)
 {
-	TsqlError error = {.sqlstate = arg_string(fcinfo, 0), .message = arg_optional_string(fcinfo, 1),
-					   .line = arg_int32_or(fcinfo, 3, 0), .procedure = arg_optional_string(fcinfo, 4)};
+	TsqlError error = {.sqlstate = arg_string(fcinfo, 0),
+					   .message = arg_optional_string(fcinfo, 1),
+					   .line = arg_int32_or(fcinfo, 3, 0),
+					   .procedure = arg_optional_string(fcinfo, 4)};
 	bool	  dooms;
 
 	error_classify(&error, arg_optional_string(fcinfo, 2), &dooms);
 
 	/* PostgreSQL's transaction cannot go on after a conflict either. */
-	session_note_error(arg_flag(fcinfo, 5) || strcmp(error.sqlstate, "40001") == 0, dooms, arg_flag(fcinfo, 6));
+	session_note_error(arg_flag(fcinfo, 5) || strcmp(error.sqlstate, "40001") == 0, dooms,
+					   arg_flag(fcinfo, 6));
 	tsql_call.expected = false;
 	return error_datum(result_type(fcinfo), &error);
 }
@@ -182,8 +209,13 @@ API_FUNCTION(broker_new_error);
 Datum
 broker_new_error(PG_FUNCTION_ARGS)
 {
-	TsqlError error = {Max(arg_int32_or(fcinfo, 0, 50000), 1), arg_optional_string(fcinfo, 1), arg_int32_or(fcinfo, 2, 16),
-					   arg_int32_or(fcinfo, 3, 1), arg_int32_or(fcinfo, 4, 0), arg_optional_string(fcinfo, 5), "P0001"};
+	TsqlError error = {Max(arg_int32_or(fcinfo, 0, 50000), 1),
+					   arg_optional_string(fcinfo, 1),
+					   arg_int32_or(fcinfo, 2, 16),
+					   arg_int32_or(fcinfo, 3, 1),
+					   arg_int32_or(fcinfo, 4, 0),
+					   arg_optional_string(fcinfo, 5),
+					   "P0001"};
 
 	error.state = error.state < 0 ? 1 : error.state;
 	session_note_error(arg_flag(fcinfo, 6), false, false);
@@ -227,7 +259,8 @@ API_DOING(broker_expect_error, tsql_expect_error());
 bool
 tsql_caller_catches(void)
 {
-	bool expected = tsql_call.expected && tsql_call.expected_in == GetCurrentStatementStartTimestamp();
+	bool expected = tsql_call.expected &&
+					tsql_call.expected_in == GetCurrentStatementStartTimestamp();
 
 	tsql_call.expected = false;
 	return expected;
@@ -273,4 +306,7 @@ broker_set_handled_error(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-API_RETURNING(broker_handled_error, kept(fcinfo, tsql_call.handled_in == GetCurrentStatementStartTimestamp() ? tsql_call.handled : NULL));
+API_RETURNING(broker_handled_error,
+			  kept(fcinfo, tsql_call.handled_in == GetCurrentStatementStartTimestamp() ?
+							   tsql_call.handled :
+							   NULL));

@@ -21,9 +21,9 @@ typedef struct CallState
 
 extern CallState tsql_call;
 
-extern void tsql_expect_error(void);
-extern bool tsql_caller_catches(void);
-extern void tsql_set_outputs(Datum outputs);
+extern void	 tsql_expect_error(void);
+extern bool	 tsql_caller_catches(void);
+extern void	 tsql_set_outputs(Datum outputs);
 extern List *tsql_arg_texts(FunctionCallInfo fcinfo, int n);
 
 #endif

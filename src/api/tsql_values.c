@@ -25,7 +25,8 @@ tsql_arg_texts(FunctionCallInfo fcinfo, int n)
 	int	   count = 0;
 
 	if (!PG_ARGISNULL(n))
-		deconstruct_array(PG_GETARG_ARRAYTYPE_P(n), TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, &count);
+		deconstruct_array(PG_GETARG_ARRAYTYPE_P(n), TEXTOID, -1, false, TYPALIGN_INT,
+						  &elements, &nulls, &count);
 	for (int i = 0; i < count; i++)
 		texts = lappend(texts, nulls[i] ? NULL : TextDatumGetCString(elements[i]));
 	return texts;
@@ -65,12 +66,19 @@ broker_to_text(PG_FUNCTION_ARGS)
 
 	if (bytes == NULL)
 		PG_RETURN_NULL();
-	result = looks_like_utf16((unsigned char *) VARDATA_ANY(bytes), len) ? NULL : body_to_text(bytes);
+	result = looks_like_utf16((unsigned char *) VARDATA_ANY(bytes), len) ?
+				 NULL :
+				 body_to_text(bytes);
 	if (result == NULL && len % 2 == 0)
-		result = body_to_text(DatumGetByteaPP(DirectFunctionCall2(byteacat, CStringGetTextDatum("\xFF\xFE"), PointerGetDatum(bytes))));
+		result = body_to_text(
+			DatumGetByteaPP(DirectFunctionCall2(byteacat, CStringGetTextDatum("\xFF\xFE"),
+												PointerGetDatum(bytes))));
 	if (result == NULL)
-		ereport(ERROR, (errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE), errmsg("cannot read these bytes as text"),
-						errhint("They must be UTF-8 or UTF-16.  For a code page, use convert_from().")));
+		ereport(ERROR,
+				(errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+				 errmsg("cannot read these bytes as text"),
+				 errhint(
+					 "They must be UTF-8 or UTF-16.  For a code page, use convert_from().")));
 	PG_RETURN_TEXT_P(result);
 }
 
@@ -98,7 +106,8 @@ evaluate(FunctionCallInfo fcinfo, XmlMethod method)
 		PG_RETURN_NULL();
 	foreach(cell, bindings)
 		lfirst(cell) = to_utf8(lfirst(cell));
-	results = xml_evaluate(method, to_utf8(arg_string(fcinfo, 0)), to_utf8(arg_string(fcinfo, 1)), bindings, arg_bool(fcinfo, 3));
+	results = xml_evaluate(method, to_utf8(arg_string(fcinfo, 0)),
+						   to_utf8(arg_string(fcinfo, 1)), bindings, arg_bool(fcinfo, 3));
 	if (method == XML_EXIST)
 		PG_RETURN_BOOL(results != NIL);
 	if (method == XML_VALUE && results == NIL)
@@ -107,7 +116,8 @@ evaluate(FunctionCallInfo fcinfo, XmlMethod method)
 	foreach(cell, results)
 	{
 		if (method == XML_NODES)
-			tuplestore_putvalues(set->setResult, set->setDesc, &(Datum){from_utf8(lfirst(cell))}, &(bool){false});
+			tuplestore_putvalues(set->setResult, set->setDesc,
+								 &(Datum){from_utf8(lfirst(cell))}, &(bool){false});
 		else
 			appendStringInfoString(&all, lfirst(cell));
 	}
@@ -119,11 +129,26 @@ API_VARIANT(broker_xml_exist, evaluate, XML_EXIST);
 API_VARIANT(broker_xml_query, evaluate, XML_QUERY);
 API_VARIANT(broker_xml_nodes, evaluate, XML_NODES);
 
+API_FUNCTION(broker_error_number);
+Datum
+broker_error_number(PG_FUNCTION_ARGS)
+{
+	TsqlError error = {.sqlstate = arg_optional_string(fcinfo, 0)};
+	bool	  dooms;
+
+	if (error.sqlstate == NULL)
+		PG_RETURN_NULL();
+	error_classify(&error, NULL, &dooms);
+	PG_RETURN_INT32(error.number);
+}
+
 API_FUNCTION(broker_format_message);
 Datum
 broker_format_message(PG_FUNCTION_ARGS)
 {
-	return CStringGetTextDatum(format_message(PG_ARGISNULL(0) ? "" : arg_string(fcinfo, 0), tsql_arg_texts(fcinfo, 1)));
+	return CStringGetTextDatum(
+		format_message(PG_ARGISNULL(0) ? "" : arg_string(fcinfo, 0),
+					   tsql_arg_texts(fcinfo, 1)));
 }
 
 /* A regular expression for a pattern of LIKE.  A set that is never closed matches nothing. */
@@ -142,7 +167,9 @@ broker_like_pattern(PG_FUNCTION_ARGS)
 	appendStringInfoChar(&out, '^');
 	for (; *c != '\0'; c += pg_mblen(c))
 	{
-		bool escaped = !in_set && escape != NULL && *escape != '\0' && strncmp(c, escape, strlen(escape)) == 0 && c[strlen(escape)] != '\0';
+		bool escaped = !in_set && escape != NULL && *escape != '\0' &&
+					   strncmp(c, escape, strlen(escape)) == 0 &&
+					   c[strlen(escape)] != '\0';
 
 		c += escaped ? strlen(escape) : 0;
 		if (!escaped && !in_set && (*c == '%' || *c == '_'))

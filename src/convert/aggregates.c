@@ -20,7 +20,8 @@ window_sql(Resolver *r, const Term *term)
 	if (keys != NIL)
 		clauses = add_text(clauses, psprintf("PARTITION BY %s", joined(keys, ", ")));
 	if (term->order_by != NIL)
-		clauses = add_text(clauses, psprintf("ORDER BY %s", resolve_orderings(r, term->order_by, NULL)));
+		clauses = add_text(clauses, psprintf("ORDER BY %s",
+											 resolve_orderings(r, term->order_by, NULL)));
 	return psprintf(" OVER (%s)", joined(clauses, " "));
 }
 
@@ -33,17 +34,23 @@ resolve_total(Resolver *r, const char *name, Typed value, const char *call)
 	if (type.kind == TYPE_UNKNOWN && name[0] == 's')
 		return typed(type, call);
 	if (!is_number(type))
-		return manual(r, psprintf("The meaning of %s depends on a type that is not known.  Create the table first, or pass its file too.", name));
+		return manual(r,
+					  psprintf("The meaning of %s depends on a type that is not known.  Create the table first, or pass its file too.",
+							   name));
 	if (is_integer(type))
 	{
 		type.kind = Max(type.kind, TYPE_INT);
-		return typed(type, psprintf(name[0] == 's' ? "(%s)::%s" : "trunc(%s)::%s", call, type_sql(type)));
+		return typed(type, psprintf(name[0] == 's' ? "(%s)::%s" : "trunc(%s)::%s", call,
+									type_sql(type)));
 	}
 	if (type.kind >= TYPE_REAL)
 		return typed(type_of(TYPE_FLOAT), psprintf("(%s)::float8", call));
 	if (type.kind == TYPE_DECIMAL && type.length > 0)
-		type = (DataType){TYPE_DECIMAL, 38, name[0] == 's' ? type.scale : Max(type.scale, 6)};
-	return typed(type, name[0] == 's' || (type.kind == TYPE_DECIMAL && type.length < 0) ? call : psprintf("trunc(%s, %d)", call, type.scale));
+		type = (DataType){TYPE_DECIMAL, 38,
+						  name[0] == 's' ? type.scale : Max(type.scale, 6)};
+	return typed(type, name[0] == 's' || (type.kind == TYPE_DECIMAL && type.length < 0) ?
+						   call :
+						   psprintf("trunc(%s, %d)", call, type.scale));
 }
 
 static Typed
@@ -55,19 +62,31 @@ resolve_known(Resolver *r, const Term *term, const char *name)
 
 	if (first == NULL)
 		return typed(type_of(TYPE_BIGINT), psprintf("%s()%s", name, window_sql(r, term)));
-	value = first->kind == TERM_STAR ? typed(type_of(TYPE_INT), "*") : resolve_value(r, first);
+	value = first->kind == TERM_STAR ? typed(type_of(TYPE_INT), "*") :
+									   resolve_value(r, first);
 	if (name[0] == 'c')
 		return typed(type_of(name[5] ? TYPE_BIGINT : TYPE_INT),
-					 psprintf("count(%s%s)%s%s", distinct, value.sql, window_sql(r, term), name[5] ? "" : "::integer"));
+					 psprintf("count(%s%s)%s%s", distinct, value.sql, window_sql(r, term),
+							  name[5] ? "" : "::integer"));
 	if (name[0] == 'm' && value.type.kind == TYPE_UUID)
-		return manual(r, "Values of uniqueidentifier sort in another order here.  Choose the row by another column.");
+		return manual(
+			r,
+			"Values of uniqueidentifier sort in another order here.  Choose the row by another column.");
 	if (name[0] == 'm')
-		return typed(value.type, psprintf("%s(%s)%s", name, value.sql, window_sql(r, term)));
+		return typed(value.type,
+					 psprintf("%s(%s)%s", name, value.sql, window_sql(r, term)));
 	if (strcmp(name, "string_agg") == 0)
 		return typed(string_type(LENGTH_MAX),
-					 psprintf("string_agg(%s, %s%s%s)", as_string(r, value).sql, resolve_as(r, llast(term->operands), string_type(LENGTH_MAX)),
-							  term->order_by ? " ORDER BY " : "", term->order_by ? resolve_orderings(r, term->order_by, NULL) : ""));
-	return resolve_total(r, name, value, psprintf("%s(%s%s)%s", name, distinct, value.sql, window_sql(r, term)));
+					 psprintf("string_agg(%s, %s%s%s)", as_string(r, value).sql,
+							  resolve_as(r, llast(term->operands),
+										 string_type(LENGTH_MAX)),
+							  term->order_by ? " ORDER BY " : "",
+							  term->order_by ?
+								  resolve_orderings(r, term->order_by, NULL) :
+								  ""));
+	return resolve_total(r, name, value,
+						 psprintf("%s(%s%s)%s", name, distinct, value.sql,
+								  window_sql(r, term)));
 }
 
 /* Returns false if the function is of another kind. */
@@ -78,7 +97,9 @@ resolve_aggregate(Resolver *r, const Term *term, const char *name, Typed *result
 	Scope	   *scope = r->scope;
 	bool		collects;
 
-	if (scope == NULL || strstr(" count/1 count_big/1 sum/1 avg/1 min/1 max/1 string_agg/2 row_number/0 rank/0 dense_rank/0 ", key) == NULL)
+	if (scope == NULL ||
+		strstr(" count/1 count_big/1 sum/1 avg/1 min/1 max/1 string_agg/2 row_number/0 rank/0 dense_rank/0 ",
+			   key) == NULL)
 		return false;
 	collects = scope->collects;
 	scope->collects = false;

@@ -10,7 +10,8 @@
 
 #include "convert/write.h"
 
-#define ALL_UNDONE "If %s fails inside TRY, all its work is undone, and it cannot roll back.  Convert it together with this routine."
+#define ALL_UNDONE \
+	"If %s fails inside TRY, all its work is undone, and it cannot roll back.  Convert it together with this routine."
 
 /* The argument for a parameter, or NULL */
 static const Actual *
@@ -22,7 +23,9 @@ actual_for(List *actuals, int number, const char *name)
 	{
 		const Actual *actual = lfirst(cell);
 
-		if (actual->name ? name != NULL && strcmp(parameter_name(actual->name), name) == 0 : foreach_current_index(cell) == number)
+		if (actual->name ?
+				name != NULL && strcmp(parameter_name(actual->name), name) == 0 :
+				foreach_current_index(cell) == number)
 			return actual;
 	}
 	return NULL;
@@ -49,14 +52,16 @@ write_invocation(Writer *w, const Step *step, const char *call, bool hands_over)
 	if (catches)
 	{
 		emit_open(w, "IF (broker.call_error()).number IS NOT NULL THEN");
-		emit(w, "%s := broker.call_error(%s);", w->catcher->variable, w->xact_abort ? "xact_abort => true" : "");
+		emit(w, "%s := broker.call_error(%s);", w->catcher->variable,
+			 w->xact_abort ? "xact_abort => true" : "");
 		emit(w, "EXIT %s;", w->catcher->label);
 		emit_close(w, "END IF;");
 	}
 	if (step->result != NULL)
 		assign(w, step->result, typed(type_of(TYPE_INT), "broker.return_code()"));
 	if (w->wanted & USES_ROWCOUNT)
-		manual(&w->r, "@@ROWCOUNT after EXECUTE is not converted.  Pass the count in an OUTPUT parameter.");
+		manual(&w->r,
+			   "@@ROWCOUNT after EXECUTE is not converted.  Pass the count in an OUTPUT parameter.");
 
 	/* The callee's code must not be taken for this routine's. */
 	w->found.reports |= w->routine->kind == STEP_PROCEDURE;
@@ -75,12 +80,21 @@ write_unknown_call(Writer *w, const Step *step, const Procedure *procedure)
 	foreach(cell, step->list)
 	{
 		const Actual *actual = lfirst(cell);
-		const char	 *value = coerce_to_column(&w->r, resolve_value(&w->r, actual->term), type_of(TYPE_UNKNOWN)).sql;
+		const char	 *value = coerce_to_column(&w->r, resolve_value(&w->r, actual->term),
+											   type_of(TYPE_UNKNOWN))
+								.sql;
 
-		arguments = add_text(arguments, actual->name ? psprintf("%s => %s", name_sql(parameter_name(actual->name)), value) : value);
+		arguments = add_text(arguments,
+							 actual->name ?
+								 psprintf("%s => %s",
+										  name_sql(parameter_name(actual->name)), value) :
+								 value);
 	}
-	remark(&w->r, psprintf("Procedure %s does not exist yet, so its arguments are not checked.", procedure->sql));
-	write_invocation(w, step, psprintf("%s(%s)", procedure->sql, joined(arguments, ", ")), false);
+	remark(&w->r,
+		   psprintf("Procedure %s does not exist yet, so its arguments are not checked.",
+					procedure->sql));
+	write_invocation(w, step, psprintf("%s(%s)", procedure->sql, joined(arguments, ", ")),
+					 false);
 }
 
 /* Each INOUT parameter gets a variable of its own, which is copied only if the call succeeds. */
@@ -101,25 +115,39 @@ write_procedure_call(Writer *w, const Step *step, const Procedure *procedure)
 
 		used += actual != NULL;
 		if (given)
-			value = cast_value(&w->r, resolve_value(&w->r, actual->term), parameter->type, -1).sql;
+			value =
+				cast_value(&w->r, resolve_value(&w->r, actual->term), parameter->type, -1)
+					.sql;
 		if (value == NULL)
-			value = manual(&w->r, psprintf("Parameter %d of %s needs a value.", i + 1, procedure->sql)).sql;
+			value = manual(&w->r, psprintf("Parameter %d of %s needs a value.", i + 1,
+										   procedure->sql))
+						.sql;
 		if (parameter->output || w->r.fallible)
 		{
-			const char *own = own_variable(&w->r, psprintf("_argument_%d", ++w->arguments), type_sql(parameter->type));
+			const char *own =
+				own_variable(&w->r, psprintf("_argument_%d", ++w->arguments),
+							 type_sql(parameter->type));
 
 			emit(w, "%s := %s;", own, value);
 			value = own;
 			if (given && actual->output)
-				copies = lappend(lappend(copies, actual->term), boxed(typed(parameter->type, own)));
+				copies = lappend(lappend(copies, actual->term),
+								 boxed(typed(parameter->type, own)));
 		}
 		if (given || parameter->output)
-			arguments = add_text(arguments, parameter->name ? psprintf("%s => %s", name_sql(parameter->name), value) : value);
+			arguments =
+				add_text(arguments,
+						 parameter->name ?
+							 psprintf("%s => %s", name_sql(parameter->name), value) :
+							 value);
 	}
 	end_fallible(w, capture, step);
 	if (used < list_length(step->list))
-		manual(&w->r, psprintf("Procedure %s lacks a parameter for one of these arguments.", procedure->sql));
-	write_invocation(w, step, psprintf("%s(%s)", procedure->sql, joined(arguments, ", ")), procedure->hands_over);
+		manual(&w->r,
+			   psprintf("Procedure %s lacks a parameter for one of these arguments.",
+						procedure->sql));
+	write_invocation(w, step, psprintf("%s(%s)", procedure->sql, joined(arguments, ", ")),
+					 procedure->hands_over);
 	capture = begin_fallible(w);
 	for (int i = 0; i < list_length(copies); i += 2)
 		assign(w, list_nth(copies, i), *(Typed *) list_nth(copies, i + 1));
@@ -135,7 +163,8 @@ text_of(Writer *w, const Term *term)
 static void
 write_dynamic(Writer *w, const Step *step, const char *call)
 {
-	remark(&w->r, "Its dynamic SQL is converted each time it runs, and fails then if it has something manual.");
+	remark(&w->r,
+		   "Its dynamic SQL is converted each time it runs, and fails then if it has something manual.");
 	write_invocation(w, step, call, true);
 }
 
@@ -150,7 +179,10 @@ write_executesql(Writer *w, const Step *step)
 
 	if (list_length(step->list) < 3)
 	{
-		write_dynamic(w, step, psprintf("%sbroker_run_tsql(coalesce(%s, ''))", w->r.project->style->prefix, text_of(w, ((Actual *) linitial(step->list))->term)));
+		write_dynamic(w, step,
+					  psprintf("%sbroker_run_tsql(coalesce(%s, ''))",
+							   w->r.project->style->prefix,
+							   text_of(w, ((Actual *) linitial(step->list))->term)));
 		return;
 	}
 	for_each_from(cell, step->list, 2)
@@ -159,10 +191,16 @@ write_executesql(Writer *w, const Step *step)
 		Typed		  value = resolve_value(&w->r, actual->term);
 
 		names = add_text(names, actual->name ? literal_sql(actual->name) : "NULL");
-		values = add_text(values, value.type.kind == TYPE_BIT || value.type.kind == TYPE_UUID ? as_string(&w->r, value).sql : psprintf("%s::text", operand(value)));
+		values =
+			add_text(values, value.type.kind == TYPE_BIT || value.type.kind == TYPE_UUID ?
+								 as_string(&w->r, value).sql :
+								 psprintf("%s::text", operand(value)));
 	}
-	write_dynamic(w, step, psprintf("broker.execute_sql(%s, %s,\n  ARRAY[%s]::text[], ARRAY[%s])", text_of(w, ((Actual *) linitial(step->list))->term),
-									text_of(w, ((Actual *) lsecond(step->list))->term), joined(names, ", "), joined(values, ", ")));
+	write_dynamic(w, step,
+				  psprintf("broker.execute_sql(%s, %s,\n  ARRAY[%s]::text[], ARRAY[%s])",
+						   text_of(w, ((Actual *) linitial(step->list))->term),
+						   text_of(w, ((Actual *) lsecond(step->list))->term),
+						   joined(names, ", "), joined(values, ", ")));
 	capture = begin_fallible(w);
 	for_each_from(cell, step->list, 2)
 	{
@@ -170,14 +208,16 @@ write_executesql(Writer *w, const Step *step)
 		const Local	 *local = actual->output ? find_local(&w->r, actual->term) : NULL;
 
 		if (local != NULL)
-			emit(w, "%s := (broker.call_outputs())[%d]::%s;", local->sql, foreach_current_index(cell) - 1, type_sql(local->type));
+			emit(w, "%s := (broker.call_outputs())[%d]::%s;", local->sql,
+				 foreach_current_index(cell) - 1, type_sql(local->type));
 	}
 	w->r.fallible = true;
 	end_fallible(w, capture, step);
 }
 
 static const char *
-lock_argument(Writer *w, const Step *step, int number, const char *name, TypeKind kind, const char *otherwise)
+lock_argument(Writer *w, const Step *step, int number, const char *name, TypeKind kind,
+			  const char *otherwise)
 {
 	const Actual *actual = actual_for(step->list, number, name);
 
@@ -189,10 +229,13 @@ write_applock(Writer *w, const Step *step, bool gets)
 {
 	Capture		capture = begin_fallible(w);
 	const char *resource = lock_argument(w, step, 0, "resource", TYPE_STRING, "NULL");
-	const char *owner = lock_argument(w, step, gets ? 2 : 1, "lockowner", TYPE_STRING, "'Transaction'");
-	const char *call = gets ? psprintf("broker.get_applock(%s, %s, %s, %s)", resource, lock_argument(w, step, 1, "lockmode", TYPE_STRING, "NULL"),
-									   owner, lock_argument(w, step, 3, "locktimeout", TYPE_INT, "-1")) :
-							  psprintf("broker.release_applock(%s, %s)", resource, owner);
+	const char *owner =
+		lock_argument(w, step, gets ? 2 : 1, "lockowner", TYPE_STRING, "'Transaction'");
+	const char *call =
+		gets ? psprintf("broker.get_applock(%s, %s, %s, %s)", resource,
+						lock_argument(w, step, 1, "lockmode", TYPE_STRING, "NULL"), owner,
+						lock_argument(w, step, 3, "locktimeout", TYPE_INT, "-1")) :
+			   psprintf("broker.release_applock(%s, %s)", resource, owner);
 
 	if (step->result != NULL)
 		assign(w, step->result, typed(type_of(TYPE_INT), call));
@@ -208,23 +251,34 @@ write_call(Writer *w, const Step *step)
 	const Procedure *procedure;
 
 	if (step->kind == STEP_EXECUTE)
-		write_dynamic(w, step, psprintf("%sbroker_run_tsql(coalesce(%s, ''))", w->r.project->style->prefix, text_of(w, step->term)));
+		write_dynamic(w, step,
+					  psprintf("%sbroker_run_tsql(coalesce(%s, ''))",
+							   w->r.project->style->prefix, text_of(w, step->term)));
 	else if (step->object == NULL && step->list == NIL && step->result == NULL)
-		write_dynamic(w, step, psprintf("%sbroker_run_tsql('EXECUTE ' || %s)", w->r.project->style->prefix, text_of(w, step->term)));
+		write_dynamic(w, step,
+					  psprintf("%sbroker_run_tsql('EXECUTE ' || %s)",
+							   w->r.project->style->prefix, text_of(w, step->term)));
 	else if (step->object == NULL)
-		manual(&w->r, "A procedure whose name is in a variable is converted only without arguments.  Use sp_executesql.");
-	else if (strcmp(name, "sp_executesql") == 0 && step->list != NIL && !step->object->remote)
+		manual(&w->r,
+			   "A procedure whose name is in a variable is converted only without arguments.  Use sp_executesql.");
+	else if (strcmp(name, "sp_executesql") == 0 && step->list != NIL &&
+			 !step->object->remote)
 		write_executesql(w, step);
 	else if (strcmp(name, "sp_getapplock") == 0 || strcmp(name, "sp_releaseapplock") == 0)
 		write_applock(w, step, name[3] == 'g');
 	else if (strcmp(name + Min(strlen(name), 1), "p_readerrorlog") == 0)
-		emit(w, "RAISE WARNING 'the server''s log is not shown' USING HINT = 'The broker''s errors are in broker.errors.';");
-	else if (!(procedure = find_procedure(&w->r, step->object))->known && (strncmp(name, "sp_", 3) == 0 || strncmp(name, "xp_", 3) == 0))
-		manual(&w->r, psprintf("Procedure %s is SQL Server's own, or is missing.  Write one of that name, or remove the call.", step->object->dotted));
+		emit(w,
+			 "RAISE WARNING 'the server''s log is not shown' USING HINT = 'The broker''s errors are in broker.errors.';");
+	else if (!(procedure = find_procedure(&w->r, step->object))->known &&
+			 (strncmp(name, "sp_", 3) == 0 || strncmp(name, "xp_", 3) == 0))
+		manual(&w->r,
+			   psprintf("Procedure %s is SQL Server's own, or is missing.  Write one of that name, or remove the call.",
+						step->object->dotted));
 	else
 	{
 		if (w->catcher != NULL && !w->guarded && !procedure->hands_over)
 			remark(&w->r, psprintf(ALL_UNDONE, procedure->sql));
-		(procedure->known ? write_procedure_call : write_unknown_call)(w, step, procedure);
+		(procedure->known ? write_procedure_call : write_unknown_call)(w, step,
+																	   procedure);
 	}
 }

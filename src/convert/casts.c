@@ -18,28 +18,44 @@ static const struct
 	int			number;
 	const char *format;
 } styles[] = {
-	{1, "MM/DD/YY"},	 {101, "MM/DD/YYYY"},
-	{2, "YY.MM.DD"},	 {102, "YYYY.MM.DD"},
-	{3, "DD/MM/YY"},	 {103, "DD/MM/YYYY"},
-	{4, "DD.MM.YY"},	 {104, "DD.MM.YYYY"},
-	{5, "DD-MM-YY"},	 {105, "DD-MM-YYYY"},
-	{6, "DD Mon YY"},	 {106, "DD Mon YYYY"},
-	{7, "Mon DD, YY"},	 {107, "Mon DD, YYYY"},
-	{8, "HH24:MI:SS"},	 {108, "HH24:MI:SS"},
-	{24, "HH24:MI:SS"},	 {10, "MM-DD-YY"},
-	{110, "MM-DD-YYYY"}, {11, "YY/MM/DD"},
-	{111, "YYYY/MM/DD"}, {12, "YYMMDD"},
-	{112, "YYYYMMDD"},	 {23, "YYYY-MM-DD"},
-	{20, "YYYY-MM-DD HH24:MI:SS"}, {120, "YYYY-MM-DD HH24:MI:SS"},
+	{1, "MM/DD/YY"},
+	{101, "MM/DD/YYYY"},
+	{2, "YY.MM.DD"},
+	{102, "YYYY.MM.DD"},
+	{3, "DD/MM/YY"},
+	{103, "DD/MM/YYYY"},
+	{4, "DD.MM.YY"},
+	{104, "DD.MM.YYYY"},
+	{5, "DD-MM-YY"},
+	{105, "DD-MM-YYYY"},
+	{6, "DD Mon YY"},
+	{106, "DD Mon YYYY"},
+	{7, "Mon DD, YY"},
+	{107, "Mon DD, YYYY"},
+	{8, "HH24:MI:SS"},
+	{108, "HH24:MI:SS"},
+	{24, "HH24:MI:SS"},
+	{10, "MM-DD-YY"},
+	{110, "MM-DD-YYYY"},
+	{11, "YY/MM/DD"},
+	{111, "YYYY/MM/DD"},
+	{12, "YYMMDD"},
+	{112, "YYYYMMDD"},
+	{23, "YYYY-MM-DD"},
+	{20, "YYYY-MM-DD HH24:MI:SS"},
+	{120, "YYYY-MM-DD HH24:MI:SS"},
 };
 
 static Typed
 refuse(Resolver *r, DataType from, DataType to)
 {
 	if (from.kind == TYPE_UNKNOWN)
-		return manual(r, "The meaning of this depends on a type that is not known.  Create the table first, or pass its file too.");
-	return manual(r, psprintf("This conversion from %s to %s is not converted.  Write it in PostgreSQL's SQL.",
-							  type_sql(from), type_sql(to)));
+		return manual(
+			r,
+			"The meaning of this depends on a type that is not known.  Create the table first, or pass its file too.");
+	return manual(r,
+				  psprintf("This conversion from %s to %s is not converted.  Write it in PostgreSQL's SQL.",
+						   type_sql(from), type_sql(to)));
 }
 
 static Typed
@@ -60,7 +76,9 @@ fraction(DataType type)
 {
 	if (type.kind == TYPE_DATETIME)
 		return ".MS";
-	return type.scale == 0 ? "" : type.scale == 7 ? ".US\"0\"" : psprintf(".FF%d", type.scale);
+	return type.scale == 0 ? "" :
+		   type.scale == 7 ? ".US\"0\"" :
+							 psprintf(".FF%d", type.scale);
 }
 
 static Typed
@@ -74,14 +92,20 @@ date_to_string(Resolver *r, Typed value, int style)
 	if (style == NO_STYLE)
 		style = kind == TYPE_DATETIME ? 0 : 121;
 	if ((style == 0 || style == 100) && (kind == TYPE_DATETIME || kind == TYPE_DATETIME2))
-		return applied(result, "regexp_replace(to_char($1, 'Mon DD YYYY HH12:MIAM'), ' 0(?=\\d[ :])', '  ', 'g')", value);
+		return applied(
+			result,
+			"regexp_replace(to_char($1, 'Mon DD YYYY HH12:MIAM'), ' 0(?=\\d[ :])', '  ', 'g')",
+			value);
 	if (style == 126 && kind != TYPE_OFFSET && kind != TYPE_TIME && kind != TYPE_DATE)
-		return typed(result, psprintf("regexp_replace(to_char(%s, 'YYYY-MM-DD\"T\"HH24:MI:SS%s'), '[.]0+$', '')",
-									  value.sql, fraction(value.type)));
-	if (style == 121 || style == 21 || style == 25 || (style == 126 && kind != TYPE_OFFSET))
-		format = kind == TYPE_DATE ? "YYYY-MM-DD" :
-									 psprintf("%sHH24:MI:SS%s%s", kind == TYPE_TIME ? "" : "YYYY-MM-DD ",
-											  fraction(value.type), zone);
+		return typed(result,
+					 psprintf("regexp_replace(to_char(%s, 'YYYY-MM-DD\"T\"HH24:MI:SS%s'), '[.]0+$', '')",
+							  value.sql, fraction(value.type)));
+	if (style == 121 || style == 21 || style == 25 ||
+		(style == 126 && kind != TYPE_OFFSET))
+		format = kind == TYPE_DATE ?
+					 "YYYY-MM-DD" :
+					 psprintf("%sHH24:MI:SS%s%s", kind == TYPE_TIME ? "" : "YYYY-MM-DD ",
+							  fraction(value.type), zone);
 	else if ((style == 114 || style == 14) && kind == TYPE_DATETIME)
 		format = "HH24:MI:SS:MS";
 	else if ((style == 113 || style == 13) && kind == TYPE_DATETIME)
@@ -91,10 +115,13 @@ date_to_string(Resolver *r, Typed value, int style)
 	for (size_t i = 0; format == NULL && i < lengthof(styles); i++)
 	{
 		if (styles[i].number == style)
-			format = psprintf("%s%s", styles[i].format, strchr(styles[i].format, ':') ? zone : "");
+			format = psprintf("%s%s", styles[i].format,
+							  strchr(styles[i].format, ':') ? zone : "");
 	}
 	if (format == NULL)
-		return manual(r, psprintf("Style %d of CONVERT is not converted for this type.  Use to_char().", style));
+		return manual(r,
+					  psprintf("Style %d of CONVERT is not converted for this type.  Use to_char().",
+							   style));
 	return typed(result, psprintf("to_char(%s, '%s')", value.sql, format));
 }
 
@@ -111,13 +138,21 @@ whole_string(Resolver *r, Typed value, int style, bool *whole)
 	if (from.kind == TYPE_BINARY && style <= 0)
 		return applied(text, "broker.to_text($1)", value);
 	if (from.kind == TYPE_BINARY && style <= 2)
-		return applied(text, style == 1 ? "('0x' || upper(encode($1, 'hex')))" : "upper(encode($1, 'hex'))", value);
+		return applied(text,
+					   style == 1 ? "('0x' || upper(encode($1, 'hex')))" :
+									"upper(encode($1, 'hex'))",
+					   value);
 	if (from.kind == TYPE_MONEY && style <= 2)
-		return applied(string_type(27), style == 1 ? "to_char($1, 'FM999,999,999,999,990.00')" :
-										style == 2 ? "round($1, 4)::text" : "round($1, 2)::text", value);
+		return applied(string_type(27),
+					   style == 1 ? "to_char($1, 'FM999,999,999,999,990.00')" :
+					   style == 2 ? "round($1, 4)::text" :
+									"round($1, 2)::text",
+					   value);
 	if (from.kind == TYPE_STRING)
-		return from.fixed ? typed((DataType){TYPE_STRING, from.length, .national = from.national},
-								  psprintf("rpad(%s, %d)", value.sql, from.length)) : value;
+		return from.fixed ?
+				   typed((DataType){TYPE_STRING, from.length, .national = from.national},
+						 psprintf("rpad(%s, %d)", value.sql, from.length)) :
+				   value;
 	if (from.kind == TYPE_UUID)
 		return applied(string_type(36), "upper($2::text)", value);
 	if (from.kind == TYPE_BIT)
@@ -125,12 +160,16 @@ whole_string(Resolver *r, Typed value, int style, bool *whole)
 	if (from.kind == TYPE_XML)
 		return applied(text, "$2::text", value);
 	if (from.kind == TYPE_DECIMAL && from.length > 0)
-		return typed(string_type(from.length + 3), psprintf("round(%s, %d)::text", value.sql, from.scale));
+		return typed(string_type(from.length + 3),
+					 psprintf("round(%s, %d)::text", value.sql, from.scale));
 	if (is_integer(from) || from.kind == TYPE_DECIMAL)
-		return applied(string_type(from.kind == TYPE_DECIMAL ? 41 : as_decimal(value).length + 1), "$2::text", value);
+		return applied(string_type(
+						   from.kind == TYPE_DECIMAL ? 41 : as_decimal(value).length + 1),
+					   "$2::text", value);
 	if (style > 0)
 		return refuse(r, from, text);
-	return applied(from.kind == TYPE_UNKNOWN ? text : string_type(13), "broker.to_string($1)", value);
+	return applied(from.kind == TYPE_UNKNOWN ? text : string_type(13),
+				   "broker.to_string($1)", value);
 }
 
 static Typed
@@ -138,7 +177,8 @@ to_string(Resolver *r, Typed value, DataType type, int style)
 {
 	bool  whole;
 	Typed text = whole_string(r, value, style, &whole);
-	bool  fits = type.length == LENGTH_MAX || (text.type.length != LENGTH_MAX && text.type.length <= type.length);
+	bool  fits = type.length == LENGTH_MAX ||
+				(text.type.length != LENGTH_MAX && text.type.length <= type.length);
 
 	if (text.type.kind == TYPE_NULL)
 		return text;
@@ -146,10 +186,12 @@ to_string(Resolver *r, Typed value, DataType type, int style)
 	if (!fits && whole)
 	{
 		/* An int that is too long for a varchar becomes a star. */
-		bool star = !type.national && is_integer(value.type) && value.type.kind != TYPE_BIGINT;
+		bool star =
+			!type.national && is_integer(value.type) && value.type.kind != TYPE_BIGINT;
 
 		r->fallible |= !star;
-		text = typed(type, psprintf("broker.fit(%s, %d%s)", text.sql, type.length, star ? ", '*'" : ""));
+		text = typed(type, psprintf("broker.fit(%s, %d%s)", text.sql, type.length,
+									star ? ", '*'" : ""));
 		fits = true;
 	}
 	if (!fits || type.fixed)
@@ -164,17 +206,25 @@ to_binary(Resolver *r, Typed value, DataType type, int style)
 	DataType from = value.type;
 
 	if (from.kind == TYPE_STRING && (style == 1 || style == 2))
-		value = applied(type, style == 1 ? "decode(substr($1, 3), 'hex')" : "decode($1, 'hex')", value);
+		value = applied(type,
+						style == 1 ? "decode(substr($1, 3), 'hex')" : "decode($1, 'hex')",
+						value);
 	else if (from.kind == TYPE_STRING || from.kind == TYPE_XML)
 		value = applied(type, "convert_to($1, 'UTF8')", as_string(r, value));
 	else if ((from.kind == TYPE_INT || from.kind == TYPE_BIGINT) &&
 			 (type.length == LENGTH_MAX || (type.length >= 8 && !type.fixed)))
-		return applied(type, from.kind == TYPE_INT ? "int4send($1)" : "int8send($1)", value);
+		return applied(type, from.kind == TYPE_INT ? "int4send($1)" : "int8send($1)",
+					   value);
 	else if (from.kind != TYPE_BINARY)
 		return refuse(r, from, type);
-	if (type.fixed && (from.kind != TYPE_BINARY || !from.fixed || from.length != type.length))
-		return typed(type, psprintf("substr(%s || decode(repeat('00', %d), 'hex'), 1, %d)", value.sql, type.length, type.length));
-	if (type.length != LENGTH_MAX && (from.kind != TYPE_BINARY || from.length == LENGTH_MAX || from.length > type.length))
+	if (type.fixed &&
+		(from.kind != TYPE_BINARY || !from.fixed || from.length != type.length))
+		return typed(type,
+					 psprintf("substr(%s || decode(repeat('00', %d), 'hex'), 1, %d)",
+							  value.sql, type.length, type.length));
+	if (type.length != LENGTH_MAX &&
+		(from.kind != TYPE_BINARY || from.length == LENGTH_MAX ||
+		 from.length > type.length))
 		return typed(type, psprintf("substr(%s, 1, %d)", value.sql, type.length));
 	value.type = type;
 	return value;
@@ -186,7 +236,11 @@ to_number(Resolver *r, Typed value, DataType type)
 	DataType from = value.type;
 
 	if (from.kind == TYPE_UNKNOWN)
-		return cast_to(is_integer(type) ? applied(type, "broker.to_integer(broker.to_string($1), true)", value) : value, type);
+		return cast_to(is_integer(type) ?
+						   applied(type, "broker.to_integer(broker.to_string($1), true)",
+								   value) :
+						   value,
+					   type);
 	if (from.kind == TYPE_STRING)
 	{
 		if (is_integer(type))
@@ -196,13 +250,17 @@ to_number(Resolver *r, Typed value, DataType type)
 		return cast_to(value, type);
 	}
 	if (from.kind == TYPE_BIT)
-		return is_integer(type) ? applied(type, type.kind < TYPE_INT ? "$2::integer::smallint" : "$2::integer", value) :
-								  cast_to(applied(type, "$2::integer", value), type);
+		return is_integer(type) ?
+				   applied(type,
+						   type.kind < TYPE_INT ? "$2::integer::smallint" : "$2::integer",
+						   value) :
+				   cast_to(applied(type, "$2::integer", value), type);
 	if (!is_number(from))
 		return refuse(r, from, type);
 	if (is_integer(type) && from.kind > TYPE_MONEY)
 		return cast_to(applied(type, "trunc($1)", value), type);
-	if (is_integer(type) && from.kind == TYPE_INT && value.constant != NULL && type.kind == TYPE_INT)
+	if (is_integer(type) && from.kind == TYPE_INT && value.constant != NULL &&
+		type.kind == TYPE_INT)
 		return value;
 	return cast_to(value, type);
 }
@@ -218,15 +276,24 @@ to_temporal(Resolver *r, Typed value, DataType type, int style)
 
 		for (size_t i = 0; i < lengthof(styles); i++)
 		{
-			if (styles[i].number == style && strncmp(styles[i].format, "DD", 2) == 0 && style > 100 && style < 106)
+			if (styles[i].number == style && strncmp(styles[i].format, "DD", 2) == 0 &&
+				style > 100 && style < 106)
 				format = styles[i].format;
 		}
 		if (format != NULL)
-			value = typed(type, psprintf("to_timestamp(%s, '%s HH24:MI:SS.US')::timestamp", value.sql, format));
+			value =
+				typed(type, psprintf("to_timestamp(%s, '%s HH24:MI:SS.US')::timestamp",
+									 value.sql, format));
 		else if (style > 0 && style < 20)
-			return manual(r, psprintf("Style %d of CONVERT is not converted for reading a date.  Use to_timestamp().", style));
+			return manual(r,
+						  psprintf("Style %d of CONVERT is not converted for reading a date.  Use to_timestamp().",
+								   style));
 		else
-			value = applied(type, type.kind == TYPE_OFFSET ? "broker.to_timestamp($1, true) AT TIME ZONE 'UTC'" : "broker.to_timestamp($1)", value);
+			value = applied(type,
+							type.kind == TYPE_OFFSET ?
+								"broker.to_timestamp($1, true) AT TIME ZONE 'UTC'" :
+								"broker.to_timestamp($1)",
+							value);
 		value.compound = format == NULL && type.kind == TYPE_OFFSET;
 	}
 	else if (is_number(from) && type.kind == TYPE_DATETIME)
@@ -235,12 +302,15 @@ to_temporal(Resolver *r, Typed value, DataType type, int style)
 		value = applied(type, "(date '1900-01-01' + $2)", value);
 	else if (!is_temporal(from) && from.kind != TYPE_UNKNOWN)
 		return refuse(r, from, type);
-	else if (type.kind == TYPE_OFFSET && from.kind != TYPE_OFFSET && from.kind != TYPE_UNKNOWN)
+	else if (type.kind == TYPE_OFFSET && from.kind != TYPE_OFFSET &&
+			 from.kind != TYPE_UNKNOWN)
 		value = applied(type, "($2::timestamp AT TIME ZONE 'UTC')", value);
 	else if (type.kind == TYPE_DATETIME2 && from.kind == TYPE_DATETIME && type.scale >= 3)
 		return (Typed){value.sql, type, value.compound};
 	if (type.fixed)
-		value = applied(type, "date_trunc('minute', $2::timestamp + interval '30 seconds')", value);
+		value =
+			applied(type, "date_trunc('minute', $2::timestamp + interval '30 seconds')",
+					value);
 	return cast_to(value, type);
 }
 
@@ -250,8 +320,10 @@ holds_all_of(DataType type, DataType from)
 	if (type.kind != from.kind || type.kind == TYPE_STRING || type.kind == TYPE_BINARY)
 		return false;
 	if (type.kind == TYPE_DECIMAL)
-		return type.length < 0 || (from.length > 0 && from.length <= type.length && from.scale == type.scale);
-	return !is_temporal(type) || (from.scale <= type.scale && (from.fixed || !type.fixed));
+		return type.length < 0 || (from.length > 0 && from.length <= type.length &&
+								   from.scale == type.scale);
+	return !is_temporal(type) ||
+		   (from.scale <= type.scale && (from.fixed || !type.fixed));
 }
 
 /* The result has the type in PostgreSQL too, so it can be an operand. */
@@ -272,9 +344,13 @@ cast_value(Resolver *r, Typed value, DataType type, int style)
 	if (type.kind == TYPE_STRING)
 		return to_string(r, value, type, style);
 	if (type.kind == TYPE_BIT && value.constant != NULL && is_integer(from))
-		return typed(type, value.constant[strspn(value.constant, "-0")] == '\0' ? "false" : "true");
-	r->fallible |= !(is_integer(type) && (from.kind == TYPE_BIT || (is_integer(from) && from.kind <= type.kind))) &&
-				   !(is_temporal(type) && is_temporal(from));
+		return typed(type, value.constant[strspn(value.constant, "-0")] == '\0' ?
+							   "false" :
+							   "true");
+	r->fallible |=
+		!(is_integer(type) &&
+		  (from.kind == TYPE_BIT || (is_integer(from) && from.kind <= type.kind))) &&
+		!(is_temporal(type) && is_temporal(from));
 	if (type.kind == TYPE_BINARY)
 		return to_binary(r, value, type, style);
 	if (is_number(type))
@@ -282,11 +358,16 @@ cast_value(Resolver *r, Typed value, DataType type, int style)
 	if (is_temporal(type))
 		return to_temporal(r, value, type, style);
 	if (from.kind == TYPE_UNKNOWN)
-		return type.kind == TYPE_BIT ? applied(type, "(broker.to_string($1) <> '0')", value) : cast_to(value, type);
+		return type.kind == TYPE_BIT ?
+				   applied(type, "(broker.to_string($1) <> '0')", value) :
+				   cast_to(value, type);
 	if (type.kind == TYPE_BIT && is_number(from))
 		return applied(type, "($2 <> 0)", value);
 	if (type.kind == TYPE_BIT && from.kind == TYPE_STRING)
-		return applied(type, "(broker.to_integer(replace(replace(lower($1), 'true', '1'), 'false', '0')) <> 0)", value);
+		return applied(
+			type,
+			"(broker.to_integer(replace(replace(lower($1), 'true', '1'), 'false', '0')) <> 0)",
+			value);
 	if (type.kind == TYPE_UUID && from.kind == TYPE_STRING)
 		return cast_to(value, type);
 	if (type.kind == TYPE_XML && value.as_xml != NULL)
@@ -308,7 +389,8 @@ coerce(Resolver *r, Typed value, DataType type)
 
 	if (value.type.kind == TYPE_NULL ||
 		(is_integer(value.type) && is_number(type) &&
-		 (type.kind >= TYPE_REAL || (is_integer(type) && (small || type.kind >= value.type.kind)))))
+		 (type.kind >= TYPE_REAL ||
+		  (is_integer(type) && (small || type.kind >= value.type.kind)))))
 	{
 		value.type = type;
 		return value;
@@ -327,11 +409,14 @@ coerce_to_column(Resolver *r, Typed value, DataType type)
 			value.sql = literal_sql(value.constant);
 		return value;
 	}
-	if (is_number(type) && is_number(value.type) && (!is_integer(type) || is_integer(value.type)))
+	if (is_number(type) && is_number(value.type) &&
+		(!is_integer(type) || is_integer(value.type)))
 		return value;
 	if (type.kind == TYPE_STRING || type.kind == TYPE_BINARY)
-		type = (DataType){type.kind, type.kind == TYPE_BINARY && type.fixed ? type.length : LENGTH_MAX,
-						  .fixed = type.kind == TYPE_BINARY && type.fixed};
+		type =
+			(DataType){type.kind,
+					   type.kind == TYPE_BINARY && type.fixed ? type.length : LENGTH_MAX,
+					   .fixed = type.kind == TYPE_BINARY && type.fixed};
 	return coerce(r, value, type);
 }
 
@@ -362,15 +447,21 @@ resolve_cast(Resolver *r, const Term *term)
 			return manual(r, "The style of CONVERT must be a constant.");
 		style = (int) strtol(given->text, NULL, 10);
 	}
-	if (value.type.kind == TYPE_UNKNOWN && (style != NO_STYLE || type.kind == TYPE_BINARY))
+	if (value.type.kind == TYPE_UNKNOWN &&
+		(style != NO_STYLE || type.kind == TYPE_BINARY))
 		return refuse(r, value.type, type);
 	if (term->flag && type.kind != TYPE_STRING)
 	{
 		if (value.type.kind == TYPE_BINARY && type.kind == TYPE_XML)
 			value = as_string(r, value);
-		if (value.type.kind != TYPE_STRING || style != NO_STYLE || type.kind == TYPE_BIT || type.kind == TYPE_BINARY || type.kind == TYPE_OFFSET)
-			return manual(r, "TRY_CAST and TRY_CONVERT are converted only from a string, without a style.  Test the value, and cast it.");
-		return cast_to(typed(type, psprintf("broker.try_cast(%s, '%s')", value.sql, type_sql(type))), type);
+		if (value.type.kind != TYPE_STRING || style != NO_STYLE ||
+			type.kind == TYPE_BIT || type.kind == TYPE_BINARY || type.kind == TYPE_OFFSET)
+			return manual(
+				r,
+				"TRY_CAST and TRY_CONVERT are converted only from a string, without a style.  Test the value, and cast it.");
+		return cast_to(typed(type, psprintf("broker.try_cast(%s, '%s')", value.sql,
+											type_sql(type))),
+					   type);
 	}
 	result = cast_value(r, value, type, style);
 	result.constant = NULL;

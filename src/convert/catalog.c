@@ -45,12 +45,14 @@ type_from(Oid type, int32 modifier)
 		case FLOAT8OID:
 			return type_of(TYPE_FLOAT);
 		case NUMERICOID:
-			return length < 0 ? type_of(TYPE_DECIMAL) : (DataType){TYPE_DECIMAL, length >> 16, length & 0x3FF};
+			return length < 0 ? type_of(TYPE_DECIMAL) :
+								(DataType){TYPE_DECIMAL, length >> 16, length & 0x3FF};
 		case TEXTOID:
 		case NAMEOID:
 		case VARCHAROID:
 		case BPCHAROID:
-			return (DataType){TYPE_STRING, length, .national = true, .fixed = type == BPCHAROID && length > 0};
+			return (DataType){TYPE_STRING, length, .national = true,
+							  .fixed = type == BPCHAROID && length > 0};
 		case BYTEAOID:
 			return type_of(TYPE_BINARY);
 		case UUIDOID:
@@ -149,17 +151,21 @@ catalog_creation_schema(void)
 Table *
 catalog_table(const char *schema, const char *name)
 {
-	Oid		 namespace = strcmp(schema, "pg_temp") == 0 ? LookupNamespaceNoError(schema) : get_namespace_oid(schema, true);
-	Relation relation = try_relation_open(get_relname_relid(name, namespace), AccessShareLock);
-	Table	*table;
+	Oid namespace = strcmp(schema, "pg_temp") == 0 ? LookupNamespaceNoError(schema) :
+													 get_namespace_oid(schema, true);
+	Relation relation =
+		try_relation_open(get_relname_relid(name, namespace), AccessShareLock);
+	Table *table;
 
 	if (relation == NULL)
 		return NULL;
 	table = make(Table);
-	*table = (Table){quote_qualified_identifier(schema, name), fields_from(RelationGetDescr(relation)), true};
-	table->is_queue = relation->rd_rel->relkind == RELKIND_VIEW && strcmp(schema, "broker") != 0 &&
-					  find_field(table, "queuing_order") && find_field(table, "message_enqueue_time") &&
-					  find_field(table, "enqueue_time") && find_field(table, "message_key");
+	*table = (Table){quote_qualified_identifier(schema, name),
+					 fields_from(RelationGetDescr(relation)), true};
+	table->is_queue =
+		relation->rd_rel->relkind == RELKIND_VIEW && strcmp(schema, "broker") != 0 &&
+		find_field(table, "queuing_order") && find_field(table, "message_enqueue_time") &&
+		find_field(table, "enqueue_time") && find_field(table, "message_key");
 	relation_close(relation, AccessShareLock);
 	return table;
 }
@@ -178,11 +184,14 @@ parameters_from(HeapTuple routine)
 	{
 		Parameter *parameter = make(Parameter);
 
-		*parameter = (Parameter){names && names[i][0] ? names[i] : NULL, type_from(types[i], -1),
-								 modes && (modes[i] == PROARGMODE_INOUT || modes[i] == PROARGMODE_OUT)};
+		*parameter =
+			(Parameter){names && names[i][0] ? names[i] : NULL, type_from(types[i], -1),
+						modes &&
+							(modes[i] == PROARGMODE_INOUT || modes[i] == PROARGMODE_OUT)};
 		if (count == form->pronargs && i >= count - form->pronargdefaults)
 			parameter->initial = TextDatumGetCString(
-				OidFunctionCall2(F_PG_GET_FUNCTION_ARG_DEFAULT, ObjectIdGetDatum(form->oid), Int32GetDatum(i + 1)));
+				OidFunctionCall2(F_PG_GET_FUNCTION_ARG_DEFAULT,
+								 ObjectIdGetDatum(form->oid), Int32GetDatum(i + 1)));
 		parameters = lappend(parameters, parameter);
 	}
 	return parameters;
@@ -191,7 +200,8 @@ parameters_from(HeapTuple routine)
 Procedure *
 catalog_procedure(const char *schema, const char *name)
 {
-	HeapTuple  routine = find_routine(get_namespace_oid(schema, true), name, PROKIND_PROCEDURE);
+	HeapTuple routine =
+		find_routine(get_namespace_oid(schema, true), name, PROKIND_PROCEDURE);
 	Procedure *procedure;
 	bool	   is_null;
 	Datum	   source;
@@ -200,15 +210,19 @@ catalog_procedure(const char *schema, const char *name)
 		return NULL;
 	source = SysCacheGetAttr(PROCOID, routine, Anum_pg_proc_prosrc, &is_null);
 	procedure = make(Procedure);
-	*procedure = (Procedure){quote_qualified_identifier(schema, name), parameters_from(routine), true,
-							 strstr(TextDatumGetCString(source), ":= broker.caller_catches();") != NULL};
+	*procedure = (Procedure){quote_qualified_identifier(schema, name),
+							 parameters_from(routine), true,
+							 strstr(TextDatumGetCString(source),
+									":= broker.caller_catches();") != NULL};
 	return procedure;
 }
 
 bool
-catalog_function(const char *schema, const char *name, List **parameters, DataType *result)
+catalog_function(const char *schema, const char *name, List **parameters,
+				 DataType *result)
 {
-	HeapTuple routine = find_routine(get_namespace_oid(schema, true), name, PROKIND_FUNCTION);
+	HeapTuple routine =
+		find_routine(get_namespace_oid(schema, true), name, PROKIND_FUNCTION);
 
 	if (routine == NULL || ((Form_pg_proc) GETSTRUCT(routine))->proretset)
 		return false;

@@ -37,7 +37,9 @@ target_fields(Writer *w, const Table *table, List *names)
 		if (field == NULL)
 		{
 			if (table->known)
-				manual(&w->r, psprintf("Table %s has no column %s.  Correct the name, or add the column.", table->sql, (char *) lfirst(cell)));
+				manual(&w->r,
+					   psprintf("Table %s has no column %s.  Correct the name, or add the column.",
+								table->sql, (char *) lfirst(cell)));
 			field = make(Field);
 			field->name = tsql_identifier(lfirst(cell));
 			field->written = lfirst(cell);
@@ -60,18 +62,28 @@ find_target(Writer *w, const Source *source, int width, Target *target)
 	List	 *names = NIL;
 	ListCell *cell;
 
-	*target = (Target){.local = source->kind == SOURCE_VARIABLE ? find_local(&w->r, source->term) : NULL};
-	if (source->kind == SOURCE_MANUAL || (target->local != NULL && target->local->table == NULL))
+	*target = (Target){.local = source->kind == SOURCE_VARIABLE ?
+									find_local(&w->r, source->term) :
+									NULL};
+	if (source->kind == SOURCE_MANUAL ||
+		(target->local != NULL && target->local->table == NULL))
 	{
-		manual(&w->r, source->manual ? source->manual : "This variable is no table variable that is declared with its columns.");
+		manual(&w->r,
+			   source->manual ?
+				   source->manual :
+				   "This variable is no table variable that is declared with its columns.");
 		return false;
 	}
-	target->table = target->local ? target->local->rows : find_table(&w->r, source->table);
-	target->fields = width > 0 ? target_fields(w, target->table, source->column_names) : NIL;
+	target->table =
+		target->local ? target->local->rows : find_table(&w->r, source->table);
+	target->fields =
+		width > 0 ? target_fields(w, target->table, source->column_names) : NIL;
 	if (list_length(target->fields) != width)
 	{
-		manual(&w->r, target->table->known || source->column_names ? "The numbers of columns and of values differ.  List both." :
-						  "The columns of this table are not known.  List them, or pass the table's file too.");
+		manual(&w->r,
+			   target->table->known || source->column_names ?
+				   "The numbers of columns and of values differ.  List both." :
+				   "The columns of this table are not known.  List them, or pass the table's file too.");
 		return false;
 	}
 	foreach(cell, target->fields)
@@ -89,14 +101,16 @@ find_target(Writer *w, const Source *source, int width, Target *target)
 static void
 append_to_variable(Writer *w, const Target *target, const char *query)
 {
-	emit(w, "%s := %s;", own_variable(&w->r, "_added", "jsonb"), rows_as_array(w, target->local, target->fields, query));
+	emit(w, "%s := %s;", own_variable(&w->r, "_added", "jsonb"),
+		 rows_as_array(w, target->local, target->fields, query));
 	write_appended(w, target->local, "_added");
 	set_count(w, "jsonb_array_length(_added)");
 }
 
 /* For RECEIVE INTO */
 void
-write_rows_into(Writer *w, const Source *into, const Select *query, const ResolvedQuery *rows)
+write_rows_into(Writer *w, const Source *into, const Select *query,
+				const ResolvedQuery *rows)
 {
 	Target target;
 
@@ -114,7 +128,8 @@ identity_of(Writer *w, const Step *step, const Table *table)
 	if (step->kind != STEP_INSERT || !(w->routine->uses & USES_IDENTITY))
 		return NULL;
 	if (!table->known)
-		manual(&w->r, "SCOPE_IDENTITY() needs the table's identity column.  Create the table first, or pass its file too.");
+		manual(&w->r,
+			   "SCOPE_IDENTITY() needs the table's identity column.  Create the table first, or pass its file too.");
 	foreach(cell, table->fields)
 	{
 		if (((Field *) lfirst(cell))->identity)
@@ -131,20 +146,23 @@ resolve_output(Writer *w, const Step *step, Table *table, const char *name)
 	ResolvedQuery output = {.head = "", .tail = ""};
 	int			  spots = list_length(w->r.manual);
 
-	add_range(&w->r, step->kind == STEP_DELETE ? "deleted" : "inserted", table)->sql = name;
+	add_range(&w->r, step->kind == STEP_DELETE ? "deleted" : "inserted", table)->sql =
+		name;
 	if (step->kind == STEP_UPDATE)
 		add_range(&w->r, "deleted", make(Table))->table->known = true;
 	scope->qualifies = true;
 	resolve_items(&w->r, step->change->output, &output);
 	leave_scope(&w->r);
 	if (step->kind == STEP_UPDATE && list_length(w->r.manual) > spots)
-		manual(&w->r, "An UPDATE's OUTPUT is converted for inserted only.  Read the old values first, with FOR UPDATE.");
+		manual(&w->r,
+			   "An UPDATE's OUTPUT is converted for inserted only.  Read the old values first, with FOR UPDATE.");
 	return output;
 }
 
 /* Writes the statement with what OUTPUT, SCOPE_IDENTITY() and @@ROWCOUNT need of it. */
 static void
-finish_change(Writer *w, const Step *step, Table *table, const char *name, const char *with, const char *sql)
+finish_change(Writer *w, const Step *step, Table *table, const char *name,
+			  const char *with, const char *sql)
 {
 	const Change *change = step->change;
 	const Field	 *identity = identity_of(w, step, table);
@@ -159,31 +177,40 @@ finish_change(Writer *w, const Step *step, Table *table, const char *name, const
 	}
 	if (change->output == NIL)
 	{
-		emit(w, "WITH _changed AS (%s%s\nRETURNING %s AS _id)\nSELECT coalesce(max(_id), _identity), count(*) INTO %s, %s FROM _changed;", with, sql,
-			 column_sql(identity), own_variable(&w->r, "_identity", "bigint"), own_variable(&w->r, "_rows", "integer"));
-		set_count(w, "_rows");
+		emit(w,
+			 "WITH _changed AS (%s%s\nRETURNING %s AS _id)\nSELECT coalesce(max(_id), _identity), count(*) INTO %s, %s FROM _changed;",
+			 with, sql, column_sql(identity), own_variable(&w->r, "_identity", "bigint"),
+			 own_variable(&w->r, "_count", "integer"));
+		set_count(w, "_count");
 		return;
 	}
 	output = resolve_output(w, step, table, name);
 	if (change->output_into == NULL)
-		write_result_set(w, psprintf("%s%s\nRETURNING %s", with, sql, select_list(&output)));
+		write_result_set(w,
+						 psprintf("%s%s\nRETURNING %s", with, sql, select_list(&output)));
 	else if (find_target(w, change->output_into, list_length(output.values), &target))
 	{
-		sql = psprintf("WITH _changed AS (%s%s\nRETURNING %s)", with, sql, query_as(&w->r, make(Select), &output, target.types));
+		sql = psprintf("WITH _changed AS (%s%s\nRETURNING %s)", with, sql,
+					   query_as(&w->r, make(Select), &output, target.types));
 		if (target.local == NULL)
 		{
-			emit(w, "%s\nINSERT INTO %s%s " CHANGED_ROWS ";", sql, target.table->sql, target.columns);
+			emit(w, "%s\nINSERT INTO %s%s " CHANGED_ROWS ";", sql, target.table->sql,
+				 target.columns);
 			get_count(w);
 		}
 		else
 		{
-			emit(w, "%s\nSELECT %s\nINTO %s;", sql, rows_as_array(w, target.local, target.fields, CHANGED_ROWS), own_variable(&w->r, "_added", "jsonb"));
+			emit(w, "%s\nSELECT %s\nINTO %s;", sql,
+				 rows_as_array(w, target.local, target.fields, CHANGED_ROWS),
+				 own_variable(&w->r, "_added", "jsonb"));
 			write_appended(w, target.local, "_added");
 			set_count(w, "jsonb_array_length(_added)");
 		}
 	}
 	if (identity != NULL)
-		emit(w, "%s := currval(pg_get_serial_sequence(%s, %s));", own_variable(&w->r, "_identity", "bigint"), literal_sql(table->sql), literal_sql(identity->name));
+		emit(w, "%s := currval(pg_get_serial_sequence(%s, %s));",
+			 own_variable(&w->r, "_identity", "bigint"), literal_sql(table->sql),
+			 literal_sql(identity->name));
 }
 
 static const char *
@@ -203,10 +230,18 @@ values_sql(Writer *w, List *rows, const Target *target)
 		{
 			const Term *term = list_nth(row, i);
 
-			values = add_text(values, term->kind == TERM_DEFAULT && target->local == NULL ? "DEFAULT" :
-							  coerce_to_column(&w->r, resolve_value(&w->r, term), *(DataType *) list_nth(target->types, i)).sql);
+			values =
+				add_text(values,
+						 term->kind == TERM_DEFAULT && target->local == NULL ?
+							 "DEFAULT" :
+							 coerce_to_column(&w->r, resolve_value(&w->r, term),
+											  *(DataType *) list_nth(target->types, i))
+								 .sql);
 		}
-		texts = add_text(texts, psprintf("(%s)", joined(values, strlen(joined(values, "")) > 70 ? ",\n        " : ", ")));
+		texts = add_text(texts,
+						 psprintf("(%s)", joined(values, strlen(joined(values, "")) > 70 ?
+															 ",\n        " :
+															 ", ")));
 	}
 	return psprintf("VALUES %s", joined(texts, ",\n       "));
 }
@@ -224,20 +259,30 @@ write_insert(Writer *w, const Step *step)
 	with = resolve_with(&w->r, &change->with);
 	if (change->query != NULL)
 		rows = resolve_query(&w->r, change->query, false);
-	if (!rows.all_known || (change->query != NULL && change->query->xml.mode != FOR_XML_NONE))
-		manual(&w->r, rows.all_known ? "FOR XML must be in a subquery here." : "INSERT needs the columns that * stands for.  List them.");
-	else if (find_target(w, change->target, list_length(change->rows ? linitial(change->rows) : rows.values), &target))
+	if (!rows.all_known ||
+		(change->query != NULL && change->query->xml.mode != FOR_XML_NONE))
+		manual(&w->r, rows.all_known ?
+						  "FOR XML must be in a subquery here." :
+						  "INSERT needs the columns that * stands for.  List them.");
+	else if (find_target(w, change->target,
+						 list_length(change->rows ? linitial(change->rows) : rows.values),
+						 &target))
 	{
-		sql = change->rows ? values_sql(w, change->rows, &target) :
+		sql = change->rows	? values_sql(w, change->rows, &target) :
 			  change->query ? query_as(&w->r, change->query, &rows, target.types) :
-			  target.local ? "SELECT" : "DEFAULT VALUES";
+			  target.local	? "SELECT" :
+							  "DEFAULT VALUES";
 		if (change->top != NULL)
-			sql = psprintf("SELECT * FROM (%s) AS _top LIMIT %s", sql, resolve_as(&w->r, change->top, type_of(TYPE_BIGINT)));
+			sql = psprintf("SELECT * FROM (%s) AS _top LIMIT %s", sql,
+						   resolve_as(&w->r, change->top, type_of(TYPE_BIGINT)));
 		if (target.local == NULL)
-			finish_change(w, step, target.table, name_sql(change->target->table->written), with,
-						  psprintf("INSERT INTO %s%s\n%s", target.table->sql, target.columns, sql));
+			finish_change(w, step, target.table, name_sql(change->target->table->written),
+						  with,
+						  psprintf("INSERT INTO %s%s\n%s", target.table->sql,
+								   target.columns, sql));
 		else if (change->output != NIL)
-			manual(&w->r, "OUTPUT is not converted for an INSERT into a table variable.  Select from it afterwards.");
+			manual(&w->r,
+				   "OUTPUT is not converted for an INSERT into a table variable.  Select from it afterwards.");
 		else
 			append_to_variable(w, &target, psprintf("%s%s", with, sql));
 	}
@@ -248,7 +293,8 @@ write_insert(Writer *w, const Step *step)
 const char *
 new_value(Writer *w, const ListItem *setting, const Table *table, const char **column)
 {
-	const Field *field = linitial(target_fields(w, table, list_make1(llast(setting->target->parts))));
+	const Field *field =
+		linitial(target_fields(w, table, list_make1(llast(setting->target->parts))));
 
 	*column = column_sql(field);
 	if (setting->term->kind == TERM_DEFAULT)
@@ -260,7 +306,8 @@ new_value(Writer *w, const ListItem *setting, const Table *table, const char **c
 static void
 flatten(const Source *source, List **sources, List **conditions)
 {
-	if (source->kind == SOURCE_JOIN && (source->join == JOINED_INNER || source->join == JOINED_CROSS))
+	if (source->kind == SOURCE_JOIN &&
+		(source->join == JOINED_INNER || source->join == JOINED_CROSS))
 	{
 		flatten(source->left, sources, conditions);
 		flatten(source->right, sources, conditions);
@@ -278,11 +325,14 @@ is_target(const Source *source, const Source *target, bool by_alias)
 	if (source->kind > SOURCE_VARIABLE)
 		return false;
 	if (by_alias)
-		return target->kind == SOURCE_TABLE && source->alias != NULL && pg_strcasecmp(source->alias, target->table->dotted) == 0;
+		return target->kind == SOURCE_TABLE && source->alias != NULL &&
+			   pg_strcasecmp(source->alias, target->table->dotted) == 0;
 	if (source->kind != target->kind)
 		return false;
-	return source->kind == SOURCE_TABLE ? strcmp(tsql_object_key("", source->table->object), tsql_object_key("", target->table->object)) == 0 :
-										  pg_strcasecmp(source->term->text, target->term->text) == 0;
+	return source->kind == SOURCE_TABLE ?
+			   strcmp(tsql_object_key("", source->table->object),
+					  tsql_object_key("", target->table->object)) == 0 :
+			   pg_strcasecmp(source->term->text, target->term->text) == 0;
 }
 
 static bool
@@ -291,7 +341,8 @@ holds_target(const Source *source, const Source *target)
 	if (source->kind == SOURCE_JOIN)
 		return holds_target(source->left, target) || holds_target(source->right, target);
 	return is_target(source, target, true) || is_target(source, target, false) ||
-		   (source->alias != NULL && target->kind == SOURCE_TABLE && pg_strcasecmp(source->alias, target->table->dotted) == 0);
+		   (source->alias != NULL && target->kind == SOURCE_TABLE &&
+			pg_strcasecmp(source->alias, target->table->dotted) == 0);
 }
 
 /* PostgreSQL names the target once, and not again in FROM. */
@@ -313,7 +364,8 @@ choose_target(Writer *w, const Source *named, List *sources)
 	foreach(cell, target ? NIL : sources)
 	{
 		if (holds_target(lfirst(cell), named))
-			manual(&w->r, "A target inside an outer join, an APPLY or a subquery is not converted.  Use a subquery in SET or WHERE.");
+			manual(&w->r,
+				   "A target inside an outer join, an APPLY or a subquery is not converted.  Use a subquery in SET or WHERE.");
 	}
 	return target ? target : named;
 }
@@ -325,23 +377,31 @@ where_sql(Writer *w, List *conditions)
 	ListCell *cell;
 
 	foreach(cell, conditions)
-		sql = add_text(sql, psprintf(((Term *) lfirst(cell))->kind == TERM_OR && list_length(conditions) > 1 ? "(%s)" : "%s",
+		sql = add_text(sql, psprintf(((Term *) lfirst(cell))->kind == TERM_OR &&
+											 list_length(conditions) > 1 ?
+										 "(%s)" :
+										 "%s",
 									 resolve_condition(&w->r, lfirst(cell))));
 	return sql ? psprintf("\nWHERE %s", joined(sql, "\n  AND ")) : "";
 }
 
 static void
-write_table_change(Writer *w, const Step *step, const Range *range, const char *with, const char *table, const char *others, const char *where)
+write_table_change(Writer *w, const Step *step, const Range *range, const char *with,
+				   const char *table, const char *others, const char *where)
 {
 	const Change *change = step->change;
 	List		 *settings = NIL;
 	ListCell	 *cell;
 
-	if (strchr(range->table->sql, '.') == NULL || range->table->sql[0] == '(' || (change->top != NULL && others[0] != '\0'))
-		manual(&w->r, "A change through WITH, or with both TOP and a join, is not converted.  Choose the rows by their key, in a subquery.");
+	if (strchr(range->table->sql, '.') == NULL || range->table->sql[0] == '(' ||
+		(change->top != NULL && others[0] != '\0'))
+		manual(&w->r,
+			   "A change through WITH, or with both TOP and a join, is not converted.  Choose the rows by their key, in a subquery.");
 	if (change->top != NULL)
-		where = psprintf("\nWHERE ctid = ANY (ARRAY(SELECT ctid FROM %s%s\nLIMIT %s FOR UPDATE%s))", table, where,
-						 resolve_as(&w->r, change->top, type_of(TYPE_BIGINT)), range->source->hints & HINT_SKIP_LOCKED ? " SKIP LOCKED" : "");
+		where =
+			psprintf("\nWHERE ctid = ANY (ARRAY(SELECT ctid FROM %s%s\nLIMIT %s FOR UPDATE%s))",
+					 table, where, resolve_as(&w->r, change->top, type_of(TYPE_BIGINT)),
+					 range->source->hints & HINT_SKIP_LOCKED ? " SKIP LOCKED" : "");
 	foreach(cell, change->settings)
 	{
 		const char *column;
@@ -353,8 +413,11 @@ write_table_change(Writer *w, const Step *step, const Range *range, const char *
 	w->found.recurses |= w->in_trigger;
 	finish_change(w, step, range->table, range->sql, with,
 				  step->kind == STEP_UPDATE ?
-					  psprintf("UPDATE %s\nSET %s%s%s%s", table, joined(settings, ",\n    "), others[0] ? "\nFROM " : "", others, where) :
-					  psprintf("DELETE FROM %s%s%s%s", table, others[0] ? "\nUSING " : "", others, where));
+					  psprintf("UPDATE %s\nSET %s%s%s%s", table,
+							   joined(settings, ",\n    "), others[0] ? "\nFROM " : "",
+							   others, where) :
+					  psprintf("DELETE FROM %s%s%s%s", table, others[0] ? "\nUSING " : "",
+							   others, where));
 }
 
 void
@@ -390,8 +453,10 @@ write_update_or_delete(Writer *w, const Step *step)
 			others = add_text(others, resolve_source(&w->r, lfirst(cell)));
 	}
 	if (target->kind == SOURCE_TABLE)
-		write_table_change(w, step, range, with, table, joined(others, ", "), where_sql(w, conditions));
+		write_table_change(w, step, range, with, table, joined(others, ", "),
+						   where_sql(w, conditions));
 	else if (range->source != NULL)
-		write_variable_change(w, step, find_local(&w->r, target->term), range, joined(others, ", "), where_sql(w, conditions));
+		write_variable_change(w, step, find_local(&w->r, target->term), range,
+							  joined(others, ", "), where_sql(w, conditions));
 	leave_scope(&w->r);
 }

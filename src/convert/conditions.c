@@ -8,6 +8,8 @@
 
 #include "convert/resolve.h"
 
+#define EVENTS "http://schemas.microsoft.com/SQL/Notifications/"
+
 #define EXACT_COMPARISON \
 	"Strings are compared exactly: letter case and trailing blanks count."
 
@@ -24,10 +26,13 @@ comparable(Resolver *r, Typed value, Typed other)
 		(strcmp(other.constant, "0") == 0 || strcmp(other.constant, "1") == 0))
 		return operand(value);
 	if (other.folded && !value.folded && value.type.kind == TYPE_STRING)
-		return value.constant && !strpbrk(value.constant, "%") ? literal_sql(tsql_identifier(value.constant)) : psprintf("lower(%s)", value.sql);
+		return value.constant && !strpbrk(value.constant, "%") ?
+				   literal_sql(tsql_identifier(value.constant)) :
+				   psprintf("lower(%s)", value.sql);
 	if (type.kind == TYPE_UNKNOWN)
 		return operand(coerce_to_column(r, value, type));
-	if (value.type.kind == type.kind || value.type.kind == TYPE_NULL || (is_number(value.type) && is_number(type)))
+	if (value.type.kind == type.kind || value.type.kind == TYPE_NULL ||
+		(is_number(value.type) && is_number(type)))
 		return value.constant ? value.sql : operand(value);
 	return operand(coerce(r, value, type));
 }
@@ -38,8 +43,8 @@ note_strings(Resolver *r, Typed left, Typed right)
 {
 	const char *constant = left.constant ? left.constant : right.constant;
 
-	if (left.type.kind == TYPE_STRING && right.type.kind == TYPE_STRING && !left.folded && !right.folded &&
-		(constant == NULL || strchr(constant, '/') == NULL))
+	if (left.type.kind == TYPE_STRING && right.type.kind == TYPE_STRING && !left.folded &&
+		!right.folded && (constant == NULL || strchr(constant, '/') == NULL))
 		remark(r, EXACT_COMPARISON);
 }
 
@@ -47,7 +52,19 @@ const char *
 comparison_sql(Resolver *r, Typed left, const char *symbol, Typed right)
 {
 	note_strings(r, left, right);
-	return psprintf("%s %s %s", comparable(r, left, right), symbol, comparable(r, right, left));
+
+	/* No contract has the type's name, so a test of a contract keeps its meaning. */
+	if (right.constant != NULL &&
+		strcmp(right.constant, EVENTS "PostEventNotification") == 0 &&
+		strcmp(symbol, "=") == 0)
+	{
+		remark(r,
+			   "PostEventNotification is a contract, so this test is also true of its message type, EventNotification.");
+		return psprintf("%s IN (%s,\n  '" EVENTS "EventNotification')", operand(left),
+						right.sql);
+	}
+	return psprintf("%s %s %s", comparable(r, left, right), symbol,
+					comparable(r, right, left));
 }
 
 /* IN, ANY or ALL, with a query */
@@ -64,7 +81,8 @@ resolve_quantified(Resolver *r, const Term *term, const char *words)
 	right = typed(((Typed *) linitial(query.values))->type, "NULL");
 	note_strings(r, left, right);
 	type = common_type(list_make2(&left, &right));
-	if (type.kind != right.type.kind && type.kind != TYPE_UNKNOWN && !(is_number(type) && is_number(right.type)))
+	if (type.kind != right.type.kind && type.kind != TYPE_UNKNOWN &&
+		!(is_number(type) && is_number(right.type)))
 		query.sql = query_as(r, term->query, &query, list_make1(&type));
 	right.type = type;
 	left.constant = NULL;
@@ -97,7 +115,8 @@ resolve_in(Resolver *r, const Term *term)
 	}
 	if (!uniform)
 		return psprintf("%s(%s)", term->flag ? "NOT " : "", joined(tests, " OR "));
-	return psprintf("%s %sIN (%s)", subject, term->flag ? "NOT " : "", joined(members, ", "));
+	return psprintf("%s %sIN (%s)", subject, term->flag ? "NOT " : "",
+					joined(members, ", "));
 }
 
 /* T-SQL's patterns have sets in brackets, and no escape unless one is named. */
@@ -108,11 +127,16 @@ resolve_like(Resolver *r, const Term *term)
 	Typed pattern = as_string(r, resolve_value(r, lsecond(term->operands)));
 	bool  escaped = list_length(term->operands) > 2;
 
-	left = left.type.kind == TYPE_STRING ? typed(left.type, left.type.fixed ? psprintf("%s::text", operand(left)) : operand(left)) : as_string(r, left);
+	left = left.type.kind == TYPE_STRING ?
+			   typed(left.type, left.type.fixed ? psprintf("%s::text", operand(left)) :
+												  operand(left)) :
+			   as_string(r, left);
 	note_strings(r, left, pattern);
 	if (pattern.constant != NULL && strpbrk(pattern.constant, "[\\") == NULL && !escaped)
-		return psprintf("%s %sLIKE %s", operand(left), term->flag ? "NOT " : "", pattern.sql);
-	return psprintf("%s %s~ broker.like_pattern(%s%s%s)", operand(left), term->flag ? "!" : "", pattern.sql, escaped ? ", " : "",
+		return psprintf("%s %sLIKE %s", operand(left), term->flag ? "NOT " : "",
+						pattern.sql);
+	return psprintf("%s %s~ broker.like_pattern(%s%s%s)", operand(left),
+					term->flag ? "!" : "", pattern.sql, escaped ? ", " : "",
 					escaped ? resolve_as(r, lthird(term->operands), string_type(1)) : "");
 }
 
@@ -128,7 +152,8 @@ resolve_series(Resolver *r, const Term *term)
 		operands = add_text(operands, resolve_condition(r, lfirst(cell)));
 		length += strlen(llast(operands));
 	}
-	return joined(operands, psprintf("%s%s ", length > 70 ? "\n  " : " ", term->kind == TERM_AND ? "AND" : "OR"));
+	return joined(operands, psprintf("%s%s ", length > 70 ? "\n  " : " ",
+									 term->kind == TERM_AND ? "AND" : "OR"));
 }
 
 /* The result binds at least as tightly as the term does. */
@@ -151,18 +176,24 @@ resolve_condition(Resolver *r, const Term *term)
 			return psprintf("NOT %s", resolve_condition(r, first));
 		case TERM_COMPARISON:
 			if (term->query != NULL)
-				return resolve_quantified(r, term, psprintf("%s %s", term->text, term->flag ? "ALL" : "ANY"));
+				return resolve_quantified(r, term,
+										  psprintf("%s %s", term->text,
+												   term->flag ? "ALL" : "ANY"));
 			value = resolve_value(r, first);
-			return comparison_sql(r, value, term->text, resolve_value(r, lsecond(term->operands)));
+			return comparison_sql(r, value, term->text,
+								  resolve_value(r, lsecond(term->operands)));
 		case TERM_IS_NULL:
-			return psprintf("%s IS %sNULL", operand(resolve_value(r, first)), term->flag ? "NOT " : "");
+			return psprintf("%s IS %sNULL", operand(resolve_value(r, first)),
+							term->flag ? "NOT " : "");
 		case TERM_IN:
 			return resolve_in(r, term);
 		case TERM_BETWEEN:
 			value = resolve_value(r, first);
 			return psprintf("%s(%s AND %s)", term->flag ? "NOT " : "",
-							comparison_sql(r, value, ">=", resolve_value(r, lsecond(term->operands))),
-							comparison_sql(r, value, "<=", resolve_value(r, lthird(term->operands))));
+							comparison_sql(r, value, ">=",
+										   resolve_value(r, lsecond(term->operands))),
+							comparison_sql(r, value, "<=",
+										   resolve_value(r, lthird(term->operands))));
 		case TERM_LIKE:
 			return resolve_like(r, term);
 		case TERM_EXISTS:
@@ -170,8 +201,13 @@ resolve_condition(Resolver *r, const Term *term)
 		case TERM_MANUAL:
 			return manual(r, term->text).sql;
 		default:
-			if (term->kind == TERM_CALL && pg_strcasecmp(llast(term->parts), "update") == 0)
-				return manual(r, "UPDATE() is not converted.  Compare the column in inserted and deleted, or use a trigger on UPDATE OF it.").sql;
-			return manual(r, "This condition is not converted.  Write it in PostgreSQL's SQL.").sql;
+			if (term->kind == TERM_CALL &&
+				pg_strcasecmp(llast(term->parts), "update") == 0)
+				return manual(r,
+							  "UPDATE() is not converted.  Compare the column in inserted and deleted, or use a trigger on UPDATE OF it.")
+					.sql;
+			return manual(r,
+						  "This condition is not converted.  Write it in PostgreSQL's SQL.")
+				.sql;
 	}
 }

@@ -16,7 +16,8 @@ make_project(const Script *script, const SqlStyle *style)
 {
 	Project *project = make(Project);
 
-	*project = (Project){script, style, name_map_create(), name_map_create(), name_map_create()};
+	*project =
+		(Project){script, style, name_map_create(), name_map_create(), name_map_create()};
 	return project;
 }
 
@@ -29,7 +30,8 @@ list_units(List *statements, List **units)
 	{
 		Statement *statement = lfirst(cell);
 
-		if (unit_of(statement) != NULL && (statement->kind == STMT_APPLY || unit_of(statement)->step->kind == STEP_SELECT))
+		if (unit_of(statement) != NULL && (statement->kind == STMT_APPLY ||
+										   unit_of(statement)->step->kind == STEP_SELECT))
 			*units = lappend(*units, statement);
 		list_units(body_of_statement(statement), units);
 		list_units(otherwise_of(statement), units);
@@ -46,9 +48,10 @@ mark_callees(Project *project, List *steps, bool caught)
 	foreach(cell, steps)
 	{
 		const Step *step = lfirst(cell);
-		
 
-		if (step->kind == STEP_CALL && step->object != NULL && (caught || (first_reads(steps, foreach_current_index(cell) + 1, 0) & USES_ERROR)))
+		if (step->kind == STEP_CALL && step->object != NULL &&
+			(caught ||
+			 (first_reads(steps, foreach_current_index(cell) + 1, 0) & USES_ERROR)))
 		{
 			Resolver   r = {project};
 			Procedure *callee = find_procedure(&r, step->object);
@@ -73,7 +76,9 @@ remarks_text(const char *first, List *remarks)
 	foreach(cell, remarks)
 	{
 		if (foreach_current_index(cell) < 20)
-			sentences = add_text(sentences, psprintf("Line %d: %s", ((Remark *) lfirst(cell))->line, ((Remark *) lfirst(cell))->text));
+			sentences = add_text(sentences,
+								 psprintf("Line %d: %s", ((Remark *) lfirst(cell))->line,
+										  ((Remark *) lfirst(cell))->text));
 	}
 	return sentences ? joined(sentences, "  ") : NULL;
 }
@@ -83,10 +88,16 @@ convert_unit(Project *project, Statement *statement)
 {
 	Unit  *unit = unit_of(statement);
 	Step   batch = {STEP_BLOCK, unit->step->position, .body = list_make1(unit->step)};
-	Writer w = {.r = {project, .locals = name_map_create(), .taken = name_map_create(), .temporary_tables = name_map_create()},
-				.routine = &batch, .is_plain = true, .out = makeStringInfo()};
-	bool   is_routine = unit->step->kind == STEP_PROCEDURE || unit->step->kind == STEP_TRIGGER;
-	ErrorContextCallback place = {error_context_stack, tsql_show_file, unconstify(char *, tsql_file_of(project->script, statement))};
+	Writer w = {.r = {project, .locals = name_map_create(), .taken = name_map_create(),
+					  .temporary_tables = name_map_create()},
+				.routine = &batch,
+				.is_plain = true,
+				.out = makeStringInfo()};
+	bool   is_routine =
+		unit->step->kind == STEP_PROCEDURE || unit->step->kind == STEP_TRIGGER;
+	ErrorContextCallback place = {error_context_stack, tsql_show_file,
+								  unconstify(char *,
+											 tsql_file_of(project->script, statement))};
 
 	error_context_stack = &place;
 	write_steps(&w, batch.body, 0);
@@ -94,11 +105,14 @@ convert_unit(Project *project, Statement *statement)
 	unit->sql = w.out->data;
 
 	/* Only PL/pgSQL has variables, PERFORM and RAISE. */
-	if ((w.r.manual != NIL && (!is_routine || unit->step->body == NIL)) || w.r.declared != NIL || unit->step->kind == STEP_OPTION)
+	if ((w.r.manual != NIL && (!is_routine || unit->step->body == NIL)) ||
+		w.r.declared != NIL || unit->step->kind == STEP_OPTION)
 	{
 		Writer whole = {.r = {project}, .routine = &batch, .is_plain = true};
 
-		unit->sql = psprintf("DO %s;\n", dollar_quoted(psprintf("%s\n", block_sql(&whole, batch.body, NULL, NULL))));
+		unit->sql = psprintf("DO %s;\n",
+							 dollar_quoted(psprintf("%s\n", block_sql(&whole, batch.body,
+																	  NULL, NULL))));
 	}
 	unit->manual = w.r.manual;
 	unit->needs = w.r.needs;
@@ -159,29 +173,37 @@ prepare_batch(Writer *w, const void *arg)
 	foreach(cell, w->r.project->script->parameters)
 	{
 		const Declaration *parameter = lfirst(cell);
-		const Local		  *local = declare_local(&w->r, parameter->name, resolve_type(&w->r, parameter->type, 1));
-		const char		  *value = list_nth(options->arguments, foreach_current_index(cell));
+		const Local		  *local = declare_local(&w->r, parameter->name,
+												 resolve_type(&w->r, parameter->type, 1));
+		const char *value = list_nth(options->arguments, foreach_current_index(cell));
 
 		if (value != NULL)
 			emit(w, "%s := %s::%s;", local->sql, literal_sql(value), local->declared);
-		outputs = add_text(outputs, local->type.kind == TYPE_BIT || local->type.kind == TYPE_UUID ?
-										as_string(&w->r, typed(local->type, local->sql)).sql : psprintf("%s::text", local->sql));
+		outputs = add_text(outputs,
+						   local->type.kind == TYPE_BIT || local->type.kind == TYPE_UUID ?
+							   as_string(&w->r, typed(local->type, local->sql)).sql :
+							   psprintf("%s::text", local->sql));
 	}
 	if (outputs != NIL)
 		w->outputs = psprintf(", outputs => ARRAY[%s]", joined(outputs, ", "));
 }
 
 char *
-convert_batch(const Script *script, const SqlStyle *style, Step *batch, const BatchOptions *options)
+convert_batch(const Script *script, const SqlStyle *style, Step *batch,
+			  const BatchOptions *options)
 {
-	Writer w = {.r = {make_project(script, style)}, .routine = batch, .hands_over = options->caller_catches,
+	Writer w = {.r = {make_project(script, style)},
+				.routine = batch,
+				.hands_over = options->caller_catches,
 				.outputs = script->parameters ? "" : NULL};
 	char  *block = block_sql(&w, batch->body, prepare_batch, options);
 
 	if (w.r.manual != NIL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot convert the T-SQL at line %d", ((Remark *) linitial(w.r.manual))->line),
-						errdetail_internal("%s", remarks_text(NULL, w.r.manual)),
-						errhint("Rewrite that part.  Nothing of its batch has been run.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot convert the T-SQL at line %d",
+						((Remark *) linitial(w.r.manual))->line),
+				 errdetail_internal("%s", remarks_text(NULL, w.r.manual)),
+				 errhint("Rewrite that part.  Nothing of its batch has been run.")));
 	return psprintf("DO %s", dollar_quoted(psprintf(PREFER_VARIABLES "%s\n", block)));
 }

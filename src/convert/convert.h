@@ -15,8 +15,8 @@
 /* How a batch is run */
 typedef struct BatchOptions
 {
-	bool caller_catches; /* an error is to be handed to the caller's CATCH */
-	List *arguments;	 /* for the script's parameters, as text; a member may be NULL */
+	bool  caller_catches; /* an error is to be handed to the caller's CATCH */
+	List *arguments;	  /* for the script's parameters, as text; a member may be NULL */
 } BatchOptions;
 
 /* Gives each unit of the script its SQL, or makes it unsupported. */

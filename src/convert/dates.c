@@ -19,8 +19,10 @@ typedef struct DatePart
 /* Weeks begin on Sunday, as under T-SQL's default. */
 static const DatePart date_parts[] = {
 	{" year yy yyyy ", "1 year", "extract(year FROM $1)", "extract(year FROM $1)"},
-	{" quarter qq q ", "3 months", "extract(quarter FROM $1)", "(4 * extract(year FROM $1) + extract(quarter FROM $1))"},
-	{" month mm m ", "1 month", "extract(month FROM $1)", "(12 * extract(year FROM $1) + extract(month FROM $1))"},
+	{" quarter qq q ", "3 months", "extract(quarter FROM $1)",
+	 "(4 * extract(year FROM $1) + extract(quarter FROM $1))"},
+	{" month mm m ", "1 month", "extract(month FROM $1)",
+	 "(12 * extract(year FROM $1) + extract(month FROM $1))"},
 	{" dayofyear dy y ", "1 day", "extract(doy FROM $1)", "floor(" EPOCH " / 86400)"},
 	{" day dd d ", "1 day", "extract(day FROM $1)", "floor(" EPOCH " / 86400)"},
 	{" week wk ww ", "7 days", NULL, "floor((" EPOCH " / 86400 + 4) / 7)"},
@@ -28,8 +30,10 @@ static const DatePart date_parts[] = {
 	{" hour hh ", "1 hour", "extract(hour FROM $1)", "floor(" EPOCH " / 3600)"},
 	{" minute mi n ", "1 minute", "extract(minute FROM $1)", "floor(" EPOCH " / 60)"},
 	{" second ss s ", "1 second", "floor(extract(second FROM $1))", "floor(" EPOCH ")"},
-	{" millisecond ms ", "1 millisecond", "(floor(extract(millisecond FROM $1)) % 1000)", "floor(" EPOCH " * 1000)"},
-	{" microsecond mcs ", "1 microsecond", "(extract(microsecond FROM $1) % 1000000)", "(" EPOCH " * 1000000)"},
+	{" millisecond ms ", "1 millisecond", "(floor(extract(millisecond FROM $1)) % 1000)",
+	 "floor(" EPOCH " * 1000)"},
+	{" microsecond mcs ", "1 microsecond", "(extract(microsecond FROM $1) % 1000000)",
+	 "(" EPOCH " * 1000000)"},
 };
 
 /* now() would stand still for the whole transaction. */
@@ -41,9 +45,13 @@ static const struct
 } clocks[] = {
 	{"getdate", {TYPE_DATETIME, .scale = 3}, "clock_timestamp()::timestamp(3)"},
 	{"current_timestamp", {TYPE_DATETIME, .scale = 3}, "clock_timestamp()::timestamp(3)"},
-	{"getutcdate", {TYPE_DATETIME, .scale = 3}, "(clock_timestamp() AT TIME ZONE 'UTC')::timestamp(3)"},
+	{"getutcdate",
+	 {TYPE_DATETIME, .scale = 3},
+	 "(clock_timestamp() AT TIME ZONE 'UTC')::timestamp(3)"},
 	{"sysdatetime", {TYPE_DATETIME2, .scale = 7}, "clock_timestamp()::timestamp"},
-	{"sysutcdatetime", {TYPE_DATETIME2, .scale = 7}, "(clock_timestamp() AT TIME ZONE 'UTC')"},
+	{"sysutcdatetime",
+	 {TYPE_DATETIME2, .scale = 7},
+	 "(clock_timestamp() AT TIME ZONE 'UTC')"},
 	{"sysdatetimeoffset", {TYPE_OFFSET, .scale = 7}, "clock_timestamp()"},
 };
 
@@ -86,7 +94,8 @@ part_of(Resolver *r, const DatePart *part, const Term *term)
 {
 	Typed value = resolve_date(r, term);
 
-	return typed(type_of(TYPE_INT), psprintf("%s::integer", filled(part->part, value.sql, NULL, NULL)));
+	return typed(type_of(TYPE_INT),
+				 psprintf("%s::integer", filled(part->part, value.sql, NULL, NULL)));
 }
 
 /* Returns false if the function is of another kind. */
@@ -95,7 +104,9 @@ resolve_date_function(Resolver *r, const Term *term, const char *name, Typed *re
 {
 	int				count = list_length(term->operands);
 	const Term	   *first = count > 0 ? linitial(term->operands) : NULL;
-	const DatePart *part = count > 1 && first->kind == TERM_COLUMN ? date_part_named(llast(first->parts)) : NULL;
+	const DatePart *part = count > 1 && first->kind == TERM_COLUMN ?
+							   date_part_named(llast(first->parts)) :
+							   NULL;
 
 	for (size_t i = 0; i < lengthof(clocks); i++)
 	{
@@ -106,12 +117,16 @@ resolve_date_function(Resolver *r, const Term *term, const char *name, Typed *re
 		}
 	}
 	r->fallible = true;
-	if (count == 1 && (strcmp(name, "year") == 0 || strcmp(name, "month") == 0 || strcmp(name, "day") == 0))
+	if (count == 1 && (strcmp(name, "year") == 0 || strcmp(name, "month") == 0 ||
+					   strcmp(name, "day") == 0))
 		*result = part_of(r, date_part_named(name), first);
 	else if (count == 3 && strcmp(name, "datefromparts") == 0)
-		*result = typed(type_of(TYPE_DATE), psprintf("make_date(%s, %s, %s)", resolve_as(r, first, type_of(TYPE_INT)),
-													 resolve_as(r, lsecond(term->operands), type_of(TYPE_INT)),
-													 resolve_as(r, lthird(term->operands), type_of(TYPE_INT))));
+		*result =
+			typed(type_of(TYPE_DATE),
+				  psprintf("make_date(%s, %s, %s)",
+						   resolve_as(r, first, type_of(TYPE_INT)),
+						   resolve_as(r, lsecond(term->operands), type_of(TYPE_INT)),
+						   resolve_as(r, lthird(term->operands), type_of(TYPE_INT))));
 	else if (part == NULL)
 		return false;
 	else if (count == 2 && strcmp(name, "datepart") == 0 && part->part != NULL)
@@ -121,16 +136,21 @@ resolve_date_function(Resolver *r, const Term *term, const char *name, Typed *re
 		Typed date = resolve_date(r, lthird(term->operands));
 
 		*result = compound(date.type, psprintf("%s + %s * interval '%s'", operand(date),
-											   resolve_as(r, lsecond(term->operands), type_of(TYPE_BIGINT)), part->unit));
+											   resolve_as(r, lsecond(term->operands),
+														  type_of(TYPE_BIGINT)),
+											   part->unit));
 		if (date.type.kind == TYPE_DATE)
 			*result = typed(date.type, psprintf("(%s)::date", result->sql));
 	}
-	else if (count == 3 && (strcmp(name, "datediff") == 0 || strcmp(name, "datediff_big") == 0))
+	else if (count == 3 &&
+			 (strcmp(name, "datediff") == 0 || strcmp(name, "datediff_big") == 0))
 	{
 		DataType type = type_of(name[8] ? TYPE_BIGINT : TYPE_INT);
 
-		*result = typed(type, psprintf("(%s - %s)::%s", ordinal_of(r, part, lthird(term->operands)),
-									   ordinal_of(r, part, lsecond(term->operands)), type_sql(type)));
+		*result =
+			typed(type,
+				  psprintf("(%s - %s)::%s", ordinal_of(r, part, lthird(term->operands)),
+						   ordinal_of(r, part, lsecond(term->operands)), type_sql(type)));
 	}
 	else
 		return false;

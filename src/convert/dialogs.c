@@ -26,9 +26,11 @@ begin_waiting(Writer *w, const Step *step)
 	if (step->term != NULL && step->term->kind == TERM_NUMBER)
 		return duration_sql(&w->r, step->term, "ms");
 	if (step->term != NULL)
-		return psprintf("nullif(coalesce(%s, 0), -1) * interval '1 ms'", resolve_as(&w->r, step->term, type_of(TYPE_INT)));
+		return psprintf("nullif(coalesce(%s, 0), -1) * interval '1 ms'",
+						resolve_as(&w->r, step->term, type_of(TYPE_INT)));
 	emit_open(w, "LOOP");
-	emit(w, "CALL broker.await_message(%s);", literal_sql(object_sql(&w->r, step->object, false, false)));
+	emit(w, "CALL broker.await_message(%s);",
+		 literal_sql(object_sql(&w->r, step->object, false, false)));
 	return "'1 s'";
 }
 
@@ -42,10 +44,13 @@ end_waiting(Writer *w, const Step *step, const char *found)
 }
 
 static void
-add_argument(Resolver *r, List **arguments, const char *name, const Term *term, DataType type)
+add_argument(Resolver *r, List **arguments, const char *name, const Term *term,
+			 DataType type)
 {
 	if (term != NULL)
-		*arguments = add_text(*arguments, psprintf("%s%s%s", name ? name : "", name ? " => " : "", resolve_as(r, term, type)));
+		*arguments =
+			add_text(*arguments, psprintf("%s%s%s", name ? name : "", name ? " => " : "",
+										  resolve_as(r, term, type)));
 }
 
 /* A string is sent as text, and so in UTF-8, whether or not it is national. */
@@ -64,11 +69,14 @@ body_sql(Resolver *r, const Term *term)
 static List *
 send_arguments(Resolver *r, const DialogSyntax *dialog, List *handles)
 {
-	List *arguments = list_length(handles) > 1 ? list_make1(psprintf("ARRAY[%s]", joined(handles, ", "))) : handles;
+	List *arguments = list_length(handles) > 1 ?
+						  list_make1(psprintf("ARRAY[%s]", joined(handles, ", "))) :
+						  handles;
 
 	if (dialog->body != NULL)
 		arguments = add_text(arguments, body_sql(r, dialog->body));
-	add_argument(r, &arguments, dialog->body ? NULL : "message_type", dialog->message_type, string_type(LENGTH_MAX));
+	add_argument(r, &arguments, dialog->body ? NULL : "message_type",
+				 dialog->message_type, string_type(LENGTH_MAX));
 	return arguments;
 }
 
@@ -82,14 +90,20 @@ write_begin_dialog(Writer *w, const DialogSyntax *dialog)
 	add_argument(r, &arguments, NULL, dialog->to_service, string_type(LENGTH_MAX));
 	add_argument(r, &arguments, NULL, dialog->contract, string_type(LENGTH_MAX));
 	if (dialog->seconds != NULL)
-		arguments = add_text(arguments, psprintf("lifetime => %s", duration_sql(r, dialog->seconds, "s")));
-	add_argument(r, &arguments, "related_conversation", dialog->related_conversation, type_of(TYPE_UUID));
-	add_argument(r, &arguments, "related_conversation_group", dialog->group, type_of(TYPE_UUID));
-	add_argument(r, &arguments, "broker_instance", dialog->broker_instance, string_type(LENGTH_MAX));
+		arguments = add_text(arguments, psprintf("lifetime => %s",
+												 duration_sql(r, dialog->seconds, "s")));
+	add_argument(r, &arguments, "related_conversation", dialog->related_conversation,
+				 type_of(TYPE_UUID));
+	add_argument(r, &arguments, "related_conversation_group", dialog->group,
+				 type_of(TYPE_UUID));
+	add_argument(r, &arguments, "broker_instance", dialog->broker_instance,
+				 string_type(LENGTH_MAX));
 	if (dialog->encryption)
 		arguments = add_text(arguments, "encryption => true");
 	assign(w, linitial(dialog->handles),
-		   typed(type_of(TYPE_UUID), psprintf("%sbroker_begin_dialog(\n  %s)", r->project->style->prefix, joined(arguments, ", "))));
+		   typed(type_of(TYPE_UUID),
+				 psprintf("%sbroker_begin_dialog(\n  %s)", r->project->style->prefix,
+						  joined(arguments, ", "))));
 }
 
 static void
@@ -99,12 +113,16 @@ write_get_group(Writer *w, const Step *step)
 	Capture		capture = begin_fallible(w);
 
 	assign(w, step->result,
-		   typed(type_of(TYPE_UUID), psprintf("%sbroker_get_conversation_group(%s%s%s)", w->r.project->style->prefix,
-											  literal_sql(object_sql(&w->r, step->object, false, false)), wait ? ", " : "", wait ? wait : "")));
+		   typed(type_of(TYPE_UUID),
+				 psprintf("%sbroker_get_conversation_group(%s%s%s)",
+						  w->r.project->style->prefix,
+						  literal_sql(object_sql(&w->r, step->object, false, false)),
+						  wait ? ", " : "", wait ? wait : "")));
 	set_count(w, psprintf("num_nonnulls(%s)", find_local(&w->r, step->result)->sql));
 	w->r.fallible = true;
 	end_fallible(w, capture, step);
-	end_waiting(w, step, psprintf("%s IS NOT NULL", find_local(&w->r, step->result)->sql));
+	end_waiting(w, step,
+				psprintf("%s IS NOT NULL", find_local(&w->r, step->result)->sql));
 }
 
 void
@@ -146,6 +164,7 @@ write_dialog_step(Writer *w, const Step *step)
 			arguments = add_text(arguments, duration_sql(r, dialog->seconds, "s"));
 	}
 	if (function != NULL)
-		emit(w, "PERFORM %sbroker_%s(%s);", r->project->style->prefix, function, joined(arguments, ", "));
+		emit(w, "PERFORM %sbroker_%s(%s);", r->project->style->prefix, function,
+			 joined(arguments, ", "));
 	r->fallible = w->wrote = true;
 }

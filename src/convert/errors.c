@@ -28,7 +28,8 @@ begin_fallible(Writer *w)
 static const char *
 place_of(const Writer *w, const Step *step)
 {
-	return psprintf("%d, %s", step->position.line - w->routine->position.line + 1, w->r.name ? literal_sql(w->r.name) : "NULL");
+	return psprintf("%d, %s", step->position.line - w->routine->position.line + 1,
+					w->r.name ? literal_sql(w->r.name) : "NULL");
 }
 
 static void
@@ -37,8 +38,10 @@ write_guard(Writer *w, const Step *step, const char *lines, const char *options)
 	emit_open(w, "BEGIN");
 	emit_lines(w, lines);
 	emit_between(w, "EXCEPTION WHEN OTHERS THEN");
-	emit(w, "GET STACKED DIAGNOSTICS %s = PG_EXCEPTION_DETAIL;", own_variable(&w->r, "_detail", "text"));
-	emit(w, "%s := broker.caught(SQLSTATE, SQLERRM, _detail, %s%s%s);", w->catcher->variable, place_of(w, step),
+	emit(w, "GET STACKED DIAGNOSTICS %s = PG_EXCEPTION_DETAIL;",
+		 own_variable(&w->r, "_detail", "text"));
+	emit(w, "%s := broker.caught(SQLSTATE, SQLERRM, _detail, %s%s%s);",
+		 w->catcher->variable, place_of(w, step),
 		 w->xact_abort ? ", xact_abort => true" : "", options);
 	emit(w, "EXIT %s;", w->catcher->label);
 	emit_close(w, "END;");
@@ -95,12 +98,18 @@ starts_with_rollback(List *steps)
 		{
 			while (test->kind == TERM_PARENTHESES)
 				test = test->subject;
-			return test->kind == TERM_COMPARISON && test->query == NULL && (strcmp(test->text, ">") == 0 || strcmp(test->text, "<>") == 0) &&
-				   ((Term *) linitial(test->operands))->kind == TERM_GLOBAL && strcmp(((Term *) linitial(test->operands))->text, "trancount") == 0 &&
-				   ((Term *) lsecond(test->operands))->kind == TERM_NUMBER && strcmp(((Term *) lsecond(test->operands))->text, "0") == 0 &&
+			return test->kind == TERM_COMPARISON && test->query == NULL &&
+				   (strcmp(test->text, ">") == 0 || strcmp(test->text, "<>") == 0) &&
+				   ((Term *) linitial(test->operands))->kind == TERM_GLOBAL &&
+				   strcmp(((Term *) linitial(test->operands))->text, "trancount") == 0 &&
+				   ((Term *) lsecond(test->operands))->kind == TERM_NUMBER &&
+				   strcmp(((Term *) lsecond(test->operands))->text, "0") == 0 &&
 				   starts_with_rollback(step->body);
 		}
-		if (step->kind != STEP_NOTHING && step->kind != STEP_DECLARE && step->kind != STEP_PRINT && (step->kind != STEP_SELECT || step->query->from != NIL || step->query->receives))
+		if (step->kind != STEP_NOTHING && step->kind != STEP_DECLARE &&
+			step->kind != STEP_PRINT &&
+			(step->kind != STEP_SELECT || step->query->from != NIL ||
+			 step->query->receives))
 			return false;
 	}
 	return false;
@@ -109,13 +118,15 @@ starts_with_rollback(List *steps)
 static int
 end_of_run(List *steps, int first, uint32 excluded)
 {
-	while (first < list_length(steps) && !(((Step *) list_nth(steps, first))->uses & excluded))
+	while (first < list_length(steps) &&
+		   !(((Step *) list_nth(steps, first))->uses & excluded))
 		first++;
 	return first;
 }
 
 static void
-write_shared_guard(Writer *w, List *steps, int first, int end, uint32 wanted, const char *options)
+write_shared_guard(Writer *w, List *steps, int first, int end, uint32 wanted,
+				   const char *options)
 {
 	Capture capture = begin_capture(w);
 	char   *lines;
@@ -136,15 +147,18 @@ write_tried(Writer *w, const Step *step, uint32 wanted)
 {
 	const uint32 transactional = DOES_BEGIN | DOES_END | DOES_SAVE | DOES_WAIT;
 	List		*steps = step->body;
-	bool		 doomed = starts_with_rollback(step->otherwise) && !(w->routine->uses & USES_ERROR_LINE);
-	bool		 undone = false;
+	bool		 doomed =
+		starts_with_rollback(step->otherwise) && !(w->routine->uses & USES_ERROR_LINE);
+	bool undone = false;
 
-	while (list_length(steps) == 1 && ((Step *) linitial(steps))->kind == STEP_BLOCK && ((Step *) linitial(steps))->comments == NIL)
+	while (list_length(steps) == 1 && ((Step *) linitial(steps))->kind == STEP_BLOCK &&
+		   ((Step *) linitial(steps))->comments == NIL)
 		steps = ((Step *) linitial(steps))->body;
 	for (int i = 0, end; i < list_length(steps); i = end)
 	{
 		end = end_of_run(steps, i, transactional);
-		if (w->savepoint.clean && end > i && rolls_back_to(step->otherwise, w->savepoint.name) &&
+		if (w->savepoint.clean && end > i &&
+			rolls_back_to(step->otherwise, w->savepoint.name) &&
 			end_of_run(steps, end, DOES_WRITE | DOES_CALL) == list_length(steps))
 		{
 			w->open = Max(w->open, 1);
@@ -181,7 +195,8 @@ write_try(Writer *w, const Step *step)
 
 	emit_open(w, "IF %s.number IS NOT NULL THEN -- CATCH", own->variable);
 	if (reads & USES_ERROR)
-		emit(w, "%s := %s.number;", own_variable(&w->r, "_error_number", "integer := 0"), own->variable);
+		emit(w, "%s := %s.number;", own_variable(&w->r, "_error_number", "integer := 0"),
+			 own->variable);
 	if (reads & USES_ROWCOUNT)
 		emit(w, "%s := 0;", own_variable(&w->r, "_rowcount", "integer := 0"));
 	w->r.handling = own->variable;
@@ -209,7 +224,8 @@ send_error(Writer *w, const char *error)
 void
 write_failure(Writer *w, const Step *step, const char *arguments, bool aborts)
 {
-	send_error(w, psprintf("broker.new_error(%s, %s%s)", arguments, place_of(w, step), aborts && w->catcher ? ", xact_abort => true" : ""));
+	send_error(w, psprintf("broker.new_error(%s, %s%s)", arguments, place_of(w, step),
+						   aborts && w->catcher ? ", xact_abort => true" : ""));
 }
 
 void
@@ -218,9 +234,12 @@ write_throw(Writer *w, const Step *step)
 	Resolver *r = &w->r;
 
 	if (step->list != NIL)
-		write_failure(w, step, psprintf("%s, %s, 16, %s", resolve_as(r, linitial(step->list), type_of(TYPE_INT)),
-										resolve_as(r, lsecond(step->list), string_type(2048)),
-										resolve_as(r, lthird(step->list), type_of(TYPE_INT))), w->xact_abort);
+		write_failure(w, step,
+					  psprintf("%s, %s, 16, %s",
+							   resolve_as(r, linitial(step->list), type_of(TYPE_INT)),
+							   resolve_as(r, lsecond(step->list), string_type(2048)),
+							   resolve_as(r, lthird(step->list), type_of(TYPE_INT))),
+					  w->xact_abort);
 	else if (r->handling != NULL)
 		send_error(w, r->handling);
 	else
@@ -235,7 +254,9 @@ formatted_message(Resolver *r, List *arguments)
 	ListCell *cell;
 
 	if (format.type.kind != TYPE_STRING)
-		return manual(r, "A message of sys.messages is not converted.  Put its text in place of its number.").sql;
+		return manual(r,
+					  "A message of sys.messages is not converted.  Put its text in place of its number.")
+			.sql;
 	if (format.constant != NULL && strchr(format.constant, '%') == NULL)
 		return format.sql;
 	for_each_from(cell, arguments, 3)
@@ -247,12 +268,14 @@ formatted_message(Resolver *r, List *arguments)
 static void
 write_severe(Writer *w, const Step *step, const char *arguments)
 {
-	if ((w->catcher != NULL && !w->catcher->is_exit) || (w->last && w->catcher == NULL && !w->known.leaves))
+	if ((w->catcher != NULL && !w->catcher->is_exit) ||
+		(w->last && w->catcher == NULL && !w->known.leaves))
 	{
 		write_failure(w, step, arguments, false);
 		return;
 	}
-	emit(w, "%s := broker.new_error(%s, %s);", own_variable(&w->r, "_error", ERROR_TYPE), arguments, place_of(w, step));
+	emit(w, "%s := broker.new_error(%s, %s);", own_variable(&w->r, "_error", ERROR_TYPE),
+		 arguments, place_of(w, step));
 	if (w->hands_over)
 		emit(w, "EXIT _body WHEN _caller_catches;");
 	emit(w, "PERFORM broker.defer_error(_error);");
@@ -267,7 +290,9 @@ write_raiserror(Writer *w, const Step *step)
 	const char *message = formatted_message(r, step->list);
 	Typed		given = resolve_value(r, lsecond(step->list));
 	const char *severity = coerce(r, given, type_of(TYPE_INT)).sql;
-	const char *arguments = psprintf("50000, %s, %s, %s", message, severity, resolve_as(r, lthird(step->list), type_of(TYPE_INT)));
+	const char *arguments =
+		psprintf("50000, %s, %s, %s", message, severity,
+				 resolve_as(r, lthird(step->list), type_of(TYPE_INT)));
 
 	if (step->flag)
 		emit(w, "RAISE LOG '%%', %s;", message);

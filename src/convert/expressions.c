@@ -22,7 +22,8 @@ resolve_number(const char *text)
 		return typed(type_of(TYPE_FLOAT), psprintf("%s::float8", text));
 	if (point != NULL)
 	{
-		value.type = (DataType){TYPE_DECIMAL, Max(digits - 1, 1), (int) strlen(point + 1)};
+		value.type =
+			(DataType){TYPE_DECIMAL, Max(digits - 1, 1), (int) strlen(point + 1)};
 		if (point[1] == '\0')
 			value.sql = psprintf("%s::numeric", pnstrdup(text, point - text));
 	}
@@ -36,11 +37,15 @@ resolve_string(const Term *term)
 {
 	int length = 0;
 
-	for (const char *c = term->text; *c != '\0'; c += pg_encoding_mblen(GetDatabaseEncoding(), c))
+	for (const char *c = term->text; *c != '\0';
+		 c += pg_encoding_mblen(GetDatabaseEncoding(), c))
 		length++;
 	if (length > (term->flag ? 4000 : 8000))
 		length = LENGTH_MAX;
-	return (Typed){literal_sql(term->text), {TYPE_STRING, length, .national = term->flag}, .constant = term->text, .not_null = true};
+	return (Typed){literal_sql(term->text),
+				   {TYPE_STRING, length, .national = term->flag},
+				   .constant = term->text,
+				   .not_null = true};
 }
 
 /* Strings of limited length give one of at most 8,000 bytes. */
@@ -57,8 +62,15 @@ concatenate(Resolver *r, const Term *term, Typed left, Typed right)
 		right = as_string(r, right);
 	}
 	type.fixed = false;
-	type.length = left.type.length < 0 || right.type.length < 0 ? LENGTH_MAX : left.type.length + right.type.length;
-	result = compound(type, psprintf("%s || %s", ((Term *) linitial(term->operands))->kind == TERM_OPERATOR ? left.sql : operand(left), operand(right)));
+	type.length = left.type.length < 0 || right.type.length < 0 ?
+					  LENGTH_MAX :
+					  left.type.length + right.type.length;
+	result = compound(type, psprintf("%s || %s",
+									 ((Term *) linitial(term->operands))->kind ==
+											 TERM_OPERATOR ?
+										 left.sql :
+										 operand(left),
+									 operand(right)));
 	if (type.length > most)
 	{
 		result.type.length = most;
@@ -93,11 +105,14 @@ decimal_arithmetic(char symbol, Typed left, Typed right, const char *sql)
 		whole++;
 	exact = scale;
 	if (whole + scale > MOST_DIGITS)
-		scale = Max(MOST_DIGITS - whole, symbol == '*' || symbol == '/' ? Min(scale, 6) : 0);
+		scale =
+			Max(MOST_DIGITS - whole, symbol == '*' || symbol == '/' ? Min(scale, 6) : 0);
 	a = (DataType){TYPE_DECIMAL, Min(whole + scale, MOST_DIGITS), scale};
 	if (symbol == '/')
-		return typed(a, psprintf("trunc(round(%s, %d) / %s, %d)", left.sql, scale + 20, operand(right), scale));
-	return scale < exact ? typed(a, psprintf("round(%s, %d)", sql, scale)) : compound(a, sql);
+		return typed(a, psprintf("trunc(round(%s, %d) / %s, %d)", left.sql, scale + 20,
+								 operand(right), scale));
+	return scale < exact ? typed(a, psprintf("round(%s, %d)", sql, scale)) :
+						   compound(a, sql);
 }
 
 /* A datetime counts as its days since 1900. */
@@ -109,9 +124,13 @@ date_arithmetic(Resolver *r, const char *symbol, Typed left, Typed right)
 	if (*symbol != '+' && *symbol != '-')
 		return manual(r, "Dates can only be added and subtracted.");
 	return compound(type_of(TYPE_DATETIME),
-					psprintf(is_number(right.type) ? "%s %s %s * interval '24 hours'" : "%s %s (%s - timestamp '1900-01-01')",
+					psprintf(is_number(right.type) ?
+								 "%s %s %s * interval '24 hours'" :
+								 "%s %s (%s - timestamp '1900-01-01')",
 							 operand(coerce(r, left, type_of(TYPE_DATETIME))), symbol,
-							 operand(is_number(right.type) ? right : coerce(r, right, type_of(TYPE_DATETIME)))));
+							 operand(is_number(right.type) ?
+										 right :
+										 coerce(r, right, type_of(TYPE_DATETIME)))));
 }
 
 static Typed
@@ -128,20 +147,30 @@ resolve_operator(Resolver *r, const Term *term)
 	if (symbol == '+' && (type.kind == TYPE_STRING || type.kind == TYPE_BINARY))
 		return concatenate(r, term, left, right);
 	r->fallible = true;
-	if (type.kind == TYPE_UNKNOWN && symbol == '+' && !is_number(left.type) && !is_number(right.type))
-		return manual(r, "The meaning of + depends on a type that is not known.  Create the table first, or pass its file too.");
+	if (type.kind == TYPE_UNKNOWN && symbol == '+' && !is_number(left.type) &&
+		!is_number(right.type))
+		return manual(
+			r,
+			"The meaning of + depends on a type that is not known.  Create the table first, or pass its file too.");
 	if (type.kind == TYPE_DATETIME)
 		return date_arithmetic(r, term->text, left, right);
 	if (type.kind == TYPE_BIT && strchr("&|^", symbol) != NULL)
-		return typed(type, psprintf("(%s %c %s)::boolean", operand(cast_value(r, coerce(r, left, type), type_of(TYPE_INT), -1)),
-									symbol == '^' ? '#' : symbol, operand(cast_value(r, coerce(r, right, type), type_of(TYPE_INT), -1))));
+		return typed(type, psprintf("(%s %c %s)::boolean",
+									operand(cast_value(r, coerce(r, left, type),
+													   type_of(TYPE_INT), -1)),
+									symbol == '^' ? '#' : symbol,
+									operand(cast_value(r, coerce(r, right, type),
+													   type_of(TYPE_INT), -1))));
 	if (type.kind != TYPE_UNKNOWN && !is_number(type))
-		return manual(r, psprintf("Operator %c is not converted for type %s.", symbol, type_sql(type)));
+		return manual(r, psprintf("Operator %c is not converted for type %s.", symbol,
+								  type_sql(type)));
 	if (!is_number(left.type) || (type.kind == TYPE_REAL && left.type.kind != TYPE_REAL))
 		left = cast_value(r, left, type, -1);
-	if (!is_number(right.type) || (type.kind == TYPE_REAL && right.type.kind != TYPE_REAL))
+	if (!is_number(right.type) ||
+		(type.kind == TYPE_REAL && right.type.kind != TYPE_REAL))
 		right = cast_value(r, right, type, -1);
-	sql = psprintf("%s %c %s", operand(left), symbol == '^' ? '#' : symbol, operand(right));
+	sql =
+		psprintf("%s %c %s", operand(left), symbol == '^' ? '#' : symbol, operand(right));
 	if (type.kind == TYPE_DECIMAL)
 		return decimal_arithmetic(symbol, left, right, sql);
 	if (type.kind == TYPE_MONEY && (symbol == '*' || symbol == '/'))
@@ -162,7 +191,8 @@ resolve_sign(Resolver *r, const Term *term)
 	if (term->text[0] == '~' && value.type.kind == TYPE_TINYINT)
 		return compound(value.type, psprintf("255 - %s", operand(value)));
 	if (!is_number(value.type) && value.type.kind != TYPE_UNKNOWN)
-		return manual(r, psprintf("Operator %s is not converted for type %s.", term->text, type_sql(value.type)));
+		return manual(r, psprintf("Operator %s is not converted for type %s.", term->text,
+								  type_sql(value.type)));
 	result = compound(value.type, psprintf("%s%s", term->text, operand(value)));
 	if (value.constant != NULL && !value.compound && term->text[0] == '-')
 		result.constant = psprintf("-%s", value.constant);
@@ -183,7 +213,8 @@ unify(Resolver *r, List *values, List **sql)
 
 		if (type.kind == TYPE_UNKNOWN)
 			value = coerce_to_column(r, value, type);
-		else if (value.type.kind != TYPE_NULL && !(is_number(value.type) && is_number(type)))
+		else if (value.type.kind != TYPE_NULL &&
+				 !(is_number(value.type) && is_number(type)))
 			value = coerce(r, value, type);
 		*sql = add_text(*sql, value.sql);
 	}
@@ -204,8 +235,11 @@ resolve_case(Resolver *r, const Term *term)
 	{
 		const Term *test = list_nth(term->operands, i);
 
-		tests = add_text(tests, term->subject ? comparison_sql(r, subject, "=", resolve_value(r, test)) : resolve_condition(r, test));
-		values = lappend(values, boxed(resolve_value(r, list_nth(term->operands, i + 1))));
+		tests = add_text(tests, term->subject ? comparison_sql(r, subject, "=",
+															   resolve_value(r, test)) :
+												resolve_condition(r, test));
+		values =
+			lappend(values, boxed(resolve_value(r, list_nth(term->operands, i + 1))));
 	}
 	if (term->otherwise != NULL)
 		values = lappend(values, boxed(resolve_value(r, term->otherwise)));
@@ -215,7 +249,8 @@ resolve_case(Resolver *r, const Term *term)
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "(CASE");
 	for (int i = 0; i < list_length(tests); i++)
-		appendStringInfo(&sql, "%sWHEN %s THEN %s", i > 0 ? "\n      " : " ", (char *) list_nth(tests, i), (char *) list_nth(results, i));
+		appendStringInfo(&sql, "%sWHEN %s THEN %s", i > 0 ? "\n      " : " ",
+						 (char *) list_nth(tests, i), (char *) list_nth(results, i));
 	if (term->otherwise != NULL)
 		appendStringInfo(&sql, " ELSE %s", (char *) llast(results));
 	appendStringInfoString(&sql, " END)");
@@ -229,7 +264,9 @@ resolve_variable(Resolver *r, const Term *term)
 	const Local *local = find_local(r, term);
 
 	if (local->rows != NULL)
-		return manual(r, "A table variable cannot be passed on.  Pass its rows as an array or as XML.");
+		return manual(
+			r,
+			"A table variable cannot be passed on.  Pass its rows as an array or as XML.");
 	return typed(local->type, local->sql);
 }
 
@@ -248,7 +285,8 @@ resolve_value(Resolver *r, const Term *term)
 			return resolve_number(term->text);
 		case TERM_BYTES:
 			return typed((DataType){TYPE_BINARY, ((int) strlen(term->text) + 1) / 2},
-						 psprintf("decode('%s%s', 'hex')", strlen(term->text) % 2 ? "0" : "", term->text));
+						 psprintf("decode('%s%s', 'hex')",
+								  strlen(term->text) % 2 ? "0" : "", term->text));
 		case TERM_STRING:
 			return resolve_string(term);
 		case TERM_VARIABLE:

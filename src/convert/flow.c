@@ -20,7 +20,8 @@ is_inert(const Step *step)
 	ListCell *cell;
 
 	if (step->kind != STEP_DECLARE)
-		return step->kind == STEP_DECLARE_TABLE || (step->kind == STEP_NOTHING && step->source == NULL);
+		return step->kind == STEP_DECLARE_TABLE ||
+			   (step->kind == STEP_NOTHING && step->source == NULL);
 	foreach(cell, step->list)
 	{
 		if (((Declaration *) lfirst(cell))->value != NULL)
@@ -65,7 +66,8 @@ void
 get_count(Writer *w)
 {
 	if (w->wanted & USES_ROWCOUNT)
-		emit(w, "GET DIAGNOSTICS %s = ROW_COUNT;", own_variable(&w->r, "_rowcount", "integer := 0"));
+		emit(w, "GET DIAGNOSTICS %s = ROW_COUNT;",
+			 own_variable(&w->r, "_rowcount", "integer := 0"));
 	w->counted = true;
 }
 
@@ -86,8 +88,9 @@ write_open_spots(Writer *w, int first, const char *source)
 
 	if (source != NULL)
 		emit(w, "-- %s", source);
-	emit(w, "RAISE feature_not_supported USING\nMESSAGE = 'line %d of the T-SQL is not converted',\nHINT = %s;", spot->line,
-		 literal_sql(spot->text));
+	emit(w,
+		 "RAISE feature_not_supported USING\nMESSAGE = 'line %d of the T-SQL is not converted',\nHINT = %s;",
+		 spot->line, literal_sql(spot->text));
 }
 
 /* Returns the condition, or the variable that it has been put in.  It may write lines. */
@@ -120,7 +123,8 @@ ends_in_jump(List *steps)
 
 	if (step != NULL && step->kind == STEP_BLOCK)
 		return ends_in_jump(step->body);
-	return step != NULL && (step->kind == STEP_RETURN || step->kind == STEP_BREAK || step->kind == STEP_CONTINUE || step->kind == STEP_THROW);
+	return step != NULL && (step->kind == STEP_RETURN || step->kind == STEP_BREAK ||
+							step->kind == STEP_CONTINUE || step->kind == STEP_THROW);
 }
 
 static void
@@ -165,10 +169,12 @@ write_branches(Writer *w, const Step *step, uint32 wanted)
 	}
 	if (!ends_in_jump(step->body))
 		w->open = ends_in_jump(step->otherwise) ? taken.open : Min(taken.open, w->open);
-	if (w->xact_abort != before.xact_abort || taken.xact_abort != before.xact_abort || w->isolation != before.isolation)
+	if (w->xact_abort != before.xact_abort || taken.xact_abort != before.xact_abort ||
+		w->isolation != before.isolation)
 	{
 		w->r.line = step->position.line;
-		manual(&w->r, "A SET option under a condition is not converted.  Set it at the start of the routine.");
+		manual(&w->r,
+			   "A SET option under a condition is not converted.  Set it at the start of the routine.");
 	}
 }
 
@@ -242,9 +248,13 @@ write_delay(Writer *w, const Step *step)
 	const char *time = resolve_as(&w->r, step->term, (DataType){TYPE_TIME, .scale = 3});
 
 	if (step->flag)
-		emit(w, "PERFORM pg_sleep((extract(epoch FROM %s - clock_timestamp()::time) + 86400) %% 86400);", time);
+		emit(w,
+			 "PERFORM pg_sleep((extract(epoch FROM %s - clock_timestamp()::time) + 86400) %% 86400);",
+			 time);
 	else
-		emit(w, "PERFORM pg_sleep_for(%s);", step->term->kind == TERM_STRING ? literal_sql(step->term->text) : psprintf("%s::interval", time));
+		emit(w, "PERFORM pg_sleep_for(%s);",
+			 step->term->kind == TERM_STRING ? literal_sql(step->term->text) :
+											   psprintf("%s::interval", time));
 }
 
 /* A statement that is one piece of work, which either succeeds or leaves no trace */
@@ -272,7 +282,8 @@ write_action(Writer *w, const Step *step)
 			write_update_or_delete(w, step);
 			break;
 		case STEP_PRINT:
-			emit(w, "RAISE NOTICE '%%', coalesce(%s, '');", as_string(&w->r, resolve_value(&w->r, step->term)).sql);
+			emit(w, "RAISE NOTICE '%%', coalesce(%s, '');",
+				 as_string(&w->r, resolve_value(&w->r, step->term)).sql);
 			break;
 		case STEP_DELAY:
 			write_delay(w, step);
@@ -331,7 +342,8 @@ write_simple(Writer *w, const Step *step)
 			write_call(w, step);
 			break;
 		default:
-			if ((step->kind >= STEP_ISOLATION && step->kind <= STEP_SAVE) || (step->kind == STEP_OPTION && step->object == NULL))
+			if ((step->kind >= STEP_ISOLATION && step->kind <= STEP_SAVE) ||
+				(step->kind == STEP_OPTION && step->object == NULL))
 				write_transaction_step(w, step);
 			else
 				write_action(w, step);
@@ -348,8 +360,10 @@ write_tested(Writer *w, const Step *step)
 	write_simple(w, step);
 	emit_close(w, "END;");
 	w->catcher = outer;
-	emit(w, "%s := coalesce(%s.number, 0);", own_variable(&w->r, "_error_number", "integer := 0"), own->variable);
-	emit(w, "IF _error_number <> 0 THEN RAISE WARNING '%%', %s.message; END IF;", own->variable);
+	emit(w, "%s := coalesce(%s.number, 0);",
+		 own_variable(&w->r, "_error_number", "integer := 0"), own->variable);
+	emit(w, "IF _error_number <> 0 THEN RAISE WARNING '%%', %s.message; END IF;",
+		 own->variable);
 }
 
 static void
@@ -368,7 +382,8 @@ write_leaf(Writer *w, const Step *step)
 		remark(&w->r, step->note);
 	if (step->manual != NULL && step->body == NIL)
 		manual(&w->r, step->manual);
-	else if ((wanted & USES_ERROR) && !is_inert(step) && !w->xact_abort && !w->guarded && (w->catcher == NULL || w->catcher->is_exit))
+	else if ((wanted & USES_ERROR) && !is_inert(step) && !w->xact_abort && !w->guarded &&
+			 (w->catcher == NULL || w->catcher->is_exit))
 		write_tested(w, step);
 	else
 	{

@@ -24,8 +24,11 @@ typedef struct Piece
 static const char *
 xml_name(Resolver *r, const char *name)
 {
-	if (name[0] == '\0' || strlen(name) >= NAMEDATALEN || strpbrk(name, "\"()\r\n") != NULL)
-		manual(r, psprintf("The XML name \"%s\" is not converted.  Build it with xmlelement().", name));
+	if (name[0] == '\0' || strlen(name) >= NAMEDATALEN ||
+		strpbrk(name, "\"()\r\n") != NULL)
+		manual(r,
+			   psprintf("The XML name \"%s\" is not converted.  Build it with xmlelement().",
+						name));
 	return psprintf("\"%s\"", name);
 }
 
@@ -38,10 +41,12 @@ lexical_form(Resolver *r, Typed value)
 		return value.sql;
 	if (kind == TYPE_BINARY)
 		return psprintf("replace(encode(%s, 'base64'), E'\\n', '')", value.sql);
-	if (kind == TYPE_UNKNOWN || kind == TYPE_FLOAT || kind == TYPE_REAL || kind == TYPE_OFFSET)
+	if (kind == TYPE_UNKNOWN || kind == TYPE_FLOAT || kind == TYPE_REAL ||
+		kind == TYPE_OFFSET)
 		return psprintf("broker.to_string(%s, for_xml => true)", value.sql);
 	if (kind == TYPE_MONEY || is_temporal(value.type))
-		return cast_value(r, value, string_type(LENGTH_MAX), kind == TYPE_MONEY ? 2 : 126).sql;
+		return cast_value(r, value, string_type(LENGTH_MAX), kind == TYPE_MONEY ? 2 : 126)
+			.sql;
 	return is_integer(value.type) ? value.sql : as_string(r, value).sql;
 }
 
@@ -51,7 +56,10 @@ static const char *
 element_sql(Resolver *r, const char *name, List *attributes, const char *content)
 {
 	return psprintf("xmlelement(NAME %s%s%s%s)", xml_name(r, name),
-					attributes ? psprintf(", xmlattributes(%s)", joined(attributes, ", ")) : "", content[0] ? ",\n    " : "", content);
+					attributes ?
+						psprintf(", xmlattributes(%s)", joined(attributes, ", ")) :
+						"",
+					content[0] ? ",\n    " : "", content);
 }
 
 static const char *
@@ -66,13 +74,18 @@ nested_sql(Resolver *r, const char *name, List *pieces, bool nils)
 	if (list_length(pieces) == 1 && first->path[0] == '\0')
 	{
 		content = psprintf("xmlforest(%s AS %s)", first->value, xml_name(r, name));
-		return nils ? psprintf("coalesce(%s, %s)", content, element_sql(r, name, list_make1("'true' AS \"xsi:nil\""), "")) : content;
+		return nils ? psprintf("coalesce(%s, %s)", content,
+							   element_sql(r, name, list_make1("'true' AS \"xsi:nil\""),
+										   "")) :
+					  content;
 	}
 	foreach(cell, pieces)
 		tests = add_text(tests, ((Piece *) lfirst(cell))->value);
 	content = content_sql(r, pieces, nils, &attributes);
 	content = element_sql(r, name, attributes, content);
-	return nils ? content : psprintf("(CASE WHEN num_nonnulls(%s) > 0 THEN %s END)", joined(tests, ", "), content);
+	return nils ? content :
+				  psprintf("(CASE WHEN num_nonnulls(%s) > 0 THEN %s END)",
+						   joined(tests, ", "), content);
 }
 
 /* Returns the arguments of xmlelement() for the content, and lists the attributes. */
@@ -90,22 +103,30 @@ content_sql(Resolver *r, List *pieces, bool nils, List **attributes)
 		List		*inner = NIL;
 
 		if (piece->path[0] == '@')
-			*attributes = add_text(*attributes, psprintf("%s AS %s", piece->value, xml_name(r, piece->path + 1)));
-		else if (piece->path[0] == '\0' || strcmp(piece->path, "*") == 0 || strcmp(piece->path, "text()") == 0 || strcmp(piece->path, "node()") == 0)
-			content = add_text(content, piece->is_xml ? piece->value :
-								   psprintf("replace(replace(replace(%s::text, '&', '&amp;'), '<', '&lt;'), '>', '&gt;')::xml", psprintf("(%s)", piece->value)));
+			*attributes = add_text(*attributes, psprintf("%s AS %s", piece->value,
+														 xml_name(r, piece->path + 1)));
+		else if (piece->path[0] == '\0' || strcmp(piece->path, "*") == 0 ||
+				 strcmp(piece->path, "text()") == 0 || strcmp(piece->path, "node()") == 0)
+			content =
+				add_text(content,
+						 piece->is_xml ?
+							 piece->value :
+							 psprintf("replace(replace(replace(%s::text, '&', '&amp;'), '<', '&lt;'), '>', '&gt;')::xml",
+									  psprintf("(%s)", piece->value)));
 		else
 		{
 			for (; i < list_length(pieces); i++)
 			{
 				Piece other = *(Piece *) list_nth(pieces, i);
 
-				if (strcspn(other.path, "/") != len || strncmp(other.path, piece->path, len) != 0)
+				if (strcspn(other.path, "/") != len ||
+					strncmp(other.path, piece->path, len) != 0)
 					break;
 				other.path += other.path[len] == '/' ? len + 1 : len;
 				inner = lappend(inner, memcpy(make(Piece), &other, sizeof(Piece)));
 			}
-			content = add_text(content, nested_sql(r, pnstrdup(piece->path, len), inner, nils));
+			content =
+				add_text(content, nested_sql(r, pnstrdup(piece->path, len), inner, nils));
 			continue;
 		}
 		i++;
@@ -121,25 +142,35 @@ row_name(Resolver *r, const Select *query)
 
 	if (query->xml.mode != FOR_XML_AUTO)
 		return query->xml.row ? query->xml.row : "row";
-	if (list_length(query->from) != 1 || source->kind == SOURCE_JOIN || query->others != NIL)
-		return manual(r, "FOR XML AUTO is converted for one table only.  Nest FOR XML PATH queries.").sql;
+	if (list_length(query->from) != 1 || source->kind == SOURCE_JOIN ||
+		query->others != NIL)
+		return manual(r,
+					  "FOR XML AUTO is converted for one table only.  Nest FOR XML PATH queries.")
+			.sql;
 	if (source->alias != NULL)
 		return source->alias;
-	return source->kind == SOURCE_TABLE ? source->table->dotted : manual(r, "Give the table an alias, for FOR XML AUTO to use.").sql;
+	return source->kind == SOURCE_TABLE ?
+			   source->table->dotted :
+			   manual(r, "Give the table an alias, for FOR XML AUTO to use.").sql;
 }
 
 static List *
 namespace_attributes(Resolver *r, const Select *query)
 {
-	List *namespaces = query->with.namespaces ? query->with.namespaces : r->scope ? r->scope->namespaces : NIL;
+	List *namespaces = query->with.namespaces ? query->with.namespaces :
+					   r->scope				  ? r->scope->namespaces :
+												NIL;
 	List *attributes = query->xml.nils ? list_make1(XSI) : NIL;
 
 	for (int i = list_length(namespaces) - 2; i >= 0; i -= 2)
 	{
 		const char *prefix = list_nth(namespaces, i);
 
-		attributes = add_text(attributes, psprintf("%s AS %s", literal_sql(list_nth(namespaces, i + 1)),
-												   xml_name(r, prefix[0] ? psprintf("xmlns:%s", prefix) : "xmlns")));
+		attributes =
+			add_text(attributes,
+					 psprintf("%s AS %s", literal_sql(list_nth(namespaces, i + 1)),
+							  xml_name(r, prefix[0] ? psprintf("xmlns:%s", prefix) :
+													  "xmlns")));
 	}
 	return attributes;
 }
@@ -150,13 +181,14 @@ resolve_for_xml(Resolver *r, const Select *query)
 {
 	const ForXml *xml = &query->xml;
 	ResolvedQuery rows = resolve_query(r, query, false);
-	bool		  direct = query->from == NIL && query->where == NULL && query->others == NIL && query->top == NULL && rows.head[0] == 'S';
-	const char	 *name = row_name(r, query);
-	List		 *declarations = namespace_attributes(r, query);
-	List		 *attributes = xml->root ? NIL : declarations;
-	List		 *pieces = NIL;
-	List		 *columns = NIL;
-	const char	 *sql;
+	bool direct = query->from == NIL && query->where == NULL && query->others == NIL &&
+				  query->top == NULL && rows.head[0] == 'S';
+	const char *name = row_name(r, query);
+	List	   *declarations = namespace_attributes(r, query);
+	List	   *attributes = xml->root ? NIL : declarations;
+	List	   *pieces = NIL;
+	List	   *columns = NIL;
+	const char *sql;
 
 	for (int i = 0; i < list_length(rows.fields); i++)
 	{
@@ -167,20 +199,26 @@ resolve_for_xml(Resolver *r, const Select *query)
 		columns = add_text(columns, psprintf("_%d", i + 1));
 		if (!direct)
 			value = typed(value.type, llast(columns));
-		*piece = (Piece){field->written ? field->written : "", lexical_form(r, value), value.type.kind == TYPE_XML};
+		*piece = (Piece){field->written ? field->written : "", lexical_form(r, value),
+						 value.type.kind == TYPE_XML};
 		if (field->written == NULL && field->name != NULL)
-			return manual(r, "FOR XML needs the spelling of the columns that * stands for.  List them, or pass the table's file too.");
+			return manual(
+				r,
+				"FOR XML needs the spelling of the columns that * stands for.  List them, or pass the table's file too.");
 		if (xml->mode != FOR_XML_PATH && !xml->elements && !piece->is_xml)
 			piece->path = psprintf("@%s", piece->path);
 		pieces = lappend(pieces, piece);
 	}
 	if (!rows.all_known)
-		return manual(r, "FOR XML needs the columns that * stands for.  List them, or pass the table's file too.");
+		return manual(
+			r,
+			"FOR XML needs the columns that * stands for.  List them, or pass the table's file too.");
 	sql = content_sql(r, pieces, xml->nils, &attributes);
 	if (name[0] != '\0')
 		sql = element_sql(r, name, attributes, sql);
 	else if (attributes != NIL)
-		return manual(r, "Attributes and namespaces need an element for each row.  Name one.");
+		return manual(r,
+					  "Attributes and namespaces need an element for each row.  Name one.");
 	else
 		sql = psprintf("xmlconcat(%s)", sql);
 	if (!direct)
@@ -188,7 +226,8 @@ resolve_for_xml(Resolver *r, const Select *query)
 	if (xml->root != NULL)
 		sql = element_sql(r, xml->root, declarations, sql);
 	if (!direct)
-		sql = psprintf("(SELECT %s\n FROM (%s) AS _rows (%s)%s)", sql, rows.sql, joined(columns, ", "), xml->root ? "\n HAVING count(*) > 0" : "");
+		sql = psprintf("(SELECT %s\n FROM (%s) AS _rows (%s)%s)", sql, rows.sql,
+					   joined(columns, ", "), xml->root ? "\n HAVING count(*) > 0" : "");
 	r->fallible = true;
 	if (xml->typed)
 		return typed(type_of(TYPE_XML), sql);

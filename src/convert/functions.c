@@ -24,7 +24,8 @@ static const Builtin builtins[] = {
 	{"@@rowcount", "", TYPE_INT, "_rowcount"},
 	{"@@error", "", TYPE_INT, "_error_number"},
 	{"@@identity", "", TYPE_BIGINT, "_identity"},
-	{"@@servername", "", TYPE_STRING, "coalesce(nullif(current_setting('cluster_name'), ''), 'postgres')"},
+	{"@@servername", "", TYPE_STRING,
+	 "coalesce(nullif(current_setting('cluster_name'), ''), 'postgres')"},
 	{"@@spid", "", TYPE_INT, "pg_backend_pid()"},
 	{"@@trancount", "", TYPE_INT, "broker.trancount()"},
 	{"@@nestlevel", "", TYPE_INT, "broker.nestlevel()"},
@@ -33,14 +34,19 @@ static const Builtin builtins[] = {
 	{"ascii", "s", TYPE_INT, "ascii(nullif($1, ''))"},
 	{"char", "i", TYPE_STRING, "chr($1)", true},
 	{"charindex", "ss", TYPE_INT, "(strpos($2, $1) * least(length($1), 1))"},
-	{"charindex", "ssi", TYPE_INT, "(regexp_instr($2, '***=' || $1, greatest($3, 1)) * least(length($1), 1))"},
+	{"charindex", "ssi", TYPE_INT,
+	 "(regexp_instr($2, '***=' || $1, greatest($3, 1)) * least(length($1), 1))"},
 	{"current_user", "", TYPE_STRING, "current_user::text"},
-	{"db_id", "", TYPE_BIGINT, "(SELECT oid::bigint FROM pg_database WHERE datname = current_database())"},
-	{"db_id", "s", TYPE_BIGINT, "(SELECT min(oid::bigint) FROM pg_database WHERE lower(datname) = lower($1))"},
+	{"db_id", "", TYPE_BIGINT,
+	 "(SELECT oid::bigint FROM pg_database WHERE datname = current_database())"},
+	{"db_id", "s", TYPE_BIGINT,
+	 "(SELECT min(oid::bigint) FROM pg_database WHERE lower(datname) = lower($1))"},
 	{"db_name", "", TYPE_STRING, "current_database()::text"},
-	{"db_name", "b", TYPE_STRING, "(SELECT datname::text FROM pg_database _d WHERE _d.oid = $1)"},
+	{"db_name", "b", TYPE_STRING,
+	 "(SELECT datname::text FROM pg_database _d WHERE _d.oid = $1)"},
 	{"exp", "f", TYPE_FLOAT, "exp($1)", true},
-	{"get_transmission_status", "u", TYPE_STRING, "$3broker_get_transmission_status($1)", true},
+	{"get_transmission_status", "u", TYPE_STRING, "$3broker_get_transmission_status($1)",
+	 true},
 	{"host_name", "", TYPE_STRING, "coalesce(host(inet_client_addr()), 'localhost')"},
 	{"left", "si", TYPE_STRING, "substr($1, 1, $2)", true},
 	{"len", "s", TYPE_INT, "length(rtrim($1))"},
@@ -51,9 +57,11 @@ static const Builtin builtins[] = {
 	{"nchar", "i", TYPE_STRING, "chr($1)", true},
 	{"newid", "", TYPE_UUID, "gen_random_uuid()"},
 	{"newsequentialid", "", TYPE_UUID, "gen_random_uuid()"},
-	{"object_name", "b", TYPE_STRING, "coalesce((SELECT relname::text FROM pg_class _c WHERE _c.oid = $1), (SELECT proname::text FROM pg_proc _p WHERE _p.oid = $1))"},
+	{"object_name", "b", TYPE_STRING,
+	 "coalesce((SELECT relname::text FROM pg_class _c WHERE _c.oid = $1), (SELECT proname::text FROM pg_proc _p WHERE _p.oid = $1))"},
 	{"original_login", "", TYPE_STRING, "session_user::text"},
-	{"patindex", "ss", TYPE_INT, "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^\\^(\\.\\*)+', ''))"},
+	{"patindex", "ss", TYPE_INT,
+	 "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^\\^(\\.\\*)+', ''))"},
 	{"pi", "", TYPE_FLOAT, "pi()"},
 	{"quotename", "s", TYPE_STRING, "('[' || replace($1, ']', ']]') || ']')"},
 	{"rand", "", TYPE_FLOAT, "(SELECT random())"},
@@ -63,7 +71,8 @@ static const Builtin builtins[] = {
 	{"right", "si", TYPE_STRING, "reverse(substr(reverse($1), 1, $2))", true},
 	{"rowcount_big", "", TYPE_INT, "_rowcount"},
 	{"rtrim", "s", TYPE_STRING, "rtrim($1)"},
-	{"schema_name", "b", TYPE_STRING, "(SELECT nspname::text FROM pg_namespace _n WHERE _n.oid = $1)"},
+	{"schema_name", "b", TYPE_STRING,
+	 "(SELECT nspname::text FROM pg_namespace _n WHERE _n.oid = $1)"},
 	{"scope_identity", "", TYPE_BIGINT, "_identity"},
 	{"session_user", "", TYPE_STRING, "current_user::text"},
 	{"space", "i", TYPE_STRING, "(CASE WHEN $1 >= 0 THEN repeat(' ', $1) END)"},
@@ -88,7 +97,10 @@ argument_sql(Resolver *r, const Term *term, char kind)
 		return operand(as_string(r, resolve_value(r, term)));
 	if (kind == 'f')
 		return operand(cast_value(r, resolve_value(r, term), type_of(TYPE_FLOAT), -1));
-	return resolve_as(r, term, type_of(kind == 'i' ? TYPE_INT : kind == 'b' ? TYPE_BIGINT : TYPE_UUID));
+	return resolve_as(r, term,
+					  type_of(kind == 'i' ? TYPE_INT :
+							  kind == 'b' ? TYPE_BIGINT :
+											TYPE_UUID));
 }
 
 static bool
@@ -98,15 +110,22 @@ resolve_builtin(Resolver *r, const char *name, List *arguments, Typed *result)
 
 	for (const Builtin *f = builtins; f < builtins + lengthof(builtins); f++)
 	{
-		if (strcmp(f->name, name) != 0 || (int) strlen(f->arguments) != list_length(arguments))
+		if (strcmp(f->name, name) != 0 ||
+			(int) strlen(f->arguments) != list_length(arguments))
 			continue;
 		for (int i = 0; i < list_length(arguments); i++)
 			sql[i] = argument_sql(r, list_nth(arguments, i), f->arguments[i]);
 		if (f->sql[0] == '_')
-			own_variable(r, f->sql, f->result == TYPE_BIGINT ? "bigint" : f->sql[1] == 'f' ? "integer := -1" : "integer := 0");
+			own_variable(r, f->sql,
+						 f->result == TYPE_BIGINT ? "bigint" :
+						 f->sql[1] == 'f'		  ? "integer := -1" :
+													"integer := 0");
 		r->fallible |= f->fallible;
-		*result = typed(f->result == TYPE_STRING ? string_type(LENGTH_MAX) : type_of(f->result), filled(f->sql, sql[0], sql[1], sql[2]));
-		result->folded = strcmp(name, "object_name") == 0 || strcmp(name, "schema_name") == 0;
+		*result =
+			typed(f->result == TYPE_STRING ? string_type(LENGTH_MAX) : type_of(f->result),
+				  filled(f->sql, sql[0], sql[1], sql[2]));
+		result->folded =
+			strcmp(name, "object_name") == 0 || strcmp(name, "schema_name") == 0;
 		return true;
 	}
 	return false;
@@ -119,7 +138,9 @@ resolve_global(Resolver *r, const Term *term)
 
 	if (resolve_builtin(r, psprintf("@@%s", term->text), NIL, &result))
 		return result;
-	return manual(r, psprintf("@@%s has no equivalent.  Remove it, or use a function of PostgreSQL's.", term->text));
+	return manual(r,
+				  psprintf("@@%s has no equivalent.  Remove it, or use a function of PostgreSQL's.",
+						   term->text));
 }
 
 static List *
@@ -151,8 +172,13 @@ resolve_choice(Resolver *r, const Term *term, const char *name, Typed *result)
 		Typed first = resolve_value(r, linitial(term->operands));
 		Typed second = resolve_value(r, lsecond(term->operands));
 
-		second = first.type.kind == TYPE_UNKNOWN ? coerce_to_column(r, second, first.type) : coerce(r, second, first.type);
-		*result = first.type.kind == TYPE_NULL ? second : typed(first.type, psprintf("coalesce(%s, %s)", first.sql, second.sql));
+		second = first.type.kind == TYPE_UNKNOWN ?
+					 coerce_to_column(r, second, first.type) :
+					 coerce(r, second, first.type);
+		*result =
+			first.type.kind == TYPE_NULL ?
+				second :
+				typed(first.type, psprintf("coalesce(%s, %s)", first.sql, second.sql));
 		result->constant = NULL;
 	}
 	else if (strcmp(name, "nullif") == 0 && count == 2)
@@ -160,12 +186,18 @@ resolve_choice(Resolver *r, const Term *term, const char *name, Typed *result)
 		Typed first = resolve_value(r, linitial(term->operands));
 		Typed second = resolve_value(r, lsecond(term->operands));
 
-		*result = typed(first.type, first.type.kind == second.type.kind ? psprintf("nullif(%s, %s)", first.sql, second.sql) :
-										psprintf("(CASE WHEN %s THEN NULL ELSE %s END)", comparison_sql(r, first, "=", second), first.sql));
+		*result = typed(first.type,
+						first.type.kind == second.type.kind ?
+							psprintf("nullif(%s, %s)", first.sql, second.sql) :
+							psprintf("(CASE WHEN %s THEN NULL ELSE %s END)",
+									 comparison_sql(r, first, "=", second), first.sql));
 	}
 	else if (strcmp(name, "iif") == 0 && count == 3)
-		*result = resolve_value(r, &(Term){TERM_CASE, term->position, .operands = list_make2(linitial(term->operands), lsecond(term->operands)),
-										   .otherwise = lthird(term->operands)});
+		*result =
+			resolve_value(r, &(Term){TERM_CASE, term->position,
+									 .operands = list_make2(linitial(term->operands),
+															lsecond(term->operands)),
+									 .otherwise = lthird(term->operands)});
 	else
 		return false;
 	return true;
@@ -181,13 +213,16 @@ resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *resul
 	if (strcmp(name, "stuff") == 0 && count == 4)
 	{
 		foreach(cell, term->operands)
-			sql = add_text(sql, argument_sql(r, lfirst(cell), "siis"[foreach_current_index(cell)]));
-		*result = typed(string_type(LENGTH_MAX), psprintf("broker.stuff(%s)", joined(sql, ", ")));
+			sql = add_text(sql, argument_sql(r, lfirst(cell),
+											 "siis"[foreach_current_index(cell)]));
+		*result = typed(string_type(LENGTH_MAX),
+						psprintf("broker.stuff(%s)", joined(sql, ", ")));
 		return true;
 	}
 	if (count < 2 || (strcmp(name, "concat") != 0 && strcmp(name, "concat_ws") != 0))
 	{
-		if (strcmp(name, "formatmessage") != 0 || count == 0 || ((Term *) linitial(term->operands))->kind == TERM_NUMBER)
+		if (strcmp(name, "formatmessage") != 0 || count == 0 ||
+			((Term *) linitial(term->operands))->kind == TERM_NUMBER)
 			return false;
 		name = "broker.format_message";
 	}
@@ -204,33 +239,56 @@ resolve_by_type(Resolver *r, const Term *term, const char *name, Typed *result)
 	int	  count = list_length(term->operands);
 	Typed value;
 
-	if (count == 0 || strstr(" abs ceiling floor sign round power datalength ", psprintf(" %s ", name)) == NULL)
+	if (count == 0 || strstr(" abs ceiling floor sign round power datalength ",
+							 psprintf(" %s ", name)) == NULL)
 		return false;
 	value = resolve_value(r, linitial(term->operands));
 	r->fallible = true;
-	if (name[0] == 'd' && (value.type.kind == TYPE_STRING || value.type.kind == TYPE_BINARY))
-		*result = typed(type_of(TYPE_INT), psprintf(value.type.national ? "(2 * length(%s))" : "length(%s)",
-													value.type.kind == TYPE_STRING ? as_string(r, value).sql : value.sql));
-	else if (name[0] == 'd' || (!is_number(value.type) && (value.type.kind != TYPE_UNKNOWN || name[0] != 'a')))
-		*result = manual(r, psprintf("Function %s is not converted for this type.  Cast its argument.", name));
+	if (name[0] == 'd' &&
+		(value.type.kind == TYPE_STRING || value.type.kind == TYPE_BINARY))
+		*result =
+			typed(type_of(TYPE_INT),
+				  psprintf(value.type.national ? "(2 * length(%s))" : "length(%s)",
+						   value.type.kind == TYPE_STRING ? as_string(r, value).sql :
+															value.sql));
+	else if (name[0] == 'd' || (!is_number(value.type) &&
+								(value.type.kind != TYPE_UNKNOWN || name[0] != 'a')))
+		*result =
+			manual(r,
+				   psprintf("Function %s is not converted for this type.  Cast its argument.",
+							name));
 	else if (name[0] == 'p' && count == 2)
-		*result = cast_value(r, typed(type_of(TYPE_FLOAT), psprintf("power(%s::float8, %s)", operand(value), argument_sql(r, lsecond(term->operands), 'f'))),
-							 value.type.kind == TYPE_DECIMAL ? (DataType){TYPE_DECIMAL, 38, value.type.scale} :
-							 value.type.kind < TYPE_INT		 ? type_of(TYPE_INT) : value.type, -1);
+		*result =
+			cast_value(r,
+					   typed(type_of(TYPE_FLOAT),
+							 psprintf("power(%s::float8, %s)", operand(value),
+									  argument_sql(r, lsecond(term->operands), 'f'))),
+					   value.type.kind == TYPE_DECIMAL ?
+						   (DataType){TYPE_DECIMAL, 38, value.type.scale} :
+					   value.type.kind < TYPE_INT ? type_of(TYPE_INT) :
+													value.type,
+					   -1);
 	else if (name[0] == 'r' && count > 1)
 	{
 		const Term *cuts = count > 2 ? lthird(term->operands) : NULL;
 
 		if (cuts != NULL && cuts->kind != TERM_NUMBER)
 			return false;
-		*result = typed(value.type, psprintf("%s(%s::numeric, %s)::%s", cuts && strcmp(cuts->text, "0") != 0 ? "trunc" : "round", operand(value),
-											 argument_sql(r, lsecond(term->operands), 'i'), type_sql(value.type)));
+		*result =
+			typed(value.type,
+				  psprintf("%s(%s::numeric, %s)::%s",
+						   cuts && strcmp(cuts->text, "0") != 0 ? "trunc" : "round",
+						   operand(value), argument_sql(r, lsecond(term->operands), 'i'),
+						   type_sql(value.type)));
 	}
 	else if (name[0] == 'a')
 		*result = typed(value.type, psprintf("abs(%s)", value.sql));
 	else if (count == 1 && name[0] != 'p' && name[0] != 'r')
 	{
-		*result = typed(value.type, psprintf(is_integer(value.type) ? "%s(%s::numeric)::integer" : "%s(%s)", name, operand(value)));
+		*result =
+			typed(value.type,
+				  psprintf(is_integer(value.type) ? "%s(%s::numeric)::integer" : "%s(%s)",
+						   name, operand(value)));
 		if (value.type.kind == TYPE_DECIMAL)
 			result->type.scale = 0;
 		if (is_integer(value.type) && name[0] != 's')
@@ -245,11 +303,16 @@ resolve_by_type(Resolver *r, const Term *term, const char *name, Typed *result)
 static bool
 resolve_error_function(Resolver *r, const char *name, Typed *result)
 {
-	if (strstr(" error_number error_message error_severity error_state error_line error_procedure ", psprintf(" %s ", name)) == NULL)
+	if (strstr(" error_number error_message error_severity error_state error_line error_procedure ",
+			   psprintf(" %s ", name)) == NULL)
 		return false;
 	name += strlen("error_");
-	*result = typed(name[0] == 'm' ? string_type(4000) : name[0] == 'p' ? string_type(128) : type_of(TYPE_INT),
-					psprintf("%s.%s", r->handling ? r->handling : "(broker.handled_error())", name));
+	*result =
+		typed(name[0] == 'm' ? string_type(4000) :
+			  name[0] == 'p' ? string_type(128) :
+							   type_of(TYPE_INT),
+			  psprintf("%s.%s", r->handling ? r->handling : "(broker.handled_error())",
+					   name));
 	return true;
 }
 
@@ -261,25 +324,42 @@ resolve_object_function(Resolver *r, const Term *term, const char *name, Typed *
 	const Term *kind = list_length(term->operands) > 1 ? lsecond(term->operands) : NULL;
 	Reference  *reference;
 
-	if (first != NULL && strcmp(name, "object_name") == 0 && first->kind == TERM_GLOBAL && strcmp(first->text, "procid") == 0)
+	if (first != NULL && strcmp(name, "object_name") == 0 && first->kind == TERM_GLOBAL &&
+		strcmp(first->text, "procid") == 0)
 	{
 		*result = typed(string_type(128), r->name ? literal_sql(r->name) : "NULL::text");
 		return true;
 	}
-	if (first == NULL || first->kind != TERM_STRING || (kind != NULL && kind->kind != TERM_STRING))
+	if (first == NULL || first->kind != TERM_STRING ||
+		(kind != NULL && kind->kind != TERM_STRING))
 		return false;
 	if (strcmp(name, "schema_id") == 0)
 	{
-		*result = typed(type_of(TYPE_BIGINT), psprintf("to_regnamespace(%s)::bigint", literal_sql(quote_identifier(
-			tsql_schema_of(r->project->style, &(ObjectName){first->position, .schema = tsql_identifier(first->text)}, false)))));
+		*result =
+			typed(type_of(TYPE_BIGINT),
+				  psprintf("to_regnamespace(%s)::bigint",
+						   literal_sql(quote_identifier(
+							   tsql_schema_of(r->project->style,
+											  &(ObjectName){first->position,
+															.schema = tsql_identifier(
+																first->text)},
+											  false)))));
 		return true;
 	}
-	if (strcmp(name, "object_id") != 0 || (reference = tsql_parse_reference(r->project->script, first->text, first->position)) == NULL)
+	if (strcmp(name, "object_id") != 0 ||
+		(reference = tsql_parse_reference(r->project->script, first->text,
+										  first->position)) == NULL)
 		return false;
-	*result = typed(type_of(TYPE_BIGINT),
-					filled(reference->object->name[0] == '#' || (kind != NULL && strchr("UuSsVv", kind->text[0])) ? "to_regclass($1)::bigint" :
-						   kind != NULL ? "to_regproc($2)::bigint" : "coalesce(to_regclass($1)::bigint, to_regproc($2)::bigint)",
-						   literal_sql(object_sql(r, reference, false, false)), literal_sql(object_sql(r, reference, true, false)), NULL));
+	*result =
+		typed(type_of(TYPE_BIGINT),
+			  filled(reference->object->name[0] == '#' ||
+							 (kind != NULL && strchr("UuSsVv", kind->text[0])) ?
+						 "to_regclass($1)::bigint" :
+					 kind != NULL ?
+						 "to_regproc($2)::bigint" :
+						 "coalesce(to_regclass($1)::bigint, to_regproc($2)::bigint)",
+					 literal_sql(object_sql(r, reference, false, false)),
+					 literal_sql(object_sql(r, reference, true, false)), NULL));
 	return true;
 }
 
@@ -288,18 +368,27 @@ static Typed
 resolve_user_function(Resolver *r, const Term *term)
 {
 	int			count = list_length(term->parts);
-	ObjectName	object = {term->position, .schema = tsql_identifier(list_nth(term->parts, count - 2)), .name = tsql_identifier(llast(term->parts))};
-	const char *schema = object.schema[0] ? tsql_schema_of(r->project->style, &object, true) : "";
-	List	   *parameters;
-	List	   *sql = NIL;
-	DataType	type;
+	ObjectName	object = {term->position,
+						  .schema = tsql_identifier(list_nth(term->parts, count - 2)),
+						  .name = tsql_identifier(llast(term->parts))};
+	const char *schema =
+		object.schema[0] ? tsql_schema_of(r->project->style, &object, true) : "";
+	List	*parameters;
+	List	*sql = NIL;
+	DataType type;
 
-	if (!catalog_function(schema, object.name, &parameters, &type) || list_length(parameters) != list_length(term->operands))
-		return manual(r, psprintf("Function %s is not in the database.  Port it first, and convert this again.", joined(term->parts, ".")));
+	if (!catalog_function(schema, object.name, &parameters, &type) ||
+		list_length(parameters) != list_length(term->operands))
+		return manual(r,
+					  psprintf("Function %s is not in the database.  Port it first, and convert this again.",
+							   joined(term->parts, ".")));
 	for (int i = 0; i < list_length(parameters); i++)
-		sql = add_text(sql, cast_value(r, resolve_value(r, list_nth(term->operands, i)), ((Parameter *) list_nth(parameters, i))->type, -1).sql);
+		sql = add_text(sql, cast_value(r, resolve_value(r, list_nth(term->operands, i)),
+									   ((Parameter *) list_nth(parameters, i))->type, -1)
+								.sql);
 	r->fallible = true;
-	return typed(type, psprintf("%s(%s)", quote_qualified_identifier(schema, object.name), joined(sql, ", ")));
+	return typed(type, psprintf("%s(%s)", quote_qualified_identifier(schema, object.name),
+								joined(sql, ", ")));
 }
 
 Typed
@@ -313,11 +402,16 @@ resolve_call(Resolver *r, const Term *term)
 	if (strcmp(name, "eventdata") == 0)
 		return typed(type_of(TYPE_XML), r->has_event ? "_event" : "NULL::xml");
 	if (resolve_aggregate(r, term, name, &result) ||
-		(!term->over && (resolve_object_function(r, term, name, &result) || resolve_builtin(r, name, term->operands, &result) ||
-						 resolve_choice(r, term, name, &result) || resolve_on_strings(r, term, name, &result) ||
-						 resolve_by_type(r, term, name, &result) || resolve_error_function(r, name, &result) ||
+		(!term->over && (resolve_object_function(r, term, name, &result) ||
+						 resolve_builtin(r, name, term->operands, &result) ||
+						 resolve_choice(r, term, name, &result) ||
+						 resolve_on_strings(r, term, name, &result) ||
+						 resolve_by_type(r, term, name, &result) ||
+						 resolve_error_function(r, name, &result) ||
 						 resolve_date_function(r, term, name, &result))))
 		return result;
 	r->line = term->position.line;
-	return manual(r, psprintf("Function %s is not converted with these arguments.  Write it in PostgreSQL's SQL.", (char *) llast(term->parts)));
+	return manual(r,
+				  psprintf("Function %s is not converted with these arguments.  Write it in PostgreSQL's SQL.",
+						   (char *) llast(term->parts)));
 }

@@ -26,7 +26,7 @@ put_lines(Writer *w, const char *text, int hanging)
 }
 
 static void pg_attribute_printf(2, 0)
-put_formatted(Writer *w, const char *format, va_list arguments)
+	put_formatted(Writer *w, const char *format, va_list arguments)
 {
 	va_list copy;
 	size_t	size;

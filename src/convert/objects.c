@@ -13,16 +13,17 @@
 #define TIMES_IN_UTC " enqueue_time message_enqueue_time lifetime dialog_timer "
 
 /* Columns of a queue here that SQL Server's lack */
-#define ADDED_TO_QUEUE " message_text conversation_id far_service message_key attempt enqueue_time "
+#define ADDED_TO_QUEUE \
+	" message_text conversation_id far_service message_key attempt enqueue_time "
 
 #define USER_SCHEMAS \
 	"NOT IN (SELECT oid FROM pg_namespace WHERE nspname ~ '^(pg_|information_schema$|broker$|broker_internal$)')"
 
 #define OBJECTS \
-	"(SELECT name::text, object_id::bigint, schema_id::bigint, type, is_ms_shipped FROM broker.service_queues\n" \
-	" UNION ALL SELECT relname, oid::bigint, relnamespace::bigint, 'U', false FROM pg_class\n" \
+	"(SELECT name::text, object_id::bigint, schema_id::bigint, type, type_desc, is_ms_shipped FROM broker.service_queues\n" \
+	" UNION ALL SELECT relname, oid::bigint, relnamespace::bigint, 'U', 'USER_TABLE', false FROM pg_class\n" \
 	"   WHERE relkind IN ('r', 'p') AND relnamespace " USER_SCHEMAS "\n" \
-	" UNION ALL SELECT proname, oid::bigint, pronamespace::bigint, 'P', false FROM pg_proc\n" \
+	" UNION ALL SELECT proname, oid::bigint, pronamespace::bigint, 'P', 'SQL_STORED_PROCEDURE', false FROM pg_proc\n" \
 	"   WHERE prokind = 'p' AND pronamespace " USER_SCHEMAS ")"
 
 static bool
@@ -39,15 +40,18 @@ schema_for(Resolver *r, const Reference *reference, bool is_routine, bool create
 	const char		 *first = catalog_creation_schema();
 
 	if (reference->remote)
-		manual(r, "Linked servers are not converted.  Use a foreign table, or send a message.");
+		manual(r,
+			   "Linked servers are not converted.  Use a foreign table, or send a message.");
 	else if (object->database != NULL && object->name[0] != '#')
-		remark(r, psprintf("Objects of database \"%s\" are taken to be in this one.", object->database));
+		remark(r, psprintf("Objects of database \"%s\" are taken to be in this one.",
+						   object->database));
 	if (object->name[0] == '#')
 		return "pg_temp";
 	if (object->schema != NULL)
 		r->needs = lappend(r->needs, psprintf("schema %s", object->schema));
 	if (schema == NULL && !creates &&
-		!map_get(is_routine ? r->project->procedures : r->project->tables, quote_qualified_identifier(first, object->name)))
+		!map_get(is_routine ? r->project->procedures : r->project->tables,
+				 quote_qualified_identifier(first, object->name)))
 		schema = catalog_schema_on_path(object->name, is_routine);
 	return schema ? schema : first;
 }
@@ -59,7 +63,8 @@ object_sql(Resolver *r, const Reference *reference, bool is_routine, bool create
 		return manual(r, "A name has a line end in it.  Rename the object.").sql;
 	if (creates && strlen(reference->written) >= NAMEDATALEN)
 		remark(r, psprintf("Its name is shortened to %s.", reference->object->name));
-	return quote_qualified_identifier(schema_for(r, reference, is_routine, creates), reference->object->name);
+	return quote_qualified_identifier(schema_for(r, reference, is_routine, creates),
+									  reference->object->name);
 }
 
 /* A column that another tool has created may have capitals in its name. */
@@ -103,7 +108,9 @@ as_system_view(Table *table)
 		if (field->type.kind == TYPE_OFFSET)
 		{
 			field->type = type_of(TYPE_DATETIME);
-			field->reading = is_listed(TIMES_IN_UTC, field->name) ? "($1 AT TIME ZONE 'UTC')::timestamp(3)" : "$1::timestamp(3)";
+			field->reading = is_listed(TIMES_IN_UTC, field->name) ?
+								 "($1 AT TIME ZONE 'UTC')::timestamp(3)" :
+								 "$1::timestamp(3)";
 		}
 	}
 	return table;
@@ -134,31 +141,41 @@ system_view(Resolver *r, const char *name)
 	Table *table = make(Table);
 
 	table->known = true;
-	if (strcmp(name, "objects") == 0 || strcmp(name, "schemas") == 0)
+	if (is_listed(" objects procedures tables schemas ", name))
 	{
 		add_field(table, "name", string_type(128))->folded = true;
 		add_field(table, "schema_id", type_of(TYPE_BIGINT));
-		table->sql = "(SELECT nspname::text AS name, oid::bigint AS schema_id FROM pg_namespace)";
+		table->sql =
+			"(SELECT nspname::text AS name, oid::bigint AS schema_id FROM pg_namespace)";
 		if (name[0] == 's')
 			return table;
-		table->sql = OBJECTS;
+		table->sql = name[0] == 'o' ?
+						 OBJECTS :
+						 psprintf("(SELECT * FROM %s AS _o WHERE _o.type = '%c')",
+								  OBJECTS, name[0] == 'p' ? 'P' : 'U');
 		add_field(table, "object_id", type_of(TYPE_BIGINT));
 		add_field(table, "type", string_type(2));
+		add_field(table, "type_desc", string_type(60));
 		add_field(table, "is_ms_shipped", type_of(TYPE_BIT));
-		remark(r, "Here sys.objects has only queues, tables and procedures.");
+		if (name[0] == 'o')
+			remark(r, "Here sys.objects has only queues, tables and procedures.");
 		return table;
 	}
-	table = is_listed(" errors dead_letters counters queue_stats message ", name) ? NULL : catalog_table("broker", name);
+	table = is_listed(" errors dead_letters counters queue_stats message ", name) ?
+				NULL :
+				catalog_table("broker", name);
 	if (table == NULL)
 	{
-		manual(r, psprintf("View sys.%s has no equivalent.  Use PostgreSQL's catalogs.", name));
+		manual(r, psprintf("View sys.%s has no equivalent.  Use PostgreSQL's catalogs.",
+						   name));
 		return NULL;
 	}
 	if (strcmp(name, "service_queues") == 0)
 		find_field(table, "name")->folded = true;
 	if (strcmp(name, "databases") == 0)
 	{
-		table->sql = "(SELECT d.*, p.oid::bigint AS database_id FROM broker.databases d JOIN pg_database p ON datname = name)";
+		table->sql =
+			"(SELECT d.*, p.oid::bigint AS database_id FROM broker.databases d JOIN pg_database p ON datname = name)";
 		add_field(table, "database_id", type_of(TYPE_BIGINT));
 		find_field(table, "name")->reading = "lower($1)";
 		find_field(table, "name")->folded = true;
@@ -171,28 +188,37 @@ Table *
 find_table(Resolver *r, const Reference *reference)
 {
 	const ObjectName *object = reference->object;
-	bool			  in_sys = object->schema != NULL && strcmp(object->schema, "sys") == 0;
-	const char		 *sql = in_sys ? "sys" : object_sql(r, reference, false, false);
-	Table			 *table;
+	bool		in_sys = object->schema != NULL && strcmp(object->schema, "sys") == 0;
+	const char *sql = in_sys ? "sys" : object_sql(r, reference, false, false);
+	Table	   *table;
 
-	if (object->schema == NULL && r->inserted != NULL && is_listed(" inserted deleted ", object->name))
+	if (object->schema == NULL && r->inserted != NULL &&
+		is_listed(" inserted deleted ", object->name))
 		return object->name[0] == 'i' ? r->inserted : r->deleted;
 	r->needs = lappend(r->needs, tsql_object_key("object", object));
 	if (in_sys)
 		table = system_view(r, object->name);
-	else if ((table = map_get(r->temporary_tables, sql)) == NULL && (table = map_get(r->project->tables, sql)) == NULL)
+	else if ((table = map_get(r->temporary_tables, sql)) == NULL &&
+			 (table = map_get(r->project->tables, sql)) == NULL)
 	{
 		if (strncmp(object->name, "##", 2) == 0)
-			manual(r, "Global temporary tables have no equivalent.  Use an unlogged table.");
-		else if ((object->schema != NULL && strcmp(object->schema, "information_schema") == 0) ||
+			manual(r,
+				   "Global temporary tables have no equivalent.  Use an unlogged table.");
+		else if ((object->schema != NULL &&
+				  strcmp(object->schema, "information_schema") == 0) ||
 				 (object->database != NULL && strncmp(object->name, "sys", 3) == 0) ||
-				 is_listed(" sysobjects syscolumns sysprocesses sysdatabases spt_values ", object->name))
-			manual(r, psprintf("View %s is not converted.  Use PostgreSQL's catalogs.", reference->dotted));
+				 is_listed(" sysobjects syscolumns sysprocesses sysdatabases spt_values ",
+						   object->name))
+			manual(r, psprintf("View %s is not converted.  Use PostgreSQL's catalogs.",
+							   reference->dotted));
 		table = catalog_table(schema_for(r, reference, false, false), object->name);
-		if (table != NULL ? table->is_queue : name_set_has(r->project->script->queues, object->name))
+		if (table != NULL ? table->is_queue :
+							name_set_has(r->project->script->queues, object->name))
 			table = queue_table(sql);
 		if (table == NULL)
-			remark(r, psprintf("Table %s does not exist yet, so its columns and their types are not checked.", sql));
+			remark(r,
+				   psprintf("Table %s does not exist yet, so its columns and their types are not checked.",
+							sql));
 	}
 	if (table == NULL)
 	{
@@ -209,7 +235,8 @@ find_procedure(Resolver *r, const Reference *reference)
 	Procedure  *procedure = map_get(r->project->procedures, sql);
 
 	if (procedure == NULL)
-		procedure = catalog_procedure(schema_for(r, reference, true, false), reference->object->name);
+		procedure = catalog_procedure(schema_for(r, reference, true, false),
+									  reference->object->name);
 	if (procedure == NULL)
 	{
 		procedure = make(Procedure);

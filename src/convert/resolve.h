@@ -46,7 +46,8 @@ typedef struct DataType
 	bool	 fixed; /* padded to its length */
 } DataType;
 
-#define type_of(k) ((DataType){(k), LENGTH_MAX, (k) == TYPE_MONEY ? 4 : (k) == TYPE_DATETIME ? 3 : 0})
+#define type_of(k) \
+	((DataType){(k), LENGTH_MAX, (k) == TYPE_MONEY ? 4 : (k) == TYPE_DATETIME ? 3 : 0})
 #define string_type(n) ((DataType){TYPE_STRING, (n), .national = true})
 #define is_integer(t) ((t).kind >= TYPE_TINYINT && (t).kind <= TYPE_BIGINT)
 #define is_number(t) ((t).kind >= TYPE_TINYINT && (t).kind <= TYPE_FLOAT)
@@ -111,8 +112,8 @@ typedef struct Procedure
 	const char *sql;
 	List	   *parameters;
 	bool		known;
-	bool		hands_over; /* it gives an error to its caller's CATCH, and does not raise it */
-	Step	   *step;		/* if the script has it */
+	bool  hands_over; /* it gives an error to its caller's CATCH, and does not raise it */
+	Step *step;		  /* if the script has it */
 } Procedure;
 
 /* An entry of FROM, as a column's name finds it */
@@ -133,8 +134,8 @@ typedef struct Scope
 	List		 *ranges;
 	List		 *queries; /* of Range: those of WITH */
 	List		 *namespaces;
-	List		 *locked; /* of Range */
-	bool qualifies; /* every column is given its table's name */
+	List		 *locked;	 /* of Range */
+	bool		  qualifies; /* every column is given its table's name */
 	bool		  aggregates;
 	bool		  collects; /* columns are read from _row, and listed in "collected" */
 	List		 *collected;
@@ -155,10 +156,10 @@ typedef struct Resolver
 {
 	Project	   *project;
 	Scope	   *scope;
-	NameMap	   *locals;	  /* by T-SQL's name */
-	NameMap	   *taken;	  /* by PL/pgSQL's */
-	NameMap *variable_names; /* those that the first pass has found, or NULL */
-	List	   *declared; /* of Local, in order */
+	NameMap	   *locals;			/* by T-SQL's name */
+	NameMap	   *taken;			/* by PL/pgSQL's */
+	NameMap	   *variable_names; /* those that the first pass has found, or NULL */
+	List	   *declared;		/* of Local, in order */
 	NameMap	   *temporary_tables;
 	Table	   *inserted; /* in a trigger */
 	Table	   *deleted;
@@ -182,9 +183,9 @@ typedef struct ResolvedQuery
 	List	   *values;
 	List	   *fields;
 	List	   *collected;
-	bool all_known; /* no star stands for the columns of an unknown table */
-	bool items_fallible; /* of RECEIVE: its select list may raise an error */
-	bool		one_row; /* at most */
+	bool		all_known;		/* no star stands for the columns of an unknown table */
+	bool		items_fallible; /* of RECEIVE: its select list may raise an error */
+	bool		one_row;		/* at most */
 } ResolvedQuery;
 
 #define make(type) ((type *) palloc0(sizeof(type)))
@@ -194,7 +195,8 @@ typedef struct ResolvedQuery
 /* text.c */
 extern char		  *joined(List *strings, const char *separator);
 extern List		  *add_text(List *strings, const char *string);
-extern char		  *filled(const char *pattern, const char *first, const char *second, const char *third);
+extern char		  *filled(const char *pattern, const char *first, const char *second,
+						  const char *third);
 extern const char *literal_sql(const char *text);
 extern const char *name_sql(const char *name);
 extern Typed	   typed(DataType type, const char *sql);
@@ -205,7 +207,7 @@ extern Typed	   manual(Resolver *r, const char *advice);
 extern void		   remark(Resolver *r, const char *note);
 
 /* types.c */
-extern DataType	   resolve_type(Resolver *r, const TypeSyntax *syntax, int default_length);
+extern DataType resolve_type(Resolver *r, const TypeSyntax *syntax, int default_length);
 extern const char *type_sql(DataType type);
 extern DataType	   as_decimal(Typed value);
 extern DataType	   common_type(List *values);
@@ -223,11 +225,14 @@ extern const char *catalog_creation_schema(void);
 extern Table	  *catalog_table(const char *schema, const char *name);
 extern List		  *catalog_message_fields(void);
 extern Procedure  *catalog_procedure(const char *schema, const char *name);
-extern bool catalog_function(const char *schema, const char *name, List **parameters, DataType *result);
+extern bool catalog_function(const char *schema, const char *name, List **parameters,
+							 DataType *result);
 
 /* objects.c */
-extern const char *schema_for(Resolver *r, const Reference *reference, bool is_routine, bool creates);
-extern const char *object_sql(Resolver *r, const Reference *reference, bool is_routine, bool creates);
+extern const char *schema_for(Resolver *r, const Reference *reference, bool is_routine,
+							  bool creates);
+extern const char *object_sql(Resolver *r, const Reference *reference, bool is_routine,
+							  bool creates);
 extern Table	  *queue_table(const char *sql);
 extern Table	  *find_table(Resolver *r, const Reference *reference);
 extern Procedure  *find_procedure(Resolver *r, const Reference *reference);
@@ -242,7 +247,8 @@ extern Scope	  *enter_scope(Resolver *r);
 extern void		   leave_scope(Resolver *r);
 extern Range	  *add_range(Resolver *r, const char *name, Table *table);
 extern Range	  *find_range(Resolver *r, const char *name);
-extern Typed	   field_value(Resolver *r, const Range *range, const Field *field, bool qualified);
+extern Typed	   field_value(Resolver *r, const Range *range, const Field *field,
+							   bool qualified);
 extern Typed	   resolve_column(Resolver *r, const Term *term);
 extern Typed	   collect(Scope *scope, Typed value);
 
@@ -251,11 +257,14 @@ extern Typed	   resolve_value(Resolver *r, const Term *term);
 extern const char *resolve_as(Resolver *r, const Term *term, DataType type);
 extern Typed	   unify(Resolver *r, List *values, List **sql);
 extern const char *resolve_condition(Resolver *r, const Term *term);
-extern const char *comparison_sql(Resolver *r, Typed left, const char *symbol, Typed right);
+extern const char *comparison_sql(Resolver *r, Typed left, const char *symbol,
+								  Typed right);
 extern Typed	   resolve_call(Resolver *r, const Term *term);
 extern Typed	   resolve_global(Resolver *r, const Term *term);
-extern bool		   resolve_aggregate(Resolver *r, const Term *term, const char *name, Typed *result);
-extern bool		   resolve_date_function(Resolver *r, const Term *term, const char *name, Typed *result);
+extern bool		   resolve_aggregate(Resolver *r, const Term *term, const char *name,
+									 Typed *result);
+extern bool		   resolve_date_function(Resolver *r, const Term *term, const char *name,
+										 Typed *result);
 extern Typed	   resolve_method(Resolver *r, const Term *term);
 extern Typed	   resolve_for_xml(Resolver *r, const Select *query);
 
@@ -264,11 +273,14 @@ extern const char	*rows_sql(const Table *table, const char *rows, const char *al
 extern const char	*resolve_with(Resolver *r, const With *with);
 extern const char	*resolve_source(Resolver *r, const Source *source);
 extern void			 resolve_items(Resolver *r, List *items, ResolvedQuery *result);
-extern const char	*resolve_orderings(Resolver *r, List *orderings, const ResolvedQuery *outputs);
+extern const char	*resolve_orderings(Resolver *r, List *orderings,
+									   const ResolvedQuery *outputs);
 extern ResolvedQuery resolve_query(Resolver *r, const Select *query, bool collects);
-extern ResolvedQuery resolve_receive(Resolver *r, const Step *step, const char *wait, bool collects);
+extern ResolvedQuery resolve_receive(Resolver *r, const Step *step, const char *wait,
+									 bool collects);
 extern const char	*select_list(const ResolvedQuery *query);
-extern const char	*query_as(Resolver *r, const Select *query, const ResolvedQuery *resolved, List *types);
+extern const char	*query_as(Resolver *r, const Select *query,
+							  const ResolvedQuery *resolved, List *types);
 extern Typed		 resolve_subquery(Resolver *r, const Select *query);
 
 #endif

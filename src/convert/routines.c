@@ -20,11 +20,13 @@ write_departure(Writer *w)
 	ListCell *cell;
 
 	foreach(cell, w->known.temporary)
-		emit(w, "IF to_regclass(%s) IS NOT NULL THEN DROP TABLE %s; END IF;", literal_sql(lfirst(cell)), (char *) lfirst(cell));
+		emit(w, "IF to_regclass(%s) IS NOT NULL THEN DROP TABLE %s; END IF;",
+			 literal_sql(lfirst(cell)), (char *) lfirst(cell));
 }
 
 static void
-write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *), const void *arg)
+write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
+		   const void *arg)
 {
 	static const Catcher to_caller = {"_body", "_error", true};
 
@@ -43,7 +45,8 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *), cons
 		w->catcher = &to_caller;
 	}
 	if (w->known.recurses && w->routine->on != NULL)
-		emit(w, "IF NOT broker.enter_trigger(%s) THEN RETURN NULL; END IF;", literal_sql(w->r.name));
+		emit(w, "IF NOT broker.enter_trigger(%s) THEN RETURN NULL; END IF;",
+			 literal_sql(w->r.name));
 	if (w->known.returns_rows && !w->in_trigger)
 		emit(w, "PERFORM broker.begin_results();");
 	write_departure(w);
@@ -61,8 +64,10 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *), cons
 	if (w->known.recurses && w->routine->on != NULL)
 		emit(w, "PERFORM broker.leave_trigger();");
 	if (w->known.reports)
-		emit(w, "PERFORM broker.leave(%s%s%s%s);", map_get(w->r.taken, "_return_code") ? "_return_code" : "0",
-			 map_get(w->r.taken, "_error") ? ", _error" : "", w->hands_over ? ", _caller_catches" : "", w->outputs ? w->outputs : "");
+		emit(w, "PERFORM broker.leave(%s%s%s%s);",
+			 map_get(w->r.taken, "_return_code") ? "_return_code" : "0",
+			 map_get(w->r.taken, "_error") ? ", _error" : "",
+			 w->hands_over ? ", _caller_catches" : "", w->outputs ? w->outputs : "");
 	if (w->in_trigger && !w->r.has_event)
 		emit(w, "RETURN NULL;");
 	w->found.leaves |= w->found.recurses && w->routine->on != NULL;
@@ -70,11 +75,12 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *), cons
 
 /* From DECLARE to END.  The function declares what is given, and writes the first lines. */
 char *
-block_sql(Writer *w, List *steps, void (*prepare)(Writer *, const void *), const void *arg)
+block_sql(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
+		  const void *arg)
 {
-	Writer		first = *w;
-	List	   *declarations = NIL;
-	ListCell   *cell;
+	Writer	  first = *w;
+	List	 *declarations = NIL;
+	ListCell *cell;
 
 	write_pass(&first, steps, prepare, arg);
 	pfree(first.out->data);
@@ -86,16 +92,19 @@ block_sql(Writer *w, List *steps, void (*prepare)(Writer *, const void *), const
 		const Local *local = lfirst(cell);
 
 		if (!local->is_parameter)
-			declarations = add_text(declarations, psprintf("    %s %s;\n", local->sql, local->declared));
+			declarations = add_text(declarations, psprintf("    %s %s;\n", local->sql,
+														   local->declared));
 	}
-	return psprintf("%s%sBEGIN\n%sEND", declarations ? "DECLARE\n" : "", joined(declarations, ""), w->out->data);
+	return psprintf("%s%sBEGIN\n%sEND", declarations ? "DECLARE\n" : "",
+					joined(declarations, ""), w->out->data);
 }
 
 /* A parameter's default is a constant, or a word that stands for a string. */
 static const char *
 default_sql(Resolver *r, const Term *value, DataType type)
 {
-	Term word = {TERM_STRING, value->position, value->kind == TERM_COLUMN ? llast(value->parts) : NULL};
+	Term word = {TERM_STRING, value->position,
+				 value->kind == TERM_COLUMN ? llast(value->parts) : NULL};
 
 	return cast_value(r, resolve_value(r, word.text ? &word : value), type, -1).sql;
 }
@@ -108,13 +117,15 @@ declare_procedure(Project *project, Step *step)
 	Procedure *procedure = make(Procedure);
 	ListCell  *cell;
 
-	*procedure = (Procedure){object_sql(&r, step->object, true, true), .known = true, .step = step};
+	*procedure = (Procedure){object_sql(&r, step->object, true, true), .known = true,
+							 .step = step};
 	foreach(cell, step->list)
 	{
 		const Declaration *declared = lfirst(cell);
 		Parameter		  *parameter = make(Parameter);
 
-		*parameter = (Parameter){parameter_name(declared->name), resolve_type(&r, declared->type, 1), declared->output};
+		*parameter = (Parameter){parameter_name(declared->name),
+								 resolve_type(&r, declared->type, 1), declared->output};
 		if (declared->value != NULL)
 			parameter->initial = default_sql(&r, declared->value, parameter->type);
 		procedure->parameters = lappend(procedure->parameters, parameter);
@@ -132,7 +143,8 @@ prepare_procedure(Writer *w, const void *arg)
 	foreach(cell, w->routine->list)
 	{
 		const Declaration *declared = lfirst(cell);
-		Local			  *local = declare_local(&w->r, declared->name, resolve_type(&w->r, declared->type, 1));
+		Local			  *local =
+			declare_local(&w->r, declared->name, resolve_type(&w->r, declared->type, 1));
 
 		local->is_parameter = true;
 		if (strchr(local->declared, '(') != NULL)
@@ -152,10 +164,17 @@ parameter_list(Writer *w, const Procedure *procedure)
 		const Parameter *parameter = lfirst(cell);
 
 		if (optional && parameter->initial == NULL)
-			remark(&w->r, "Its parameters after the first one with a default have the default NULL.");
+			remark(&w->r,
+				   "Its parameters after the first one with a default have the default NULL.");
 		optional |= parameter->initial != NULL;
-		parameters = add_text(parameters, psprintf("\n    %s%s %s%s%s", parameter->output ? "INOUT " : "", name_sql(parameter->name), type_sql(parameter->type),
-												   optional ? " DEFAULT " : "", parameter->initial ? parameter->initial : optional ? "NULL" : ""));
+		parameters =
+			add_text(parameters,
+					 psprintf("\n    %s%s %s%s%s", parameter->output ? "INOUT " : "",
+							  name_sql(parameter->name), type_sql(parameter->type),
+							  optional ? " DEFAULT " : "",
+							  parameter->initial ? parameter->initial :
+							  optional			 ? "NULL" :
+												   ""));
 	}
 	return joined(parameters, ",");
 }
@@ -171,7 +190,8 @@ differs(const Procedure *old, const Procedure *new)
 		const Parameter *a = list_nth(old->parameters, i);
 		const Parameter *b = list_nth(new->parameters, i);
 
-		if (a->name == NULL || strcmp(a->name, b->name) != 0 || a->output != b->output || (a->initial != NULL && b->initial == NULL) ||
+		if (a->name == NULL || strcmp(a->name, b->name) != 0 || a->output != b->output ||
+			(a->initial != NULL && b->initial == NULL) ||
 			strncmp(type_sql(a->type), type_sql(b->type), 4) != 0)
 			return true;
 	}
@@ -183,14 +203,21 @@ procedure_sql(Writer *w, const Step *step)
 {
 	const char		*name = object_sql(&w->r, step->object, true, true);
 	const Procedure *declared = map_get(w->r.project->procedures, name);
-	Procedure		*procedure = declare_procedure(w->r.project, unconstify(Step *, step));
-	const Procedure *old = declared && declared->step != step ? declared : catalog_procedure(schema_for(&w->r, step->object, true, true), step->object->object->name);
-	const char		*body;
+	Procedure *procedure = declare_procedure(w->r.project, unconstify(Step *, step));
+	const Procedure *old =
+		declared && declared->step != step ?
+			declared :
+			catalog_procedure(schema_for(&w->r, step->object, true, true),
+							  step->object->object->name);
+	const char *body;
 
-	procedure->hands_over = w->hands_over = (declared != NULL && declared->hands_over) || (old != NULL && old->hands_over);
+	procedure->hands_over = w->hands_over =
+		(declared != NULL && declared->hands_over) || (old != NULL && old->hands_over);
 	body = block_sql(w, step->body, prepare_procedure, NULL);
 	return psprintf("%sCREATE %sPROCEDURE %s(%s)\nLANGUAGE plpgsql AS %s;\n",
-					step->flag && old != NULL && differs(old, procedure) ? psprintf("DROP PROCEDURE IF EXISTS %s;\n", name) : "",
+					step->flag && old != NULL && differs(old, procedure) ?
+						psprintf("DROP PROCEDURE IF EXISTS %s;\n", name) :
+						"",
 					step->flag ? "OR REPLACE " : "", name, parameter_list(w, procedure),
 					dollar_quoted(psprintf(PREFER_VARIABLES "%s\n", body)));
 }
@@ -199,7 +226,10 @@ procedure_sql(Writer *w, const Step *step)
 char *
 routine_sql(Writer *outer, const Step *step)
 {
-	Writer	  w = {.r = {outer->r.project, .temporary_tables = name_map_create(), .name = step->object->written, .line = step->position.line}, .routine = step, .out = makeStringInfo()};
+	Writer	  w = {.r = {outer->r.project, .temporary_tables = name_map_create(),
+						 .name = step->object->written, .line = step->position.line},
+				   .routine = step,
+				   .out = makeStringInfo()};
 	char	 *comments;
 	char	 *sql;
 	ListCell *cell;
@@ -210,7 +240,16 @@ routine_sql(Writer *outer, const Step *step)
 		manual(&w.r, step->manual);
 	sql = step->kind == STEP_PROCEDURE ? procedure_sql(&w, step) : trigger_sql(&w, step);
 	outer->r.manual = list_concat(outer->r.manual, w.r.manual);
-	outer->r.needs = list_concat(outer->r.needs, w.r.needs);
+
+	/* A body finds its objects when it runs, and a queue may need the routine first. */
+	foreach(cell, w.r.needs)
+	{
+		if (strncmp(lfirst(cell), "schema ", 7) == 0)
+			outer->r.needs = lappend(outer->r.needs, lfirst(cell));
+	}
+	if (step->on != NULL)
+		outer->r.needs =
+			lappend(outer->r.needs, tsql_object_key("object", step->on->object));
 	outer->makes = lappend(outer->makes, tsql_object_key("object", step->object->object));
 	foreach(cell, w.r.notes)
 		remark(&outer->r, ((Remark *) lfirst(cell))->text);

@@ -18,7 +18,8 @@ parameter_name(const char *name)
 {
 	const char *own = tsql_identifier(name);
 
-	if (own[0] == '_' || own[0] == '\0' || strncmp(own, "tg_", 3) == 0 || strstr(SPECIAL_VARIABLES, psprintf(" %s ", own)))
+	if (own[0] == '_' || own[0] == '\0' || strncmp(own, "tg_", 3) == 0 ||
+		strstr(SPECIAL_VARIABLES, psprintf(" %s ", own)))
 		return tsql_identifier(psprintf("v_%s", own));
 	return own;
 }
@@ -26,7 +27,8 @@ parameter_name(const char *name)
 static bool
 is_variable(const Resolver *r, const char *name)
 {
-	return strstr(SPECIAL_VARIABLES, psprintf(" %s ", name)) != NULL || map_get(r->variable_names ? r->variable_names : r->taken, name) != NULL;
+	return strstr(SPECIAL_VARIABLES, psprintf(" %s ", name)) != NULL ||
+		   map_get(r->variable_names ? r->variable_names : r->taken, name) != NULL;
 }
 
 Local *
@@ -38,7 +40,9 @@ declare_local(Resolver *r, const char *name, DataType type)
 	if (local != NULL)
 	{
 		if (strcmp(type_sql(local->type), type_sql(type)) != 0)
-			manual(r, psprintf("Variable @%s is declared twice, with different types.  Rename one.", name));
+			manual(r,
+				   psprintf("Variable @%s is declared twice, with different types.  Rename one.",
+							name));
 		return local;
 	}
 	while (map_get(r->taken, own) != NULL)
@@ -69,13 +73,16 @@ own_variable(Resolver *r, const char *name, const char *declared)
 Local *
 find_local(Resolver *r, const Term *variable)
 {
-	Local *local = variable->kind == TERM_VARIABLE ? map_get(r->locals, variable->text) : NULL;
+	Local *local =
+		variable->kind == TERM_VARIABLE ? map_get(r->locals, variable->text) : NULL;
 
 	if (local == NULL)
-		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
-						errmsg("syntax error at line %d, column %d: expected a declared variable, found \"@%s\"",
-							   variable->position.line, variable->position.column, variable->text),
-						errhint("Declare it first.  A variable lasts until the next GO.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("syntax error at line %d, column %d: expected a declared variable, found \"@%s\"",
+						variable->position.line, variable->position.column,
+						variable->text),
+				 errhint("Declare it first.  A variable lasts until the next GO.")));
 	return local;
 }
 
@@ -130,11 +137,13 @@ find_range(Resolver *r, const char *name)
 Typed
 collect(Scope *scope, Typed value)
 {
-	const char *name = value.sql + (strchr(value.sql, '.') ? strchr(value.sql, '.') - value.sql + 1 : 0);
+	const char *name =
+		value.sql + (strchr(value.sql, '.') ? strchr(value.sql, '.') - value.sql + 1 : 0);
 	const char *entry = value.sql;
 	ListCell   *cell;
 
-	if (list_length(scope->ranges) > 1 || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0' ||
+	if (list_length(scope->ranges) > 1 ||
+		name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0' ||
 		strchr(value.sql, '(') != NULL)
 	{
 		name = psprintf("_%d", list_length(scope->collected) + 1);
@@ -152,15 +161,18 @@ collect(Scope *scope, Typed value)
 }
 
 static Typed
-read_field(Resolver *r, Scope *scope, const Range *range, const Field *field, bool qualified)
+read_field(Resolver *r, Scope *scope, const Range *range, const Field *field,
+		   bool qualified)
 {
-	const char *name = field->written ? name_sql(field->name) : quote_identifier(field->name);
-	Typed		value = {name, field->type, .not_null = field->not_null && !range->nullable,
-						 .folded = field->folded, .is_node = field->is_node};
+	const char *name =
+		field->written ? name_sql(field->name) : quote_identifier(field->name);
+	Typed value = {name, field->type, .not_null = field->not_null && !range->nullable,
+				   .folded = field->folded, .is_node = field->is_node};
 
 	if (range->table->is_queue && strcmp(field->name, "enqueue_time") == 0)
 		value.sql = name = "message_enqueue_time";
-	if (range->sql != NULL && (qualified || scope->qualifies || is_variable(r, field->name)))
+	if (range->sql != NULL &&
+		(qualified || scope->qualifies || is_variable(r, field->name)))
 		value.sql = psprintf("%s.%s", range->sql, name);
 	if (scope->collects)
 		value = collect(scope, value);
@@ -193,7 +205,8 @@ resolve_column(Resolver *r, const Term *term)
 
 	for (Scope *scope = r->scope; scope != NULL; scope = scope->outer)
 	{
-		const Range *named = count > 1 ? range_named(scope, list_nth(term->parts, count - 2)) : NULL;
+		const Range *named =
+			count > 1 ? range_named(scope, list_nth(term->parts, count - 2)) : NULL;
 		const Range *unknown = NULL;
 		int			 unknowns = 0;
 
@@ -205,7 +218,9 @@ resolve_column(Resolver *r, const Term *term)
 			if (count > 1 ? range != named : range->only_qualified)
 				continue;
 			if (field != NULL)
-				return read_field(r, scope, range, field, count > 1 || list_length(scope->ranges) > 1 || scope != r->scope);
+				return read_field(r, scope, range, field,
+								  count > 1 || list_length(scope->ranges) > 1 ||
+									  scope != r->scope);
 			if (!range->table->known)
 			{
 				unknown = range;
@@ -213,11 +228,15 @@ resolve_column(Resolver *r, const Term *term)
 			}
 		}
 		if (unknowns > 1 && is_variable(r, tsql_identifier(name)))
-			return manual(r, psprintf("Column %s has the name of a variable.  Give it its table's name.", name));
+			return manual(r,
+						  psprintf("Column %s has the name of a variable.  Give it its table's name.",
+								   name));
 		if (unknown != NULL)
 			return read_field(r, scope, unknown, unknown_field(name), count > 1);
 		if (named != NULL)
 			break;
 	}
-	return manual(r, psprintf("There is no column %s here.  Correct the name, or add the column.", joined(term->parts, ".")));
+	return manual(r,
+				  psprintf("There is no column %s here.  Correct the name, or add the column.",
+						   joined(term->parts, ".")));
 }

@@ -13,7 +13,12 @@ add_output(ResolvedQuery *result, Typed value, const char *name, const char *wri
 {
 	Field *field = make(Field);
 
-	*field = (Field){name, written, value.type, .not_null = value.not_null, .folded = value.folded, .is_node = value.is_node};
+	*field = (Field){name,
+					 written,
+					 value.type,
+					 .not_null = value.not_null,
+					 .folded = value.folded,
+					 .is_node = value.is_node};
 	result->values = lappend(result->values, boxed(value));
 	result->fields = lappend(result->fields, field);
 }
@@ -26,7 +31,8 @@ expand_star(Resolver *r, const Term *star, ResolvedQuery *result)
 	ListCell	*member;
 
 	if (star->parts != NIL ? named == NULL : r->scope->ranges == NIL)
-		add_output(result, manual(r, "There is no table here for this star."), NULL, NULL);
+		add_output(result, manual(r, "There is no table here for this star."), NULL,
+				   NULL);
 	foreach(cell, r->scope->ranges)
 	{
 		const Range *range = lfirst(cell);
@@ -36,7 +42,10 @@ expand_star(Resolver *r, const Term *star, ResolvedQuery *result)
 		if (!range->table->known)
 		{
 			result->all_known = false;
-			add_output(result, typed(type_of(TYPE_UNKNOWN), psprintf("%s.*", range->sql ? range->sql : "")), NULL, NULL);
+			add_output(result,
+					   typed(type_of(TYPE_UNKNOWN),
+							 psprintf("%s.*", range->sql ? range->sql : "")),
+					   NULL, NULL);
 			continue;
 		}
 		foreach(member, range->table->fields)
@@ -44,9 +53,14 @@ expand_star(Resolver *r, const Term *star, ResolvedQuery *result)
 			const Field *field = lfirst(member);
 
 			if (field->name == NULL)
-				add_output(result, manual(r, "A column of a subquery has no name.  Give it one."), NULL, NULL);
+				add_output(result,
+						   manual(r, "A column of a subquery has no name.  Give it one."),
+						   NULL, NULL);
 			else if (!field->added)
-				add_output(result, field_value(r, range, field, list_length(r->scope->ranges) > 1), field->name, field->written);
+				add_output(result,
+						   field_value(r, range, field,
+									   list_length(r->scope->ranges) > 1),
+						   field->name, field->written);
 		}
 	}
 }
@@ -60,7 +74,7 @@ resolve_items(Resolver *r, List *items, ResolvedQuery *result)
 	foreach(cell, items)
 	{
 		const ListItem *item = lfirst(cell);
-		const char *written = item->alias;
+		const char	   *written = item->alias;
 
 		if (written == NULL && item->term->kind == TERM_COLUMN && item->target == NULL)
 			written = llast(item->term->parts);
@@ -69,7 +83,8 @@ resolve_items(Resolver *r, List *items, ResolvedQuery *result)
 		if (item->term->kind == TERM_STAR)
 			expand_star(r, item->term, result);
 		else
-			add_output(result, resolve_value(r, item->term), written ? tsql_identifier(written) : NULL, written);
+			add_output(result, resolve_value(r, item->term),
+					   written ? tsql_identifier(written) : NULL, written);
 	}
 }
 
@@ -101,7 +116,9 @@ output_named(const Term *term, const ResolvedQuery *outputs)
 		return 0;
 	if (term->kind == TERM_NUMBER)
 		return (int) Min(strtol(term->text, NULL, 10), list_length(outputs->fields));
-	for (int i = 0; term->kind == TERM_COLUMN && list_length(term->parts) == 1 && i < list_length(outputs->fields); i++)
+	for (int i = 0; term->kind == TERM_COLUMN && list_length(term->parts) == 1 &&
+					i < list_length(outputs->fields);
+		 i++)
 	{
 		const char *name = ((Field *) list_nth(outputs->fields, i))->name;
 
@@ -122,12 +139,16 @@ resolve_orderings(Resolver *r, List *orderings, const ResolvedQuery *outputs)
 	{
 		const Ordering *ordering = lfirst(cell);
 		int				number = output_named(ordering->term, outputs);
-		Typed value = number > 0 ? *(Typed *) list_nth(outputs->values, number - 1) : resolve_value(r, ordering->term);
+		Typed value = number > 0 ? *(Typed *) list_nth(outputs->values, number - 1) :
+								   resolve_value(r, ordering->term);
 
 		if (number > 0)
 			value.sql = outputs->all_known ? psprintf("%d", number) : value.sql;
-		keys = add_text(keys, psprintf("%s%s%s", value.sql, ordering->descending ? " DESC" : "",
-									   value.not_null ? "" : ordering->descending ? " NULLS LAST" : " NULLS FIRST"));
+		keys = add_text(keys,
+						psprintf("%s%s%s", value.sql, ordering->descending ? " DESC" : "",
+								 value.not_null		  ? "" :
+								 ordering->descending ? " NULLS LAST" :
+														" NULLS FIRST"));
 	}
 	return joined(keys, ", ");
 }
@@ -148,19 +169,24 @@ add_locking(Resolver *r, const Select *query, StringInfo tail)
 		const Range *range = lfirst(cell);
 
 		/* PostgreSQL locks no rows under an aggregate, so all of the table is locked. */
-		if (r->scope->aggregates || query->distinct || query->group_by != NIL || query->others != NIL || range->nullable)
+		if (r->scope->aggregates || query->distinct || query->group_by != NIL ||
+			query->others != NIL || range->nullable)
 		{
 			if (range->source->hints & HINT_LOCK_ROWS)
 				r->table_locks = add_text(r->table_locks, range->table->sql);
 		}
 		else
-			appendStringInfo(tail, "\nFOR %s OF %s%s", range->source->hints & HINT_LOCK_ROWS ? "UPDATE" : "SHARE", range->sql,
-							 range->source->hints & HINT_SKIP_LOCKED ? " SKIP LOCKED" : "");
+			appendStringInfo(tail, "\nFOR %s OF %s%s",
+							 range->source->hints & HINT_LOCK_ROWS ? "UPDATE" : "SHARE",
+							 range->sql,
+							 range->source->hints & HINT_SKIP_LOCKED ? " SKIP LOCKED" :
+																	   "");
 	}
 }
 
 static void
-add_order_and_limit(Resolver *r, const Select *query, const ResolvedQuery *outputs, bool with_top, StringInfo tail)
+add_order_and_limit(Resolver *r, const Select *query, const ResolvedQuery *outputs,
+					bool with_top, StringInfo tail)
 {
 	if (query->order_by != NIL)
 		add_clause(tail, "ORDER BY", resolve_orderings(r, query->order_by, outputs));
@@ -215,7 +241,8 @@ resolve_branch(Resolver *r, const Select *query, bool alone, bool collects)
 	add_locking(r, query, &tail);
 	result.tail = tail.data;
 	result.collected = scope->collected;
-	result.one_row = alone && (query->from == NIL || is_one(query->top) || (scope->aggregates && query->group_by == NIL));
+	result.one_row = alone && (query->from == NIL || is_one(query->top) ||
+							   (scope->aggregates && query->group_by == NIL));
 	leave_scope(r);
 	return result;
 }
@@ -229,10 +256,15 @@ resolve_union(Resolver *r, const Select *query)
 
 	for (int i = 0; i < count; i++)
 	{
-		branches[i] = resolve_branch(r, i ? list_nth(query->others, i - 1) : query, false, false);
-		if (!branches[i].all_known || list_length(branches[i].values) != list_length(branches[0].values))
+		branches[i] =
+			resolve_branch(r, i ? list_nth(query->others, i - 1) : query, false, false);
+		if (!branches[i].all_known ||
+			list_length(branches[i].values) != list_length(branches[0].values))
 		{
-			branches[0].sql = manual(r, "The queries of this UNION must list the same number of columns.").sql;
+			branches[0].sql =
+				manual(r,
+					   "The queries of this UNION must list the same number of columns.")
+					.sql;
 			return branches[0];
 		}
 	}
@@ -249,7 +281,8 @@ resolve_union(Resolver *r, const Select *query)
 		{
 			Typed *value = list_nth(values, i);
 
-			*value = value->type.kind == TYPE_NULL ? cast_value(r, *value, type, -1) : typed(type, list_nth(texts, i));
+			*value = value->type.kind == TYPE_NULL ? cast_value(r, *value, type, -1) :
+													 typed(type, list_nth(texts, i));
 		}
 		((Field *) list_nth(branches[0].fields, column))->type = type;
 		((Field *) list_nth(branches[0].fields, column))->not_null = false;
@@ -258,8 +291,10 @@ resolve_union(Resolver *r, const Select *query)
 	for (int i = 0; i < count; i++)
 	{
 		if (i > 0)
-			appendStringInfo(&sql, "\n%s\n", ((Select *) list_nth(query->others, i - 1))->set_operator);
-		appendStringInfo(&sql, "(%s%s%s)", branches[i].head, select_list(&branches[i]), branches[i].tail);
+			appendStringInfo(&sql, "\n%s\n",
+							 ((Select *) list_nth(query->others, i - 1))->set_operator);
+		appendStringInfo(&sql, "(%s%s%s)", branches[i].head, select_list(&branches[i]),
+						 branches[i].tail);
 	}
 	add_order_and_limit(r, query, &branches[0], query->offset != NULL, &sql);
 	branches[0].sql = sql.data;
@@ -276,9 +311,12 @@ resolve_query(Resolver *r, const Select *query, bool collects)
 	check_stack_depth();
 	enter_scope(r);
 	with = resolve_with(r, &query->with);
-	result = query->others ? resolve_union(r, query) : resolve_branch(r, query, true, collects);
+	result = query->others ? resolve_union(r, query) :
+							 resolve_branch(r, query, true, collects);
 	result.head = psprintf("%s%s", with, result.head);
-	result.sql = query->others ? psprintf("%s%s", with, result.sql) : psprintf("%s%s%s", result.head, select_list(&result), result.tail);
+	result.sql = query->others ?
+					 psprintf("%s%s", with, result.sql) :
+					 psprintf("%s%s%s", result.head, select_list(&result), result.tail);
 	leave_scope(r);
 	return result;
 }
@@ -298,11 +336,16 @@ query_as(Resolver *r, const Select *query, const ResolvedQuery *resolved, List *
 		names = add_text(names, psprintf("_%d", i + 1));
 		if (wraps && value.type.kind != TYPE_NULL)
 			value = typed(value.type, llast(names));
-		values = add_text(values, coerce_to_column(r, value, *(DataType *) list_nth(types, i)).sql);
+		values =
+			add_text(values,
+					 coerce_to_column(r, value, *(DataType *) list_nth(types, i)).sql);
 	}
 	if (wraps)
-		return psprintf("SELECT %s\nFROM (%s) AS _rows (%s)", joined(values, ", "), resolved->sql, joined(names, ", "));
-	return psprintf("%s%s%s", resolved->head, joined(values, strlen(joined(values, "")) > 70 ? ",\n       " : ", "), resolved->tail);
+		return psprintf("SELECT %s\nFROM (%s) AS _rows (%s)", joined(values, ", "),
+						resolved->sql, joined(names, ", "));
+	return psprintf("%s%s%s", resolved->head,
+					joined(values, strlen(joined(values, "")) > 70 ? ",\n       " : ", "),
+					resolved->tail);
 }
 
 Typed
@@ -334,24 +377,40 @@ resolve_receive(Resolver *r, const Step *step, const char *wait, bool collects)
 	Scope		 *scope;
 
 	if (!result.one_row)
-		arguments = add_text(arguments, psprintf("top => %s", query->top ? resolve_as(r, query->top, type_of(TYPE_BIGINT)) : "NULL"));
+		arguments =
+			add_text(arguments,
+					 psprintf("top => %s", query->top ? resolve_as(r, query->top,
+																   type_of(TYPE_BIGINT)) :
+														"NULL"));
 	if (wait != NULL)
 		arguments = add_text(arguments, psprintf("wait => %s", wait));
 	while (where != NULL && where->kind == TERM_PARENTHESES)
 		where = where->subject;
 	if (where != NULL)
 	{
-		const Term *column = where->kind == TERM_COMPARISON && where->query == NULL && where->text[0] == '=' ? linitial(where->operands) : NULL;
-		const char *name = column && column->kind == TERM_COLUMN ? tsql_identifier(llast(column->parts)) : "";
+		const Term *column = where->kind == TERM_COMPARISON && where->query == NULL &&
+									 where->text[0] == '=' ?
+								 linitial(where->operands) :
+								 NULL;
+		const char *name = column && column->kind == TERM_COLUMN ?
+							   tsql_identifier(llast(column->parts)) :
+							   "";
 
-		if (strcmp(name, "conversation_handle") != 0 && strcmp(name, "conversation_group_id") != 0)
-			manual(r, "RECEIVE can only test conversation_handle or conversation_group_id for equality.");
+		if (strcmp(name, "conversation_handle") != 0 &&
+			strcmp(name, "conversation_group_id") != 0)
+			manual(r,
+				   "RECEIVE can only test conversation_handle or conversation_group_id for equality.");
 		else
-			arguments = add_text(arguments, psprintf("%s => %s", name, resolve_as(r, lsecond(where->operands), type_of(TYPE_UUID))));
+			arguments =
+				add_text(arguments, psprintf("%s => %s", name,
+											 resolve_as(r, lsecond(where->operands),
+														type_of(TYPE_UUID))));
 	}
 	scope = enter_scope(r);
-	result.tail = psprintf("\nFROM %sbroker_receive(%s) AS %s", r->project->style->prefix, joined(arguments, ", "),
-						   add_range(r, step->object->written, queue_table(queue))->sql = "_m");
+	result.tail =
+		psprintf("\nFROM %sbroker_receive(%s) AS %s", r->project->style->prefix,
+				 joined(arguments, ", "),
+				 add_range(r, step->object->written, queue_table(queue))->sql = "_m");
 	scope->collects = collects;
 	r->fallible = false;
 	resolve_items(r, query->items, &result);

@@ -19,8 +19,11 @@ rows_sql(const Table *table, const char *rows, const char *alias)
 	ListCell *cell;
 
 	foreach(cell, table->fields)
-		columns = add_text(columns, psprintf("%s %s", name_sql(((Field *) lfirst(cell))->name), type_sql(((Field *) lfirst(cell))->type)));
-	return psprintf("jsonb_to_recordset(%s) AS %s (%s)", rows, alias, joined(columns, ", "));
+		columns =
+			add_text(columns, psprintf("%s %s", name_sql(((Field *) lfirst(cell))->name),
+									   type_sql(((Field *) lfirst(cell))->type)));
+	return psprintf("jsonb_to_recordset(%s) AS %s (%s)", rows, alias,
+					joined(columns, ", "));
 }
 
 /* The table that a query's rows make, and the list of names after its alias */
@@ -64,7 +67,8 @@ resolve_derived(Resolver *r, const Source *source, Table **table, const char **n
 	{
 		Typed xml = resolve_for_xml(r, source->query);
 
-		*table = derived_table(list_make1(new_field(xml.type)), true, source->column_names, names);
+		*table = derived_table(list_make1(new_field(xml.type)), true,
+							   source->column_names, names);
 		return psprintf("SELECT %s", xml.sql);
 	}
 	query = resolve_query(r, source->query, false);
@@ -93,7 +97,8 @@ resolve_with(Resolver *r, const With *with)
 		r->scope->queries = lappend(r->scope->queries, range);
 		sql = resolve_derived(r, source, &range->table, &names);
 		range->table->sql = name_sql(source->alias);
-		queries = add_text(queries, psprintf("%s%s AS (%s)", range->table->sql, names, sql));
+		queries =
+			add_text(queries, psprintf("%s%s AS (%s)", range->table->sql, names, sql));
 	}
 	return queries ? psprintf("WITH %s\n", joined(queries, ",\n")) : "";
 }
@@ -103,7 +108,8 @@ find_with_query(Resolver *r, const ObjectName *object)
 {
 	ListCell *cell;
 
-	for (const Scope *scope = r->scope; scope != NULL && object->schema == NULL; scope = scope->outer)
+	for (const Scope *scope = r->scope; scope != NULL && object->schema == NULL;
+		 scope = scope->outer)
 	{
 		foreach(cell, scope->queries)
 		{
@@ -130,14 +136,18 @@ resolve_table(Resolver *r, const Source *source)
 		table = find_table(r, source->table);
 	range = add_range(r, source->alias ? source->alias : source->table->written, table);
 	range->source = source;
-	stored &= table != r->inserted && table != r->deleted && !table->is_queue && table->sql[0] != '(' && strncmp(table->sql, "broker.", 7) != 0;
+	stored &= table != r->inserted && table != r->deleted && !table->is_queue &&
+			  table->sql[0] != '(' && strncmp(table->sql, "broker.", 7) != 0;
 	if (stored && (source->hints & HINT_LOCK_TABLE))
 		r->table_locks = add_text(r->table_locks, table->sql);
 	else if (stored && (source->hints & (HINT_LOCK_ROWS | HINT_SKIP_LOCKED)))
 		r->scope->locked = lappend(r->scope->locked, range);
-	if (source->alias == NULL && table->sql[0] != '(' && table != r->inserted && table != r->deleted)
+	if (source->alias == NULL && table->sql[0] != '(' && table != r->inserted &&
+		table != r->deleted)
 		return table->sql;
-	return strcmp(table->sql, range->sql) == 0 ? table->sql : psprintf("%s AS %s", table->sql, range->sql);
+	return strcmp(table->sql, range->sql) == 0 ?
+			   table->sql :
+			   psprintf("%s AS %s", table->sql, range->sql);
 }
 
 static const char *
@@ -149,9 +159,14 @@ resolve_table_variable(Resolver *r, const Source *source)
 	if (local->table == NULL)
 	{
 		add_range(r, source->alias ? source->alias : "?", make(Table));
-		return manual(r, psprintf("@%s is no table variable that is declared with its columns.", source->term->text)).sql;
+		return manual(r,
+					  psprintf("@%s is no table variable that is declared with its columns.",
+							   source->term->text))
+			.sql;
 	}
-	range = add_range(r, source->alias ? source->alias : psprintf("@%s", source->term->text), local->rows);
+	range =
+		add_range(r, source->alias ? source->alias : psprintf("@%s", source->term->text),
+				  local->rows);
 	range->source = source;
 	if (source->alias == NULL)
 		range->sql = name_sql(psprintf("_%s", source->term->text));
@@ -175,8 +190,11 @@ resolve_values(Resolver *r, const Source *source, Table **table, const char **na
 		{
 			List *row = list_nth(source->rows, i);
 
-			values = lappend(values, boxed(list_length(row) == width ? resolve_value(r, list_nth(row, column)) :
-																	   manual(r, "The rows of VALUES differ in length.")));
+			values =
+				lappend(values,
+						boxed(list_length(row) == width ?
+								  resolve_value(r, list_nth(row, column)) :
+								  manual(r, "The rows of VALUES differ in length.")));
 		}
 		fields = lappend(fields, new_field(unify(r, values, &sql).type));
 		for (int i = 0; i < list_length(sql); i++)
@@ -198,7 +216,9 @@ make_nullable(List *ranges, int first, int end)
 static const char *
 resolve_join(Resolver *r, const Source *join)
 {
-	static const char *const words[] = {"JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN", "CROSS JOIN", "CROSS JOIN", "LEFT JOIN"};
+	static const char *const words[] = {"JOIN",		 "LEFT JOIN",  "RIGHT JOIN",
+										"FULL JOIN", "CROSS JOIN", "CROSS JOIN",
+										"LEFT JOIN"};
 	int						 first = list_length(r->scope->ranges);
 	const char				*left = resolve_source(r, join->left);
 	int						 middle = list_length(r->scope->ranges);
@@ -208,12 +228,16 @@ resolve_join(Resolver *r, const Source *join)
 		right = psprintf("(%s)", right);
 	else if (join->join >= JOINED_CROSS_APPLY && join->right->kind > SOURCE_VARIABLE)
 		right = psprintf("LATERAL %s", right);
-	if (join->join == JOINED_LEFT || join->join == JOINED_FULL || join->join == JOINED_OUTER_APPLY)
+	if (join->join == JOINED_LEFT || join->join == JOINED_FULL ||
+		join->join == JOINED_OUTER_APPLY)
 		make_nullable(r->scope->ranges, middle, list_length(r->scope->ranges));
 	if (join->join == JOINED_RIGHT || join->join == JOINED_FULL)
 		make_nullable(r->scope->ranges, first, middle);
-	return psprintf("%s\n%s %s%s%s", left, words[join->join], right, join->term || join->join == JOINED_OUTER_APPLY ? " ON " : "",
-					join->term ? resolve_condition(r, join->term) : join->join == JOINED_OUTER_APPLY ? "true" : "");
+	return psprintf("%s\n%s %s%s%s", left, words[join->join], right,
+					join->term || join->join == JOINED_OUTER_APPLY ? " ON " : "",
+					join->term						 ? resolve_condition(r, join->term) :
+					join->join == JOINED_OUTER_APPLY ? "true" :
+													   "");
 }
 
 /* Adds the source's ranges to the scope, and returns it as SQL. */
@@ -243,11 +267,13 @@ resolve_source(Resolver *r, const Source *source)
 			break;
 		case SOURCE_NODES:
 			sql = resolve_method(r, source->term).sql;
-			table = derived_table(list_make1(new_field(type_of(TYPE_XML))), true, source->column_names, &names);
+			table = derived_table(list_make1(new_field(type_of(TYPE_XML))), true,
+								  source->column_names, &names);
 			((Field *) linitial(table->fields))->is_node = true;
 			break;
 		default:
 			sql = manual(r, source->manual).sql;
 	}
-	return psprintf("%s AS %s%s", sql, add_range(r, source->alias ? source->alias : "?", table)->sql, names);
+	return psprintf("%s AS %s%s", sql,
+					add_range(r, source->alias ? source->alias : "?", table)->sql, names);
 }

@@ -18,19 +18,22 @@ write_declare_table(Writer *w, const Step *step)
 	foreach(cell, step->table->rules)
 	{
 		if (((TableRule *) lfirst(cell))->kind == RULE_CHECK)
-			manual(&w->r, "A CHECK on a table variable is not converted.  Test the values before inserting them.");
+			manual(&w->r,
+				   "A CHECK on a table variable is not converted.  Test the values before inserting them.");
 	}
 	foreach(cell, step->table->columns)
 	{
 		if (((Declaration *) lfirst(cell))->type == NULL)
-			manual(&w->r, "A computed column of a table variable is not converted.  Compute it where it is read.");
+			manual(&w->r,
+				   "A computed column of a table variable is not converted.  Compute it where it is read.");
 	}
 }
 
 static const char *
 counter_of(Writer *w, const Local *local)
 {
-	return own_variable(&w->r, name_sql(psprintf("_%s_inserted", local->sql)), "bigint := 0");
+	return own_variable(&w->r, name_sql(psprintf("_%s_inserted", local->sql)),
+						"bigint := 0");
 }
 
 /* Wraps the new array in a check of NOT NULL and of each key. */
@@ -47,7 +50,8 @@ checked(const Local *local, const char *rows)
 			required = add_text(required, literal_sql(((Field *) lfirst(cell))->name));
 	}
 	if (required != NIL)
-		rows = psprintf("broker.check_rows(%s, not_null => ARRAY[%s])", rows, joined(required, ", "));
+		rows = psprintf("broker.check_rows(%s, not_null => ARRAY[%s])", rows,
+						joined(required, ", "));
 	foreach(cell, local->table->rules)
 	{
 		const TableRule *rule = lfirst(cell);
@@ -56,13 +60,15 @@ checked(const Local *local, const char *rows)
 
 		foreach(key, rule->columns)
 		{
-			const Field *field = find_field(local->rows, llast(((Ordering *) lfirst(key))->term->parts));
+			const Field *field =
+				find_field(local->rows, llast(((Ordering *) lfirst(key))->term->parts));
 
 			numbered |= field == NULL || field->identity;
 			names = add_text(names, field ? literal_sql(field->name) : "");
 		}
 		if ((rule->kind <= RULE_UNIQUE || rule->unique) && !numbered)
-			rows = psprintf("broker.check_rows(%s, key => ARRAY[%s])", rows, joined(names, ", "));
+			rows = psprintf("broker.check_rows(%s, key => ARRAY[%s])", rows,
+							joined(names, ", "));
 	}
 	return rows;
 }
@@ -97,14 +103,20 @@ rows_as_array(Writer *w, const Local *local, List *fields, const char *query)
 				value = list_nth(names, j);
 		}
 		if (field->identity)
-			value = psprintf("%d + %d * (%s + row_number() OVER () - 1)", column->seed, column->increment, counter_of(w, local));
+			value = psprintf("%d + %d * (%s + row_number() OVER () - 1)", column->seed,
+							 column->increment, counter_of(w, local));
 		else if (value == NULL && column->value != NULL)
-			value = coerce_to_column(&w->r, resolve_value(&w->r, column->value), field->type).sql;
+			value =
+				coerce_to_column(&w->r, resolve_value(&w->r, column->value), field->type)
+					.sql;
 		if (value != NULL)
-			columns = add_text(columns, psprintf("%s AS %s", stored(value, field->type), name_sql(field->name)));
+			columns = add_text(columns, psprintf("%s AS %s", stored(value, field->type),
+												 name_sql(field->name)));
 	}
-	return psprintf("(SELECT coalesce(jsonb_agg(_new), '[]')\n FROM (SELECT %s\n FROM (%s) AS _rows%s) AS _new)", joined(columns, ", "), query,
-					names ? psprintf(" (%s)", joined(names, ", ")) : "");
+	return psprintf(
+		"(SELECT coalesce(jsonb_agg(_new), '[]')\n FROM (SELECT %s\n FROM (%s) AS _rows%s) AS _new)",
+		joined(columns, ", "), query,
+		names ? psprintf(" (%s)", joined(names, ", ")) : "");
 }
 
 /* The rows are a variable that holds such an array. */
@@ -113,14 +125,17 @@ write_appended(Writer *w, const Local *local, const char *rows)
 {
 	ListCell *cell;
 
-	emit(w, "%s := %s;", local->sql, checked(local, psprintf("%s || %s", local->sql, rows)));
+	emit(w, "%s := %s;", local->sql,
+		 checked(local, psprintf("%s || %s", local->sql, rows)));
 	foreach(cell, local->rows->fields)
 	{
 		if (!((Field *) lfirst(cell))->identity)
 			continue;
-		emit(w, "%s := %s + jsonb_array_length(%s);", counter_of(w, local), counter_of(w, local), rows);
+		emit(w, "%s := %s + jsonb_array_length(%s);", counter_of(w, local),
+			 counter_of(w, local), rows);
 		if (w->routine->uses & USES_IDENTITY)
-			emit(w, "%s := coalesce((%s -> -1 ->> %s)::bigint, _identity);", own_variable(&w->r, "_identity", "bigint"), rows,
+			emit(w, "%s := coalesce((%s -> -1 ->> %s)::bigint, _identity);",
+				 own_variable(&w->r, "_identity", "bigint"), rows,
 				 literal_sql(((Field *) lfirst(cell))->name));
 	}
 	w->r.fallible = true;
@@ -128,7 +143,8 @@ write_appended(Writer *w, const Local *local, const char *rows)
 
 /* An UPDATE or a DELETE.  The other entries of FROM, and the condition, may be empty. */
 void
-write_variable_change(Writer *w, const Step *step, const Local *local, const Range *range, const char *others, const char *where)
+write_variable_change(Writer *w, const Step *step, const Local *local, const Range *range,
+					  const char *others, const char *where)
 {
 	const Change *change = step->change;
 	List		 *settings = NIL;
@@ -136,7 +152,8 @@ write_variable_change(Writer *w, const Step *step, const Local *local, const Ran
 	ListCell	 *cell;
 
 	if (change->output != NIL || change->top != NULL || change->with.queries != NIL)
-		manual(&w->r, "OUTPUT, TOP and WITH are not converted for an UPDATE or DELETE of a table variable.  Use a temporary table.");
+		manual(&w->r,
+			   "OUTPUT, TOP and WITH are not converted for an UPDATE or DELETE of a table variable.  Use a temporary table.");
 	if (step->kind == STEP_DELETE && others[0] == '\0' && where[0] == '\0')
 	{
 		set_count(w, psprintf("jsonb_array_length(%s)", local->sql));
@@ -147,16 +164,24 @@ write_variable_change(Writer *w, const Step *step, const Local *local, const Ran
 	{
 		const char	*column;
 		const char	*value = new_value(w, lfirst(cell), local->rows, &column);
-		const Field *field = find_field(local->rows, llast(((ListItem *) lfirst(cell))->target->parts));
+		const Field *field =
+			find_field(local->rows, llast(((ListItem *) lfirst(cell))->target->parts));
 
 		if (field != NULL)
-			settings = add_text(settings, psprintf("%s, %s", literal_sql(field->name), stored(value, field->type)));
+			settings = add_text(settings, psprintf("%s, %s", literal_sql(field->name),
+												   stored(value, field->type)));
 	}
-	match = psprintf("SELECT jsonb_build_object(%s) AS _set%s%s LIMIT 1", joined(settings, ", "), others[0] ? psprintf(" FROM %s", others) : "", where);
-	emit(w, "SELECT coalesce(jsonb_agg(%s, '[]'), count(_set) INTO %s, %s\nFROM jsonb_array_elements(%s) AS _old\nCROSS JOIN %s\nLEFT JOIN LATERAL (%s) AS _match ON true;",
-		 step->kind == STEP_DELETE ? "_old.value) FILTER (WHERE _set IS NULL)" : "_old.value || coalesce(_set, '{}'))",
-		 own_variable(&w->r, "_added", "jsonb"), own_variable(&w->r, "_rows", "integer"), local->sql,
-		 rows_sql(local->rows, "jsonb_build_array(_old.value)", range->sql), match);
-	emit(w, "%s := %s;", local->sql, step->kind == STEP_DELETE ? "_added" : checked(local, "_added"));
-	set_count(w, "_rows");
+	match = psprintf("SELECT jsonb_build_object(%s) AS _set%s%s LIMIT 1",
+					 joined(settings, ", "),
+					 others[0] ? psprintf(" FROM %s", others) : "", where);
+	emit(w,
+		 "SELECT coalesce(jsonb_agg(%s, '[]'), count(_set) INTO %s, %s\nFROM jsonb_array_elements(%s) AS _old\nCROSS JOIN %s\nLEFT JOIN LATERAL (%s) AS _match ON true;",
+		 step->kind == STEP_DELETE ? "_old.value) FILTER (WHERE _set IS NULL)" :
+									 "_old.value || coalesce(_set, '{}'))",
+		 own_variable(&w->r, "_added", "jsonb"), own_variable(&w->r, "_count", "integer"),
+		 local->sql, rows_sql(local->rows, "jsonb_build_array(_old.value)", range->sql),
+		 match);
+	emit(w, "%s := %s;", local->sql,
+		 step->kind == STEP_DELETE ? "_added" : checked(local, "_added"));
+	set_count(w, "_count");
 }

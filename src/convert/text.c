@@ -19,7 +19,8 @@ joined(List *strings, const char *separator)
 
 	initStringInfo(&text);
 	foreach(cell, strings)
-		appendStringInfo(&text, "%s%s", foreach_current_index(cell) > 0 ? separator : "", (char *) lfirst(cell));
+		appendStringInfo(&text, "%s%s", foreach_current_index(cell) > 0 ? separator : "",
+						 (char *) lfirst(cell));
 	return repalloc(text.data, text.len + 1);
 }
 
@@ -76,7 +77,8 @@ name_sql(const char *name)
 	for (char *c = strpbrk(folded, "\r\n"); c != NULL; c = strpbrk(c, "\r\n"))
 		*c = ' ';
 	if (strchr(folded, ' ') == NULL &&
-		strstr(" begin by declare execute foreach if loop strict while ", psprintf(" %s ", folded)))
+		strstr(" begin by declare execute foreach if loop strict while ",
+			   psprintf(" %s ", folded)))
 		return psprintf("\"%s\"", folded);
 	return quote_identifier(folded);
 }

@@ -22,8 +22,10 @@ rolls_back_to(List *steps, const char *savepoint)
 	{
 		const Step *step = lfirst(cell);
 
-		if (step->kind == STEP_ROLLBACK ? step->name != NULL && strcmp(step->name, savepoint) == 0 :
-										  rolls_back_to(step->body, savepoint) || rolls_back_to(step->otherwise, savepoint))
+		if (step->kind == STEP_ROLLBACK ?
+				step->name != NULL && strcmp(step->name, savepoint) == 0 :
+				rolls_back_to(step->body, savepoint) ||
+					rolls_back_to(step->otherwise, savepoint))
 			return true;
 	}
 	return false;
@@ -51,15 +53,18 @@ write_begin(Writer *w, const Step *step)
 		emit(w, "COMMIT;");
 		emit(w, "SET TRANSACTION ISOLATION LEVEL %s;", w->isolation);
 		emit_close(w, "END IF;");
-		remark(&w->r, "At its isolation level a conflict raises error 1205, where SQL Server might wait.  A caller that has a transaction must have set that level.");
+		remark(&w->r,
+			   "At its isolation level a conflict raises error 1205, where SQL Server might wait.  A caller that has a transaction must have set that level.");
 	}
-	emit(w, "PERFORM broker.begin_tran(%s);", w->isolation ? literal_sql(w->isolation) : "");
+	emit(w, "PERFORM broker.begin_tran(%s);",
+		 w->isolation ? literal_sql(w->isolation) : "");
 	w->open++;
 }
 
 /* The error of ending no transaction, or a doomed one, must reach the CATCH block. */
 static void
-write_check(Writer *w, const Step *step, const char *test, int number, const char *message)
+write_check(Writer *w, const Step *step, const char *test, int number,
+			const char *message)
 {
 	if (w->catcher == NULL || w->catcher->is_exit)
 		return;
@@ -72,10 +77,13 @@ static void
 write_rollback_to_savepoint(Writer *w)
 {
 	if (!w->savepoint.undone && !w->savepoint.at_start)
-		manual(&w->r, "This rollback to a savepoint is not converted.  Put what it undoes in a block with an EXCEPTION clause.");
+		manual(&w->r,
+			   "This rollback to a savepoint is not converted.  Put what it undoes in a block with an EXCEPTION clause.");
 	else if (!w->savepoint.undone)
-		remark(&w->r, "Its rollback to a savepoint raises an error if the caller has a transaction open.");
-	emit(w, "IF broker.rollback_to_save(_saved_at_start) THEN %s; END IF;", w->in_trigger ? "PERFORM broker.rollback_tran()" : "ROLLBACK");
+		remark(&w->r,
+			   "Its rollback to a savepoint raises an error if the caller has a transaction open.");
+	emit(w, "IF broker.rollback_to_save(_saved_at_start) THEN %s; END IF;",
+		 w->in_trigger ? "PERFORM broker.rollback_tran()" : "ROLLBACK");
 }
 
 static void
@@ -85,7 +93,8 @@ write_rollback(Writer *w, const Step *step)
 	bool		named = false;
 	ListCell   *cell;
 
-	if (step->name != NULL && w->savepoint.name != NULL && strcmp(step->name, w->savepoint.name) == 0)
+	if (step->name != NULL && w->savepoint.name != NULL &&
+		strcmp(step->name, w->savepoint.name) == 0)
 	{
 		write_rollback_to_savepoint(w);
 		return;
@@ -93,17 +102,21 @@ write_rollback(Writer *w, const Step *step)
 	foreach(cell, w->transaction_names)
 		named |= step->name != NULL && strcmp(lfirst(cell), step->name) == 0;
 	if (step->name != NULL && !named)
-		manual(&w->r, "This name is neither that of a transaction of this routine nor that of its last savepoint.");
+		manual(&w->r,
+			   "This name is neither that of a transaction of this routine nor that of its last savepoint.");
 	if (w->open == 0 && !w->in_trigger)
-		write_check(w, step, "broker.trancount() = 0", 3903, "there is no transaction to roll back");
+		write_check(w, step, "broker.trancount() = 0", 3903,
+					"there is no transaction to roll back");
 	w->open = 0;
 
 	/* A trigger can roll back only by failing, and its own error says best why. */
 	if (!w->in_trigger)
 		emit(w, "IF broker.rollback_tran(%s) THEN ROLLBACK; END IF;", cause);
-	else if (w->catcher != NULL || w->next == NULL || (w->next->kind != STEP_THROW &&
-			 (w->next->kind != STEP_RAISERROR || ((Term *) lsecond(w->next->list))->kind != TERM_NUMBER ||
-			  strtol(((Term *) lsecond(w->next->list))->text, NULL, 10) <= 10)))
+	else if (w->catcher != NULL || w->next == NULL ||
+			 (w->next->kind != STEP_THROW &&
+			  (w->next->kind != STEP_RAISERROR ||
+			   ((Term *) lsecond(w->next->list))->kind != TERM_NUMBER ||
+			   strtol(((Term *) lsecond(w->next->list))->text, NULL, 10) <= 10)))
 		emit(w, "PERFORM broker.rollback_tran(%s);", cause);
 }
 
@@ -116,8 +129,10 @@ write_transaction_step(Writer *w, const Step *step)
 			w->xact_abort = step->flag;
 			break;
 		case STEP_ISOLATION:
-			if (step->name != NULL && step->name != w->isolation && (w->open > 0 || w->in_trigger || !(w->routine->uses & DOES_BEGIN)))
-				manual(&w->r, "This isolation level is converted only for a transaction that begins next to it.  Set it in the caller.");
+			if (step->name != NULL && step->name != w->isolation &&
+				(w->open > 0 || w->in_trigger || !(w->routine->uses & DOES_BEGIN)))
+				manual(&w->r,
+					   "This isolation level is converted only for a transaction that begins next to it.  Set it in the caller.");
 			w->isolation = step->name;
 			break;
 		case STEP_BEGIN:
@@ -125,12 +140,15 @@ write_transaction_step(Writer *w, const Step *step)
 			break;
 		case STEP_COMMIT:
 			if (w->open == 0 && !w->in_trigger)
-				write_check(w, step, "broker.trancount() = 0", 3902, "there is no transaction to commit");
-			emit(w, w->in_trigger ? "PERFORM broker.commit_tran();" : "IF broker.commit_tran() THEN COMMIT; END IF;");
+				write_check(w, step, "broker.trancount() = 0", 3902,
+							"there is no transaction to commit");
+			emit(w, w->in_trigger ? "PERFORM broker.commit_tran();" :
+									"IF broker.commit_tran() THEN COMMIT; END IF;");
 			w->open = Max(w->open - 1, 0);
 			break;
 		case STEP_SAVE:
-			emit(w, "%s := broker.save_tran();", own_variable(&w->r, "_saved_at_start", "boolean"));
+			emit(w, "%s := broker.save_tran();",
+				 own_variable(&w->r, "_saved_at_start", "boolean"));
 			w->savepoint = (Savepoint){step->name, w->just_begun && w->open == 1, true};
 			break;
 		default:

@@ -37,7 +37,9 @@ transition_table(Writer *w, const Table *table, const char *name, const char *la
 		return rows;
 	rows->sql = psprintf("(SELECT * FROM unnest(_%s))", name);
 	emit_open(w, "IF TG_OP <> '%s' THEN", lacking[0] == 'd' ? "DELETE" : "INSERT");
-	emit(w, "%s := ARRAY(SELECT _t::%s FROM %s AS _t);", own_variable(&w->r, psprintf("_%s", name), psprintf("%s[]", table->sql)), table->sql, name);
+	emit(w, "%s := ARRAY(SELECT _t::%s FROM %s AS _t);",
+		 own_variable(&w->r, psprintf("_%s", name), psprintf("%s[]", table->sql)),
+		 table->sql, name);
 	emit_close(w, "END IF;");
 	return rows;
 }
@@ -48,7 +50,9 @@ prepare_trigger(Writer *w, const void *table)
 	w->r.inserted = transition_table(w, table, "inserted", "delete");
 	w->r.deleted = transition_table(w, table, "deleted", "insert");
 	w->wanted = first_reads(w->routine->body, 0, 0);
-	set_count(w, psprintf("greatest((SELECT count(*) FROM %s AS _t), (SELECT count(*) FROM %s AS _t))", w->r.inserted->sql, w->r.deleted->sql));
+	set_count(w,
+			  psprintf("greatest((SELECT count(*) FROM %s AS _t), (SELECT count(*) FROM %s AS _t))",
+					   w->r.inserted->sql, w->r.deleted->sql));
 }
 
 static char *
@@ -56,8 +60,11 @@ function_sql(Writer *w, const char *name, const char *type, const char *body)
 {
 	return psprintf("%sCREATE FUNCTION %s() RETURNS %s\nLANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, %s, pg_temp AS %s;\n"
 					"REVOKE ALL ON FUNCTION %s() FROM PUBLIC;\n",
-					w->routine->flag ? psprintf("DROP FUNCTION IF EXISTS %s() CASCADE;\n", name) : "", name, type,
-					quote_identifier(catalog_creation_schema()), dollar_quoted(psprintf(PREFER_VARIABLES "%s\n", body)), name);
+					w->routine->flag ?
+						psprintf("DROP FUNCTION IF EXISTS %s() CASCADE;\n", name) :
+						"",
+					name, type, quote_identifier(catalog_creation_schema()),
+					dollar_quoted(psprintf(PREFER_VARIABLES "%s\n", body)), name);
 }
 
 /* The body runs once for each event of a command, with fresh variables. */
@@ -76,12 +83,14 @@ ddl_trigger_sql(Writer *w, const Step *step)
 	w->out = makeStringInfo();
 	w->level = 2;
 	emit_lines(w, psprintf("%s;", block));
-	remark(&w->r, "Only a superuser can create it.  It sees PostgreSQL's commands, and not the broker's own definitions.");
-	return psprintf("%sCREATE EVENT TRIGGER %s ON ddl_command_end EXECUTE FUNCTION %s();\n",
-					function_sql(w, name, "event_trigger",
-								 psprintf("DECLARE\n    _event xml;\nBEGIN\n    FOR _event IN SELECT * FROM broker.ddl_events(ARRAY[%s]) LOOP\n%s    END LOOP;\nEND",
-										  joined(events, ", "), w->out->data)),
-					name_sql(step->object->written), name);
+	remark(&w->r,
+		   "Only a superuser can create it.  It sees PostgreSQL's commands, and not the broker's own definitions.");
+	return psprintf(
+		"%sCREATE EVENT TRIGGER %s ON ddl_command_end EXECUTE FUNCTION %s();\n",
+		function_sql(w, name, "event_trigger",
+					 psprintf("DECLARE\n    _event xml;\nBEGIN\n    FOR _event IN SELECT * FROM broker.ddl_events(ARRAY[%s]) LOOP\n%s    END LOOP;\nEND",
+							  joined(events, ", "), w->out->data)),
+		name_sql(step->object->written), name);
 }
 
 char *
@@ -107,13 +116,18 @@ trigger_sql(Writer *w, const Step *step)
 	own.object = &object;
 	name = object_sql(&w->r, &own, true, true);
 	table = find_table(&w->r, step->on);
-	sql = function_sql(w, name, "trigger", block_sql(w, step->body, prepare_trigger, table));
+	sql = function_sql(w, name, "trigger",
+					   block_sql(w, step->body, prepare_trigger, table));
 	for (size_t i = 0; i < lengthof(events) && step->manual == NULL; i++)
 	{
 		if (fires_on(step, events[i][0]))
-			sql = psprintf("%sCREATE TRIGGER %s AFTER %s ON %s\n    REFERENCING %s\n    FOR EACH STATEMENT EXECUTE FUNCTION %s();\n", sql,
-						   name_sql(list_length(step->list) > 1 ? psprintf("%s_%s", own.written, events[i][0]) : own.written), events[i][1],
-						   table->sql, events[i][2], name);
+			sql =
+				psprintf("%sCREATE TRIGGER %s AFTER %s ON %s\n    REFERENCING %s\n    FOR EACH STATEMENT EXECUTE FUNCTION %s();\n",
+						 sql,
+						 name_sql(list_length(step->list) > 1 ?
+									  psprintf("%s_%s", own.written, events[i][0]) :
+									  own.written),
+						 events[i][1], table->sql, events[i][2], name);
 	}
 	return sql;
 }

@@ -53,10 +53,13 @@ static void
 check_range(const TypeSyntax *syntax, int value, int least, int most)
 {
 	if (value < least || value > most)
-		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
-						errmsg("syntax error at line %d, column %d: expected a size from %d to %d for type %s",
-							   syntax->position.line, syntax->position.column, least, most, syntax->name),
-						errhint("Correct the script and run it again.  None of it has been applied.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR),
+				 errmsg("syntax error at line %d, column %d: expected a size from %d to %d for type %s",
+						syntax->position.line, syntax->position.column, least, most,
+						syntax->name),
+				 errhint(
+					 "Correct the script and run it again.  None of it has been applied.")));
 }
 
 /* A string without a length has 1 character in a declaration, and 30 in a cast. */
@@ -73,7 +76,10 @@ resolve_type(Resolver *r, const TypeSyntax *syntax, int default_length)
 	if (type.kind == TYPE_UNKNOWN)
 	{
 		r->line = syntax->position.line;
-		return manual(r, psprintf("Type %s is not converted.  Use one of the common built-in types.", syntax->name)).type;
+		return manual(r,
+					  psprintf("Type %s is not converted.  Use one of the common built-in types.",
+							   syntax->name))
+			.type;
 	}
 	if ((type.kind == TYPE_STRING || type.kind == TYPE_BINARY) && type.length == 0)
 	{
@@ -99,16 +105,16 @@ const char *
 type_sql(DataType type)
 {
 	static const char *const names[] = {
-		[TYPE_UNKNOWN] = "text",		  [TYPE_NULL] = "text",
-		[TYPE_BINARY] = "bytea",		  [TYPE_STRING] = "text",
-		[TYPE_UUID] = "uuid",			  [TYPE_BIT] = "boolean",
-		[TYPE_TINYINT] = "smallint",	  [TYPE_SMALLINT] = "smallint",
-		[TYPE_INT] = "integer",			  [TYPE_BIGINT] = "bigint",
-		[TYPE_MONEY] = "numeric(19,4)",	  [TYPE_DECIMAL] = "numeric",
-		[TYPE_REAL] = "real",			  [TYPE_FLOAT] = "float8",
-		[TYPE_TIME] = "time",			  [TYPE_DATE] = "date",
-		[TYPE_DATETIME] = "timestamp",	  [TYPE_DATETIME2] = "timestamp",
-		[TYPE_OFFSET] = "timestamptz",	  [TYPE_XML] = "xml",
+		[TYPE_UNKNOWN] = "text",		[TYPE_NULL] = "text",
+		[TYPE_BINARY] = "bytea",		[TYPE_STRING] = "text",
+		[TYPE_UUID] = "uuid",			[TYPE_BIT] = "boolean",
+		[TYPE_TINYINT] = "smallint",	[TYPE_SMALLINT] = "smallint",
+		[TYPE_INT] = "integer",			[TYPE_BIGINT] = "bigint",
+		[TYPE_MONEY] = "numeric(19,4)", [TYPE_DECIMAL] = "numeric",
+		[TYPE_REAL] = "real",			[TYPE_FLOAT] = "float8",
+		[TYPE_TIME] = "time",			[TYPE_DATE] = "date",
+		[TYPE_DATETIME] = "timestamp",	[TYPE_DATETIME2] = "timestamp",
+		[TYPE_OFFSET] = "timestamptz",	[TYPE_XML] = "xml",
 	};
 
 	if (type.kind == TYPE_STRING && type.length != LENGTH_MAX)
@@ -163,9 +169,11 @@ common_type(List *values)
 		if (result.kind == TYPE_DECIMAL && is_number(type))
 		{
 			type = as_decimal(*value);
-			whole = type.length < 0 || whole < 0 ? LENGTH_MAX : Max(whole, type.length - type.scale);
+			whole = type.length < 0 || whole < 0 ? LENGTH_MAX :
+												   Max(whole, type.length - type.scale);
 			result.scale = Max(result.scale, type.scale);
-			result.length = whole < 0 ? LENGTH_MAX : Min(whole + result.scale, MOST_DIGITS);
+			result.length =
+				whole < 0 ? LENGTH_MAX : Min(whole + result.scale, MOST_DIGITS);
 		}
 		else if (type.kind == result.kind)
 		{
@@ -173,7 +181,9 @@ common_type(List *values)
 			result.national |= type.national;
 			result.scale = Max(result.scale, type.scale);
 			if (result.length != LENGTH_MAX)
-				result.length = type.length == LENGTH_MAX ? LENGTH_MAX : Max(result.length, type.length);
+				result.length = type.length == LENGTH_MAX ?
+									LENGTH_MAX :
+									Max(result.length, type.length);
 		}
 	}
 	return result;

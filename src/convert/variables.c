@@ -27,10 +27,12 @@ write_declare(Writer *w, const Step *step)
 	foreach(cell, step->list)
 	{
 		const Declaration *variable = lfirst(cell);
-		const Local		  *local = declare_local(&w->r, variable->name, resolve_type(&w->r, variable->type, 1));
+		const Local		  *local =
+			declare_local(&w->r, variable->name, resolve_type(&w->r, variable->type, 1));
 
 		if (variable->value != NULL)
-			emit(w, "%s := %s;", local->sql, coerce(&w->r, resolve_value(&w->r, variable->value), local->type).sql);
+			emit(w, "%s := %s;", local->sql,
+				 coerce(&w->r, resolve_value(&w->r, variable->value), local->type).sql);
 	}
 	if (!w->counted)
 		set_count(w, "1");
@@ -56,7 +58,9 @@ static const char *
 collecting_sql(Writer *w, const ResolvedQuery *query, const char *into)
 {
 	own_variable(&w->r, "_row", "record");
-	return psprintf("%s%s%s%s", query->head, query->collected ? joined(query->collected, ", ") : "1", into, query->tail);
+	return psprintf("%s%s%s%s", query->head,
+					query->collected ? joined(query->collected, ", ") : "1", into,
+					query->tail);
 }
 
 static void
@@ -66,20 +70,21 @@ write_assigning_loop(Writer *w, List *items, const ResolvedQuery *query)
 
 	/* The query itself may read the count. */
 	if (counts)
-		emit(w, "%s := 0;", own_variable(&w->r, "_rows", "integer"));
+		emit(w, "%s := 0;", own_variable(&w->r, "_count", "integer"));
 	emit_open(w, "FOR _row IN %s\nLOOP", collecting_sql(w, query, ""));
 	assign_all(w, items, query);
 	if (counts)
-		emit(w, "_rows := _rows + 1;");
+		emit(w, "_count := _count + 1;");
 	emit_close(w, "END LOOP;");
-	set_count(w, "_rows");
+	set_count(w, "_count");
 }
 
 /* Can the assignments be made from the columns of the query, one row after another? */
 static bool
 assigns_in_loop(const Select *query)
 {
-	return query->others == NIL && !query->distinct && query->group_by == NIL && query->with.queries == NIL;
+	return query->others == NIL && !query->distinct && query->group_by == NIL &&
+		   query->with.queries == NIL;
 }
 
 static void
@@ -105,12 +110,15 @@ write_assignment(Writer *w, const Select *query)
 
 		for (int i = 0; i < list_length(rows.values); i++)
 		{
-			const ListItem *item = list_nth(query->items, Min(i, list_length(query->items) - 1));
-			Typed		   *value = list_nth(rows.values, i);
+			const ListItem *item =
+				list_nth(query->items, Min(i, list_length(query->items) - 1));
+			Typed *value = list_nth(rows.values, i);
 
-			if (item->target != NULL && item->term->kind != TERM_COLUMN && strstr(value->sql, find_local(&w->r, item->target)->sql) != NULL &&
+			if (item->target != NULL && item->term->kind != TERM_COLUMN &&
+				strstr(value->sql, find_local(&w->r, item->target)->sql) != NULL &&
 				item->term->kind != TERM_CALL)
-				manual(&w->r, "A variable that gathers the rows of such a query is not converted.  Use an aggregate.");
+				manual(&w->r,
+					   "A variable that gathers the rows of such a query is not converted.  Use an aggregate.");
 			names = add_text(names, psprintf("_%d", i + 1));
 			*value = typed(value->type, psprintf("_row._%d", i + 1));
 		}
@@ -131,7 +139,8 @@ write_result_set(Writer *w, const char *sql)
 		emit(w, "PERFORM broker.return_rows(_result);");
 	w->counted = w->found.returns_rows = w->r.fallible = true;
 	if (w->routine->kind != STEP_BLOCK)
-		remark(&w->r, "It returns rows: after the call, fetch from the cursors that broker.result_sets() names.");
+		remark(&w->r,
+			   "It returns rows: after the call, fetch from the cursors that broker.result_sets() names.");
 }
 
 static void
@@ -144,7 +153,8 @@ write_select_into(Writer *w, const Select *query, const ResolvedQuery *rows)
 		manual(&w->r, "SELECT INTO needs the name of a new table.");
 		return;
 	}
-	*table = (Table){object_sql(&w->r, query->into->table, false, true), rows->fields, rows->all_known};
+	*table = (Table){object_sql(&w->r, query->into->table, false, true), rows->fields,
+					 rows->all_known};
 	register_table(w, query->into->table, table);
 	emit(w, "CREATE TABLE %s AS\n%s;", table->sql, rows->sql);
 	get_count(w);
@@ -220,8 +230,11 @@ write_select(Writer *w, const Step *step)
 	}
 	else
 	{
-		sql = query->xml.mode != FOR_XML_NONE ? psprintf("SELECT %s", cast_value(&w->r, resolve_for_xml(&w->r, query), type_of(TYPE_XML), -1).sql) :
-												resolve_query(&w->r, query, false).sql;
+		sql = query->xml.mode != FOR_XML_NONE ?
+				  psprintf("SELECT %s", cast_value(&w->r, resolve_for_xml(&w->r, query),
+												   type_of(TYPE_XML), -1)
+											.sql) :
+				  resolve_query(&w->r, query, false).sql;
 		if (w->is_plain)
 			emit(w, "%s;", sql);
 		else
@@ -245,7 +258,8 @@ write_open(Writer *w, Local *cursor, const char *place)
 	cursor->rows->fields = rows.fields;
 	for (int i = 0; i < list_length(rows.fields); i++)
 		names = add_text(names, psprintf("_%d", i + 1));
-	emit(w, "%s := (SELECT jsonb_agg(_rows)\nFROM (%s) AS _rows (%s));", cursor->sql, rows.sql, joined(names, ", "));
+	emit(w, "%s := (SELECT jsonb_agg(_rows)\nFROM (%s) AS _rows (%s));", cursor->sql,
+		 rows.sql, joined(names, ", "));
 	emit(w, "%s := 0;", place);
 }
 
@@ -254,10 +268,12 @@ write_fetch(Writer *w, const Step *step, const Local *cursor, const char *place)
 {
 	if (list_length(step->list) != list_length(cursor->rows->fields))
 	{
-		manual(&w->r, "FETCH must follow OPEN, and have a variable for each of the cursor's columns.");
+		manual(&w->r,
+			   "FETCH must follow OPEN, and have a variable for each of the cursor's columns.");
 		return;
 	}
-	emit(w, "%s := CASE WHEN %s < jsonb_array_length(%s) THEN 0 ELSE -1 END;", own_variable(&w->r, "_fetch_status", "integer := -1"), place, cursor->sql);
+	emit(w, "%s := CASE WHEN %s < jsonb_array_length(%s) THEN 0 ELSE -1 END;",
+		 own_variable(&w->r, "_fetch_status", "integer := -1"), place, cursor->sql);
 	emit_open(w, "IF _fetch_status = 0 THEN");
 	emit(w, "%s := %s + 1;", place, place);
 	for (int i = 0; i < list_length(step->list); i++)
@@ -267,7 +283,8 @@ write_fetch(Writer *w, const Step *step, const Local *cursor, const char *place)
 		if (type.kind == TYPE_UNKNOWN)
 			type = find_local(&w->r, list_nth(step->list, i))->type;
 		assign(w, list_nth(step->list, i),
-			   typed(type, psprintf("(%s -> (%s - 1) ->> '_%d')::%s", cursor->sql, place, i + 1, type_sql(type))));
+			   typed(type, psprintf("(%s -> (%s - 1) ->> '_%d')::%s", cursor->sql, place,
+									i + 1, type_sql(type))));
 	}
 	emit_close(w, "END IF;");
 	set_count(w, "_fetch_status + 1");
@@ -278,13 +295,16 @@ write_cursor_step(Writer *w, const Step *step)
 {
 	const char *name = psprintf("cursor %s", step->name);
 	const char *bare = step->name + (step->name[0] == '@' ? 1 : 0);
-	const char *place = own_variable(&w->r, name_sql(psprintf("_%s_place", bare)), "integer");
-	Local	   *cursor = map_get(w->r.locals, name);
+	const char *place =
+		own_variable(&w->r, name_sql(psprintf("_%s_place", bare)), "integer");
+	Local *cursor = map_get(w->r.locals, name);
 
 	if (step->kind == STEP_DECLARE_CURSOR)
 	{
 		cursor = make(Local);
-		*cursor = (Local){own_variable(&w->r, name_sql(psprintf("_%s_rows", bare)), "jsonb"), .rows = make(Table), .query = step->query};
+		*cursor =
+			(Local){own_variable(&w->r, name_sql(psprintf("_%s_rows", bare)), "jsonb"),
+					.rows = make(Table), .query = step->query};
 		map_put(w->r.locals, name, cursor);
 		remark(&w->r, "A cursor sees its rows as they are when it is opened.");
 
@@ -292,13 +312,17 @@ write_cursor_step(Writer *w, const Step *step)
 		if (step->uses & USES_VARIABLE)
 		{
 			write_open(w, cursor, place);
-			cursor->query = w->next != NULL && w->next->kind == STEP_OPEN ? NULL : cursor->query;
+			cursor->query =
+				w->next != NULL && w->next->kind == STEP_OPEN ? NULL : cursor->query;
 			if (cursor->query != NULL)
-				remark(&w->r, "A cursor's query reads its variables when it is opened, not when it is declared.");
+				remark(&w->r,
+					   "A cursor's query reads its variables when it is opened, not when it is declared.");
 		}
 	}
 	else if (cursor == NULL)
-		manual(&w->r, psprintf("Cursor %s is not declared in this routine.  Declare it here.", step->name));
+		manual(&w->r,
+			   psprintf("Cursor %s is not declared in this routine.  Declare it here.",
+						step->name));
 	else if (step->kind == STEP_OPEN)
 	{
 		if (cursor->query != NULL)

@@ -26,17 +26,17 @@ typedef struct Savepoint
 	const char *name;
 	bool		at_start; /* it came right after BEGIN TRANSACTION */
 	bool		clean;	  /* nothing has been written since */
-	bool		undone;	  /* in this CATCH block, all that was written since has been undone */
+	bool undone; /* in this CATCH block, all that was written since has been undone */
 } Savepoint;
 
 /* What the first pass has found */
 typedef struct Traits
 {
-	bool leaves;	   /* every RETURN must go by the end of the routine */
-	bool reports;	   /* it has a return code or an error for broker.leave() */
-	bool returns_rows;
-	bool recurses;	   /* a trigger that may fire itself */
-	List *temporary;   /* the tables that it creates for itself */
+	bool  leaves;  /* every RETURN must go by the end of the routine */
+	bool  reports; /* it has a return code or an error for broker.leave() */
+	bool  returns_rows;
+	bool  recurses;	 /* a trigger that may fire itself */
+	List *temporary; /* the tables that it creates for itself */
 } Traits;
 
 typedef struct Writer
@@ -46,10 +46,10 @@ typedef struct Writer
 	int			level;
 	const Step *routine; /* or the batch */
 	bool		in_trigger;
-	bool		is_plain; /* it is one statement of a script, in the caller's transaction */
-	bool		hands_over;
-	Traits		known;
-	Traits		found;
+	bool   is_plain; /* it is one statement of a script, in the caller's transaction */
+	bool   hands_over;
+	Traits known;
+	Traits found;
 
 	const Catcher *catcher; /* NULL if errors are raised */
 	bool		   guarded; /* an EXCEPTION clause is around this place already */
@@ -61,8 +61,8 @@ typedef struct Writer
 	Savepoint	   savepoint;
 	bool		   just_begun;
 	List		  *transaction_names;
-	int arguments; /* variables for those of calls, so far */
-	const char *outputs; /* the last argument of broker.leave(), for sp_executesql */
+	int			   arguments; /* variables for those of calls, so far */
+	const char	  *outputs;	  /* the last argument of broker.leave(), for sp_executesql */
 
 	uint32		wanted;	 /* which of @@ROWCOUNT and @@ERROR the next statement reads */
 	const Step *next;	 /* in the same block, or NULL */
@@ -91,21 +91,22 @@ extern Capture begin_capture(Writer *w);
 extern char	  *end_capture(Writer *w, Capture capture);
 
 /* flow.c */
-extern void write_steps(Writer *w, List *steps, uint32 wanted_after);
-extern void write_run(Writer *w, List *steps, int first, int end, uint32 wanted_after);
+extern void	  write_steps(Writer *w, List *steps, uint32 wanted_after);
+extern void	  write_run(Writer *w, List *steps, int first, int end, uint32 wanted_after);
 extern uint32 first_reads(List *steps, int first, uint32 wanted_after);
-extern void write_action(Writer *w, const Step *step);
-extern void set_count(Writer *w, const char *sql);
-extern void get_count(Writer *w);
+extern void	  write_action(Writer *w, const Step *step);
+extern void	  set_count(Writer *w, const char *sql);
+extern void	  get_count(Writer *w);
 
 /* errors.c */
-extern Capture begin_fallible(Writer *w);
-extern void	   end_fallible(Writer *w, Capture capture, const Step *step);
+extern Capture	begin_fallible(Writer *w);
+extern void		end_fallible(Writer *w, Capture capture, const Step *step);
 extern Catcher *open_try(Writer *w);
-extern void	   write_try(Writer *w, const Step *step);
-extern void	   write_failure(Writer *w, const Step *step, const char *arguments, bool aborts);
-extern void	   write_throw(Writer *w, const Step *step);
-extern void	   write_raiserror(Writer *w, const Step *step);
+extern void		write_try(Writer *w, const Step *step);
+extern void		write_failure(Writer *w, const Step *step, const char *arguments,
+							  bool aborts);
+extern void		write_throw(Writer *w, const Step *step);
+extern void		write_raiserror(Writer *w, const Step *step);
 
 /* transactions.c */
 extern void write_transaction_step(Writer *w, const Step *step);
@@ -120,16 +121,20 @@ extern void write_result_set(Writer *w, const char *sql);
 extern void write_cursor_step(Writer *w, const Step *step);
 
 /* changes.c, table_variables.c */
-extern List *target_fields(Writer *w, const Table *table, List *names);
-extern void	 write_insert(Writer *w, const Step *step);
-extern void	 write_update_or_delete(Writer *w, const Step *step);
-extern void	 write_rows_into(Writer *w, const Source *target, const Select *query, const ResolvedQuery *rows);
-extern void	 write_declare_table(Writer *w, const Step *step);
-extern const char *rows_as_array(Writer *w, const Local *local, List *fields, const char *query);
-extern void	 write_appended(Writer *w, const Local *local, const char *rows);
-extern void	 write_variable_change(Writer *w, const Step *step, const Local *local, const Range *range,
-								   const char *others, const char *where);
-extern const char *new_value(Writer *w, const ListItem *setting, const Table *table, const char **column);
+extern List		  *target_fields(Writer *w, const Table *table, List *names);
+extern void		   write_insert(Writer *w, const Step *step);
+extern void		   write_update_or_delete(Writer *w, const Step *step);
+extern void		   write_rows_into(Writer *w, const Source *target, const Select *query,
+								   const ResolvedQuery *rows);
+extern void		   write_declare_table(Writer *w, const Step *step);
+extern const char *rows_as_array(Writer *w, const Local *local, List *fields,
+								 const char *query);
+extern void		   write_appended(Writer *w, const Local *local, const char *rows);
+extern void		   write_variable_change(Writer *w, const Step *step, const Local *local,
+										 const Range *range, const char *others,
+										 const char *where);
+extern const char *new_value(Writer *w, const ListItem *setting, const Table *table,
+							 const char **column);
 
 /* dialogs.c */
 extern void		   write_dialog_step(Writer *w, const Step *step);
@@ -147,8 +152,9 @@ extern void	  write_table_step(Writer *w, const Step *step);
 /* routines.c */
 extern Procedure *declare_procedure(Project *project, Step *step);
 extern char		 *routine_sql(Writer *outer, const Step *step);
-extern char		 *block_sql(Writer *w, List *steps, void (*prepare)(Writer *, const void *), const void *arg);
-extern char		 *dollar_quoted(const char *body);
+extern char *block_sql(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
+					   const void *arg);
+extern char *dollar_quoted(const char *body);
 
 /* triggers.c */
 extern char *trigger_sql(Writer *w, const Step *step);

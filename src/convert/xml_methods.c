@@ -12,7 +12,8 @@
 #include "convert/resolve.h"
 
 #define DEFAULT_PREFIX "_"
-#define SHARED_FUNCTIONS " text node comment count last position not contains string concat local-name namespace-uri string-length true false "
+#define SHARED_FUNCTIONS \
+	" text node comment count last position not contains string concat local-name namespace-uri string-length true false "
 
 typedef struct Path
 {
@@ -28,7 +29,8 @@ typedef struct Path
 static bool
 is_name_char(char c)
 {
-	return IS_HIGHBIT_SET(c) || isalnum((unsigned char) c) || c == '_' || c == '-' || c == '.';
+	return IS_HIGHBIT_SET(c) || isalnum((unsigned char) c) || c == '_' || c == '-' ||
+		   c == '.';
 }
 
 static bool
@@ -68,7 +70,9 @@ static void
 bind(Path *path, const char *name, const char *value_sql)
 {
 	path->has_default |= name[0] == '\0';
-	path->bindings = add_text(add_text(path->bindings, literal_sql(name[0] ? name : DEFAULT_PREFIX)), value_sql);
+	path->bindings =
+		add_text(add_text(path->bindings, literal_sql(name[0] ? name : DEFAULT_PREFIX)),
+				 value_sql);
 }
 
 static bool
@@ -78,7 +82,8 @@ take_prolog(Path *path)
 	{
 		bool  is_default = take_text(path, "default") && take_text(path, "element");
 		char *prefix = take_text(path, "namespace") ? take_name(path) : NULL;
-		char *uri = prefix && (is_default || take_text(path, "=")) ? take_quoted(path) : NULL;
+		char *uri =
+			prefix && (is_default || take_text(path, "=")) ? take_quoted(path) : NULL;
 
 		if (uri == NULL || !take_text(path, ";"))
 			return false;
@@ -97,12 +102,14 @@ take_sql_value(Resolver *r, Path *path, bool is_variable)
 	Term  term = {is_variable ? TERM_VARIABLE : TERM_COLUMN, {r->line, 1}};
 	Typed value;
 
-	if (name == NULL || name[0] == '\0' || !take_text(path, ")") || is_variable != (name[0] == '@'))
+	if (name == NULL || name[0] == '\0' || !take_text(path, ")") ||
+		is_variable != (name[0] == '@'))
 		return false;
 	term.text = name + 1;
 	term.parts = dot ? list_make2(pnstrdup(name, dot - name), dot + 1) : list_make1(name);
 	value = resolve_value(r, &term);
-	if (value.type.kind != TYPE_STRING && value.type.kind != TYPE_UUID && !is_integer(value.type))
+	if (value.type.kind != TYPE_STRING && value.type.kind != TYPE_UUID &&
+		!is_integer(value.type))
 		return false;
 	bind(path, own, as_string(r, value).sql);
 	appendStringInfo(&path->xpath, is_integer(value.type) ? "number(%s)" : "%s", own);
@@ -112,7 +119,8 @@ take_sql_value(Resolver *r, Path *path, bool is_variable)
 static bool
 take_named(Resolver *r, Path *path)
 {
-	bool  of_attribute = path->xpath.len > 0 && path->xpath.data[path->xpath.len - 1] == '@';
+	bool of_attribute =
+		path->xpath.len > 0 && path->xpath.data[path->xpath.len - 1] == '@';
 	char *name = take_name(path);
 	char *prefix = NULL;
 
@@ -135,7 +143,8 @@ take_named(Resolver *r, Path *path)
 	{
 		if (prefix == NULL && path->has_default && !of_attribute)
 			prefix = DEFAULT_PREFIX;
-		appendStringInfo(&path->xpath, "%s%s%s", prefix ? prefix : "", prefix ? ":" : "", name);
+		appendStringInfo(&path->xpath, "%s%s%s", prefix ? prefix : "", prefix ? ":" : "",
+						 name);
 		return true;
 	}
 	if (prefix != NULL && strcmp(prefix, "sql") == 0)
@@ -143,10 +152,12 @@ take_named(Resolver *r, Path *path)
 	path->after_operand = false;
 
 	/* Only in XQuery can a function be a step. */
-	if (path->xpath.len > 0 && path->xpath.data[path->xpath.len - 1] == '/' && strstr(" text node comment ", psprintf(" %s ", name)) == NULL)
+	if (path->xpath.len > 0 && path->xpath.data[path->xpath.len - 1] == '/' &&
+		strstr(" text node comment ", psprintf(" %s ", name)) == NULL)
 		return false;
 	appendStringInfo(&path->xpath, "%s(", strcmp(name, "data") == 0 ? "" : name);
-	return (prefix == NULL || strcmp(prefix, "fn") == 0) && strstr(SHARED_FUNCTIONS "data ", psprintf(" %s ", name)) != NULL;
+	return (prefix == NULL || strcmp(prefix, "fn") == 0) &&
+		   strstr(SHARED_FUNCTIONS "data ", psprintf(" %s ", name)) != NULL;
 }
 
 static bool
@@ -160,7 +171,8 @@ take_symbol(Path *path)
 		return false;
 
 	/* XPath orders only numbers. */
-	if ((c == '<' || c == '>') && !isdigit((unsigned char) path->next[strspn(path->next, "= -")]))
+	if ((c == '<' || c == '>') &&
+		!isdigit((unsigned char) path->next[strspn(path->next, "= -")]))
 		return false;
 	appendStringInfoChar(&path->xpath, c);
 	path->depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
@@ -193,7 +205,9 @@ translate_path(Resolver *r, Path *path)
 			appendStringInfo(&path->xpath, "*[local-name()=\"%s\"]", take_name(path));
 			path->after_operand = true;
 		}
-		else if (IS_HIGHBIT_SET(c) || isalpha((unsigned char) c) || c == '_' ? !take_named(r, path) : !take_symbol(path))
+		else if (IS_HIGHBIT_SET(c) || isalpha((unsigned char) c) || c == '_' ?
+					 !take_named(r, path) :
+					 !take_symbol(path))
 			return false;
 	}
 	return path->xpath.len > 0;
@@ -210,29 +224,54 @@ resolve_method(Resolver *r, const Term *term)
 
 	r->line = term->position.line;
 	if (strstr(" value exist query nodes ", psprintf(" %s ", term->text)) == NULL)
-		return manual(r, psprintf("Method %s() is not converted.  Write it in PostgreSQL's SQL.", term->text));
+		return manual(r,
+					  psprintf("Method %s() is not converted.  Write it in PostgreSQL's SQL.",
+							   term->text));
 	if (list_length(term->operands) != (is_value ? 2 : 1) || query->kind != TERM_STRING ||
 		((Term *) llast(term->operands))->kind != TERM_STRING)
-		return manual(r, psprintf("The arguments of %s() must be strings that are spelt out.", term->text));
+		return manual(r,
+					  psprintf("The arguments of %s() must be strings that are spelt out.",
+							   term->text));
 
 	/* take_symbol() looks one character back. */
 	path.next = psprintf(" %s", query->text) + 1;
 	initStringInfo(&path.xpath);
 	for (int i = 0; r->scope != NULL && i < list_length(r->scope->namespaces); i += 2)
-		bind(&path, list_nth(r->scope->namespaces, i), literal_sql(list_nth(r->scope->namespaces, i + 1)));
+		bind(&path, list_nth(r->scope->namespaces, i),
+			 literal_sql(list_nth(r->scope->namespaces, i + 1)));
 	if (!translate_path(r, &path))
-		return manual(r, subject.is_node ? "This XQuery is more than a plain path down from a row of nodes().  Use XMLTABLE." :
-										   "This XQuery is more than a plain path.  Use XMLTABLE, xpath() or xmlelement().");
+		return manual(
+			r,
+			subject.is_node ?
+				"This XQuery is more than a plain path down from a row of nodes().  Use XMLTABLE." :
+				"This XQuery is more than a plain path.  Use XMLTABLE, xpath() or xmlelement().");
 	r->fallible = true;
-	call = psprintf("broker.xml_%s(%s, %s%s%s)", term->text, coerce(r, subject, type_of(TYPE_XML)).sql, literal_sql(path.xpath.data),
-					path.bindings ? psprintf(", ARRAY[%s]", joined(path.bindings, ", ")) : "", subject.is_node ? ", from_node => true" : "");
+	call =
+		psprintf("broker.xml_%s(%s, %s%s%s)", term->text,
+				 coerce(r, subject, type_of(TYPE_XML)).sql, literal_sql(path.xpath.data),
+				 path.bindings ? psprintf(", ARRAY[%s]", joined(path.bindings, ", ")) :
+								 "",
+				 subject.is_node ? ", from_node => true" : "");
 	if (is_value)
 	{
 		const Term *name = lsecond(term->operands);
-		DataType	type = resolve_type(r, tsql_parse_type(r->project->script, name->text, name->position), 1);
+		DataType	type =
+			resolve_type(r,
+						 tsql_parse_type(r->project->script, name->text, name->position),
+						 1);
 
+		/* In an event's document it is a SQLSTATE. */
+		if (is_integer(type) && strstr(path.xpath.data, "EVENT_INSTANCE/Error") != NULL &&
+			!is_name_char(strstr(path.xpath.data, "/Error")[6]))
+			return cast_value(r,
+							  typed(type_of(TYPE_INT),
+									psprintf("broker.error_number(%s)", call)),
+							  type, -1);
 		if (type.kind == TYPE_BINARY)
-			return cast_value(r, typed(type_of(TYPE_BINARY), psprintf("decode(%s, 'base64')", call)), type, -1);
+			return cast_value(r,
+							  typed(type_of(TYPE_BINARY),
+									psprintf("decode(%s, 'base64')", call)),
+							  type, -1);
 		return cast_value(r, typed(string_type(LENGTH_MAX), call), type, -1);
 	}
 	return typed(type_of(term->text[0] == 'e' ? TYPE_BIT : TYPE_XML), call);

@@ -27,17 +27,21 @@ static const struct
 	const char *name;
 	LOCKMODE	mode;
 } modes[] = {
-	{"Exclusive", AccessExclusiveLock}, {"Shared", RowShareLock},		   {"Update", ShareUpdateExclusiveLock},
+	{"Exclusive", AccessExclusiveLock},
+	{"Shared", RowShareLock},
+	{"Update", ShareUpdateExclusiveLock},
 	{"IntentShared", AccessShareLock},
 };
 
 static LOCKTAG
 tag_of(const char *resource)
 {
-	uint64	hash = hash_bytes_extended((const unsigned char *) resource, (int) strlen(resource), 0);
+	uint64 hash =
+		hash_bytes_extended((const unsigned char *) resource, (int) strlen(resource), 0);
 	LOCKTAG tag;
 
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, (uint32) (hash >> 32), (uint32) hash, LOCK_SPACE);
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, (uint32) (hash >> 32), (uint32) hash,
+						 LOCK_SPACE);
 	return tag;
 }
 
@@ -66,7 +70,8 @@ applock_get(const char *resource, const char *mode, const char *owner, int timeo
 	while (pg_strcasecmp(modes[i].name, mode) != 0)
 	{
 		if (++i == lengthof(modes))
-			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("lock mode \"%s\" is not supported", mode),
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("lock mode \"%s\" is not supported", mode),
 							errhint("Use Shared, Update, IntentShared or Exclusive.")));
 	}
 	if (!for_session && session_count() == 0)
@@ -79,7 +84,8 @@ applock_get(const char *resource, const char *mode, const char *owner, int timeo
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			return -1;
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS, PG_WAIT_EXTENSION);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 POLL_MS, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
@@ -95,7 +101,8 @@ applock_release(const char *resource, const char *owner)
 
 	CurrentResourceOwner = TopTransactionResourceOwner;
 	for (size_t i = 0; !released && i < lengthof(modes); i++)
-		released = LockHeldByMe(&tag, modes[i].mode, false) && LockRelease(&tag, modes[i].mode, pg_strcasecmp(owner, "Session") == 0);
+		released = LockHeldByMe(&tag, modes[i].mode, false) &&
+				   LockRelease(&tag, modes[i].mode, pg_strcasecmp(owner, "Session") == 0);
 	CurrentResourceOwner = outer;
 	return released ? 0 : REFUSED;
 }

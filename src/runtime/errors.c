@@ -23,12 +23,14 @@ static const struct
 	int			severity;
 	bool		dooms;
 } numbers[] = {
-	{"21000", 512, 16},		   {"22001", 8152, 16},		  {"22003", 8115, 16},		 {"22007", 241, 16, true},
-	{"22008", 242, 16},		   {"22011", 537, 16},		  {"22012", 8134, 16},		 {"2200M", 9400, 16, true},
-	{"2200N", 9400, 16, true}, {"22P02", 245, 16, true},  {"23502", 515, 16},		 {"23503", 547, 16},
-	{"23505", 2627, 14},	   {"23514", 547, 16},		  {"40001", 1205, 13, true}, {"40P01", 1205, 13, true},
-	{"42501", 229, 14},		   {"42601", 102, 15},		  {"42703", 207, 16},		 {"42883", 2812, 16},
-	{"42P01", 208, 16},		   {"42P07", 2714, 16},		  {"55P03", 1222, 16},		 {"SB001", 8426, 16},
+	{"21000", 512, 16},		   {"22001", 8152, 16},		  {"22003", 8115, 16},
+	{"22007", 241, 16, true},  {"22008", 242, 16},		  {"22011", 537, 16},
+	{"22012", 8134, 16},	   {"2200M", 9400, 16, true}, {"2200N", 9400, 16, true},
+	{"22P02", 245, 16, true},  {"23502", 515, 16},		  {"23503", 547, 16},
+	{"23505", 2627, 14},	   {"23514", 547, 16},		  {"40001", 1205, 13, true},
+	{"40P01", 1205, 13, true}, {"42501", 229, 14},		  {"42601", 102, 15},
+	{"42703", 207, 16},		   {"42883", 2812, 16},		  {"42P01", 208, 16},
+	{"42P07", 2714, 16},	   {"55P03", 1222, 16},		  {"SB001", 8426, 16},
 	{"SB002", 8429, 16},	   {"SB003", 8431, 16},		  {"SB004", 9617, 16},
 };
 
@@ -75,11 +77,14 @@ void
 error_throw(const TsqlError *error)
 {
 	const char *s = error->sqlstate;
-	bool valid = s != NULL && strspn(s, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == 5 && s[0] != 'X' && strncmp(s, "00", 2) != 0;
+	bool valid = s != NULL && strspn(s, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == 5 &&
+				 s[0] != 'X' && strncmp(s, "00", 2) != 0;
 
-	ereport(ERROR, (errcode(valid ? MAKE_SQLSTATE(s[0], s[1], s[2], s[3], s[4]) : ERRCODE_RAISE_EXCEPTION),
+	ereport(ERROR, (errcode(valid ? MAKE_SQLSTATE(s[0], s[1], s[2], s[3], s[4]) :
+									ERRCODE_RAISE_EXCEPTION),
 					errmsg_internal("%s", error->message ? error->message : ""),
-					errdetail_internal(NUMBER_PREFIX "%d, severity %d, state %d.", error->number, error->severity, error->state)));
+					errdetail_internal(NUMBER_PREFIX "%d, severity %d, state %d.",
+									   error->number, error->severity, error->state)));
 }
 
 static const char *
@@ -107,13 +112,25 @@ static const char *
 formatted_number(const char *value, char kind, const char *flags, int precision)
 {
 	long long	number = strtoll(value, NULL, 10);
-	const char *sign = number < 0 ? "-" : strchr(flags, '+') ? "+" : strchr(flags, ' ') ? " " : "";
+	const char *sign = number < 0		  ? "-" :
+					   strchr(flags, '+') ? "+" :
+					   strchr(flags, ' ') ? " " :
+											"";
 
 	precision = Max(precision, 1);
 	if (kind == 'd' || kind == 'i')
-		return psprintf("%s%.*llu", sign, precision, number < 0 ? 0 - (unsigned long long) number : (unsigned long long) number);
-	return psprintf(kind == 'x' ? "%s%.*x" : kind == 'X' ? "%s%.*X" : kind == 'o' ? "%s%.*o" : "%s%.*u",
-					strchr(flags, '#') == NULL || kind == 'u' ? "" : kind == 'o' ? "0" : kind == 'x' ? "0x" : "0X", precision, (unsigned) number);
+		return psprintf("%s%.*llu", sign, precision,
+						number < 0 ? 0 - (unsigned long long) number :
+									 (unsigned long long) number);
+	return psprintf(kind == 'x' ? "%s%.*x" :
+					kind == 'X' ? "%s%.*X" :
+					kind == 'o' ? "%s%.*o" :
+								  "%s%.*u",
+					strchr(flags, '#') == NULL || kind == 'u' ? "" :
+					kind == 'o'								  ? "0" :
+					kind == 'x'								  ? "0x" :
+																"0X",
+					precision, (unsigned) number);
 }
 
 /* As RAISERROR does.  The arguments are strings, or NULL. */
@@ -151,11 +168,17 @@ format_message(const char *format, List *arguments)
 		if ((value = next_argument(arguments, &used)) == NULL)
 			value = "(null)";
 		else if (*c != 's')
-			value = formatted_number(value, *c, flags, strchr(flags, '0') && !strchr(flags, '-') && precision < 0 ? width - (*value == '-') : precision);
+			value = formatted_number(value, *c, flags,
+									 strchr(flags, '0') && !strchr(flags, '-') &&
+											 precision < 0 ?
+										 width - (*value == '-') :
+										 precision);
 		else if (precision >= 0)
-			value = pnstrdup(value, pg_mbcharcliplen(value, (int) strlen(value), precision));
+			value =
+				pnstrdup(value, pg_mbcharcliplen(value, (int) strlen(value), precision));
 		width = Max(width - pg_mbstrlen(value), 0);
-		appendStringInfo(&out, strchr(flags, '-') ? "%3$s%2$*1$s" : "%2$*1$s%3$s", width, "", value);
+		appendStringInfo(&out, strchr(flags, '-') ? "%3$s%2$*1$s" : "%2$*1$s%3$s", width,
+						 "", value);
 	}
 	return out.data;
 }

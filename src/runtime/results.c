@@ -39,7 +39,10 @@ portal_of(int number)
 {
 	Portal portal = GetPortalByName(name_of(number));
 
-	return portal != NULL && portal->sourceText != NULL && strcmp(portal->sourceText, SOURCE_TEXT) == 0 ? portal : NULL;
+	return portal != NULL && portal->sourceText != NULL &&
+				   strcmp(portal->sourceText, SOURCE_TEXT) == 0 ?
+			   portal :
+			   NULL;
 }
 
 void
@@ -62,8 +65,10 @@ create_held_portal(TupleDesc columns)
 	MemoryContext outer;
 
 	if (count == MOST_RESULT_SETS)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many result sets"),
-						errhint("One command returns up to %d.  Gather the rows in a table variable.", MOST_RESULT_SETS)));
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many result sets"),
+				 errhint("One command returns up to %d.  Gather the rows in a table variable.",
+						 MOST_RESULT_SETS)));
 	portal = CreatePortal(name_of(count + 1), false, false);
 	count++;
 	PortalDefineQuery(portal, NULL, SOURCE_TEXT, CMDTAG_SELECT, NIL, NULL);
@@ -97,7 +102,9 @@ results_keep(const char *cursor, bool if_any)
 	uint64 rows = 0;
 
 	if (source == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_CURSOR), errmsg("cursor \"%s\" does not exist", cursor), errhint("Open it first.")));
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_CURSOR),
+						errmsg("cursor \"%s\" does not exist", cursor),
+						errhint("Open it first.")));
 	results_begin();
 	SPI_connect();
 	do
@@ -107,7 +114,8 @@ results_keep(const char *cursor, bool if_any)
 			held = create_held_portal(SPI_tuptable->tupdesc);
 		for (uint64 i = 0; held != NULL && i < SPI_processed; i++)
 		{
-			HeapTuple row = toast_flatten_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc);
+			HeapTuple row =
+				toast_flatten_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc);
 
 			tuplestore_puttuple(held->holdStore, row);
 			heap_freetuple(row);
@@ -152,13 +160,20 @@ show(Portal portal)
 		{
 			const char *value = SPI_getvalue(SPI_tuptable->vals[row], columns, i);
 
-			appendStringInfo(&text, "%s%s", i > 1 ? " | " : "\n", value ? pnstrdup(value, pg_mbcliplen(value, (int) strlen(value), 1000)) : "NULL");
+			appendStringInfo(&text, "%s%s", i > 1 ? " | " : "\n",
+							 value ?
+								 pnstrdup(value, pg_mbcliplen(value, (int) strlen(value),
+															  1000)) :
+								 "NULL");
 		}
 	}
 	SPI_freetuptable(SPI_tuptable);
 	SPI_scroll_cursor_move(portal, FETCH_ABSOLUTE, 0);
-	ereport(NOTICE, (errmsg_plural("cursor %s has %lld row:\n%s", "cursor %s has %lld rows:\n%s", tuplestore_tuple_count(portal->holdStore), portal->name,
-								   (long long) tuplestore_tuple_count(portal->holdStore), text.data)));
+	ereport(NOTICE,
+			(errmsg_plural("cursor %s has %lld row:\n%s", "cursor %s has %lld rows:\n%s",
+						   tuplestore_tuple_count(portal->holdStore), portal->name,
+						   (long long) tuplestore_tuple_count(portal->holdStore),
+						   text.data)));
 }
 
 /* Shows the first rows of each result set from that number on.  SPI must be connected. */

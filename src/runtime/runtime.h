@@ -48,7 +48,8 @@ extern List	 *results_list(void);
 extern void	  results_show(int first);
 
 /* applocks.c */
-extern int applock_get(const char *resource, const char *mode, const char *owner, int timeout);
+extern int applock_get(const char *resource, const char *mode, const char *owner,
+					   int timeout);
 extern int applock_release(const char *resource, const char *owner);
 
 /* xpath.c */
@@ -61,6 +62,7 @@ typedef enum XmlMethod
 } XmlMethod;
 
 extern char *xml_normalized(const char *utf8);
-extern List *xml_evaluate(XmlMethod method, const char *utf8, const char *path, List *bindings, bool from_node);
+extern List *xml_evaluate(XmlMethod method, const char *utf8, const char *path,
+						  List *bindings, bool from_node);
 
 #endif

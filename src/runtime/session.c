@@ -44,7 +44,8 @@ refuse_commit(void)
 	ereport(ERROR, (errcode(ERRCODE_IN_FAILED_SQL_TRANSACTION),
 					errmsg("cannot commit a transaction that an error has doomed"),
 					errdetail("SQL Server error 3930."),
-					errhint(session.aborted ? "Roll back when XACT_STATE() is -1." : "Roll back to the savepoint first.")));
+					errhint(session.aborted ? "Roll back when XACT_STATE() is -1." :
+											  "Roll back to the savepoint first.")));
 }
 
 static int
@@ -71,7 +72,8 @@ at_transaction_end(XactEvent event, void *arg)
 }
 
 static void
-at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId parent, void *arg)
+at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+					  void *arg)
 {
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
@@ -123,12 +125,17 @@ session_autocommits(void)
 void
 session_begin_tran(const char *isolation)
 {
-	int needed = isolation == NULL ? XACT_READ_UNCOMMITTED : pg_strcasecmp(isolation, "serializable") == 0 ? XACT_SERIALIZABLE : XACT_REPEATABLE_READ;
+	int needed = isolation == NULL							   ? XACT_READ_UNCOMMITTED :
+				 pg_strcasecmp(isolation, "serializable") == 0 ? XACT_SERIALIZABLE :
+																 XACT_REPEATABLE_READ;
 
 	if (XactIsoLevel < needed)
-		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-						errmsg("cannot raise the isolation level of a transaction that has begun"),
-						errhint("Call the procedure outside a transaction, or begin one at level %s.", isolation)));
+		ereport(ERROR,
+				(errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				 errmsg(
+					 "cannot raise the isolation level of a transaction that has begun"),
+				 errhint("Call the procedure outside a transaction, or begin one at level %s.",
+						 isolation)));
 	watch_transactions();
 	if (session.count++ == 0)
 		session.inside = !may_commit();
@@ -139,7 +146,8 @@ require_transaction(const char *verb, int number)
 {
 	if (session_count() == 0)
 		ereport(ERROR, (errcode(ERRCODE_NO_ACTIVE_SQL_TRANSACTION),
-						errmsg("there is no transaction to %s", verb), errdetail("SQL Server error %d.", number),
+						errmsg("there is no transaction to %s", verb),
+						errdetail("SQL Server error %d.", number),
 						errhint("Test @@TRANCOUNT first.")));
 }
 
@@ -165,10 +173,12 @@ session_rollback(const TsqlError *cause)
 	session.undone = false;
 	if (cause != NULL)
 		error_throw(cause);
-	ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
-					errmsg("T-SQL has rolled back inside its caller's transaction"),
-					errdetail("SQL Server error %d.", trigger_depth() > 0 ? 3609 : 266),
-					errhint("A procedure can roll back by itself only if it is called outside a transaction block.")));
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+			 errmsg("T-SQL has rolled back inside its caller's transaction"),
+			 errdetail("SQL Server error %d.", trigger_depth() > 0 ? 3609 : 266),
+			 errhint(
+				 "A procedure can roll back by itself only if it is called outside a transaction block.")));
 }
 
 bool
@@ -182,9 +192,11 @@ session_rollback_to_save(bool saved_at_start)
 	if (session.aborted)
 		refuse_commit();
 	if (!saved_at_start || !may_commit())
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot roll back to this savepoint inside a caller's transaction"),
-						errhint("Call the procedure outside a transaction.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg(
+					 "cannot roll back to this savepoint inside a caller's transaction"),
+				 errhint("Call the procedure outside a transaction.")));
 	return outlasts = true;
 }
 
@@ -193,7 +205,8 @@ bool
 session_save(void)
 {
 	require_transaction("save", 628);
-	return may_commit() && !TransactionIdIsValid(GetTopTransactionIdIfAny()) && !session.has_locks;
+	return may_commit() && !TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
+		   !session.has_locks;
 }
 
 void
@@ -218,8 +231,8 @@ session_note_lock(void)
 bool
 session_may_idle(void)
 {
-	return !TransactionIdIsValid(GetTopTransactionIdIfAny()) && !session.has_locks && !session.doomed && !session.undone &&
-		   !IsolationUsesXactSnapshot();
+	return !TransactionIdIsValid(GetTopTransactionIdIfAny()) && !session.has_locks &&
+		   !session.doomed && !session.undone && !IsolationUsesXactSnapshot();
 }
 
 void
@@ -237,11 +250,14 @@ session_enter_trigger(const char *name)
 	int depth = trigger_depth();
 
 	if (depth > DEEPEST_TRIGGER)
-		ereport(ERROR, (errcode(ERRCODE_STATEMENT_TOO_COMPLEX), errmsg("triggers are nested too deeply"),
-						errdetail("SQL Server error 217."), errhint("They nest up to %d deep.", DEEPEST_TRIGGER)));
+		ereport(ERROR, (errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+						errmsg("triggers are nested too deeply"),
+						errdetail("SQL Server error 217."),
+						errhint("They nest up to %d deep.", DEEPEST_TRIGGER)));
 	if (depth == 0)
 		return true;
-	if (triggers[depth - 1].user == GetUserId() && strncmp(triggers[depth - 1].name, name, NAMEDATALEN - 1) == 0)
+	if (triggers[depth - 1].user == GetUserId() &&
+		strncmp(triggers[depth - 1].name, name, NAMEDATALEN - 1) == 0)
 		return false;
 	watch_transactions();
 	triggers[depth].user = GetUserId();

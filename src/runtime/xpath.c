@@ -62,13 +62,16 @@ parse(Work *work, const char *text)
 	xmlNodePtr wrapper;
 
 	forget_document();
-	if (strncmp(text, "<?xml", 5) == 0 && strspn(text + 5, BLANKS) > 0 && strstr(text, "?>") != NULL)
+	if (strncmp(text, "<?xml", 5) == 0 && strspn(text + 5, BLANKS) > 0 &&
+		strstr(text, "?>") != NULL)
 		text = strstr(text, "?>") + 2;
 	wrapped = psprintf("<r>%s</r>", text);
-	document = xmlReadMemory(wrapped, (int) strlen(wrapped), NULL, "UTF-8", XML_PARSE_NONET | XML_PARSE_NOCDATA);
+	document = xmlReadMemory(wrapped, (int) strlen(wrapped), NULL, "UTF-8",
+							 XML_PARSE_NONET | XML_PARSE_NOCDATA);
 	pfree(wrapped);
 	if (document == NULL)
-		xml_ereport(work->errors, ERROR, ERRCODE_INVALID_XML_CONTENT, "invalid XML content");
+		xml_ereport(work->errors, ERROR, ERRCODE_INVALID_XML_CONTENT,
+					"invalid XML content");
 	wrapper = xmlDocGetRootElement(document);
 	xmlUnlinkNode(wrapper);
 	while (wrapper->children != NULL)
@@ -102,12 +105,17 @@ serialized(Work *work, xmlNodePtr node)
 
 	CHECK_FOR_INTERRUPTS();
 	if (work->buffer == NULL && (work->buffer = xmlBufferCreate()) == NULL)
-		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY, "could not allocate an XML buffer");
+		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY,
+					"could not allocate an XML buffer");
 	xmlBufferEmpty(work->buffer);
 	xmlFreeNode(work->copy);
-	work->copy = node->type == XML_ELEMENT_NODE && node->parent != (xmlNodePtr) document ? xmlDocCopyNode(node, document, 1) : NULL;
-	if ((saver = xmlSaveToBuffer(work->buffer, "UTF-8", XML_SAVE_NO_DECL | XML_SAVE_AS_XML)) == NULL)
-		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY, "could not allocate an XML writer");
+	work->copy = node->type == XML_ELEMENT_NODE && node->parent != (xmlNodePtr) document ?
+					 xmlDocCopyNode(node, document, 1) :
+					 NULL;
+	if ((saver = xmlSaveToBuffer(work->buffer, "UTF-8",
+								 XML_SAVE_NO_DECL | XML_SAVE_AS_XML)) == NULL)
+		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY,
+					"could not allocate an XML writer");
 	if (node->type == XML_DOCUMENT_NODE || node->type == XML_ATTRIBUTE_NODE)
 	{
 		for (xmlNodePtr child = node->children; child != NULL; child = child->next)
@@ -164,20 +172,26 @@ static void
 search(Work *work, const char *path, List *bindings, bool from_node)
 {
 	if ((work->context = xmlXPathNewContext(document)) == NULL)
-		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY, "could not allocate an XPath context");
-	work->context->node = from_node && document->children != NULL ? document->children : (xmlNodePtr) document;
+		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY,
+					"could not allocate an XPath context");
+	work->context->node = from_node && document->children != NULL ? document->children :
+																	(xmlNodePtr) document;
 	for (int i = 0; i + 1 < list_length(bindings); i += 2)
 	{
 		const xmlChar *name = list_nth(bindings, i);
 		const xmlChar *value = list_nth(bindings, i + 1);
 
 		if (name != NULL && name[0] == '$')
-			xmlXPathRegisterVariable(work->context, name + 1, value ? xmlXPathNewString(value) : xmlXPathNewNodeSet(NULL));
+			xmlXPathRegisterVariable(work->context, name + 1,
+									 value ? xmlXPathNewString(value) :
+											 xmlXPathNewNodeSet(NULL));
 		else if (name != NULL)
 			xmlXPathRegisterNs(work->context, name, value);
 	}
-	if ((work->result = xmlXPathEvalExpression((const xmlChar *) path, work->context)) == NULL)
-		xml_ereport(work->errors, ERROR, ERRCODE_INVALID_PARAMETER_VALUE, "invalid XPath expression");
+	if ((work->result = xmlXPathEvalExpression((const xmlChar *) path, work->context)) ==
+		NULL)
+		xml_ereport(work->errors, ERROR, ERRCODE_INVALID_PARAMETER_VALUE,
+					"invalid XPath expression");
 }
 
 static List *
@@ -209,7 +223,8 @@ results_of(Work *work, XmlMethod method)
 
 /* Returns a string for each thing found: its value for XML_VALUE, and otherwise its XML. */
 List *
-xml_evaluate(XmlMethod method, const char *utf8, const char *path, List *bindings, bool from_node)
+xml_evaluate(XmlMethod method, const char *utf8, const char *path, List *bindings,
+			 bool from_node)
 {
 	Work *work = palloc0(sizeof(Work));
 	List *volatile results = NIL;

@@ -37,7 +37,7 @@ add_row(const Assessment *a, const Statement *statement, int line, const char *o
 	const char *note = tsql_note_in_file(a->script, statement, remark);
 	Datum		values[] = {Int32GetDatum(line), CStringGetTextDatum(statement->label),
 							CStringGetTextDatum(outcome),
-					  note ? CStringGetTextDatum(note) : (Datum) 0};
+						note ? CStringGetTextDatum(note) : (Datum) 0};
 	bool		nulls[] = {false, false, false, note == NULL};
 
 	tuplestore_putvalues(a->result->setResult, a->result->setDesc, values, nulls);
@@ -80,7 +80,8 @@ void
 tsql_assess(const Script *script, ReturnSetInfo *result)
 {
 	Assessment	  a = {script, result,
-					   AllocSetContextCreate(script->context, "broker assessment", ALLOCSET_SMALL_SIZES)};
+					   AllocSetContextCreate(script->context, "broker assessment",
+											 ALLOCSET_SMALL_SIZES)};
 	MemoryContext outer = MemoryContextSwitchTo(a.scratch);
 	ListCell	 *cell;
 

@@ -47,7 +47,7 @@ start_statement(Parser *p, StatementKind kind)
 	*p->statement = (Statement){.kind = kind,
 								.number = p->script->statement_count,
 								.file = p->file,
-.position = current(p)->position,
+								.position = current(p)->position,
 								.database = p->database};
 	p->start = current(p)->start;
 	p->output = lappend(p->output, p->statement);
@@ -155,7 +155,7 @@ ignore_clause(Parser *p, const Token *first, const char *note)
 	*clause = (Statement){.kind = STMT_IGNORED,
 						  .subject = p->statement->subject,
 						  .file = p->file,
-.position = first->position,
+						  .position = first->position,
 						  .label = text_since(p, first->start),
 						  .note = note,
 						  .database = p->statement->database};

@@ -14,7 +14,8 @@ add_line(Step *step, const char *start, const char *end)
 {
 	while (end > start && (end[-1] == ' ' || end[-1] == '\t'))
 		end--;
-	step->comments = lappend(step->comments, tsql_to_server(start, (int) (end - start), NULL));
+	step->comments =
+		lappend(step->comments, tsql_to_server(start, (int) (end - start), NULL));
 }
 
 /* Returns the end of the block comment at c. */
@@ -78,7 +79,8 @@ collect_comments(Parser *p, Step *step, const Lexer *since)
 {
 	int line_ends = 0;
 
-	for (Lexer lexer = *since; lexer.token.start < current(p)->start; lexer_advance(&lexer))
+	for (Lexer lexer = *since; lexer.token.start < current(p)->start;
+		 lexer_advance(&lexer))
 		read_gap(p, step, &lexer, false, &line_ends);
 	read_gap(p, step, &p->lexer, true, &line_ends);
 }

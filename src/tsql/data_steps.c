@@ -27,7 +27,8 @@ parse_cursor(Parser *p, Step *step)
 	for (; token_in(current(p), CURSOR_OPTIONS); advance(p))
 	{
 		if (token_in(current(p), "DYNAMIC KEYSET SCROLL_LOCKS"))
-			step->manual = "A cursor that follows later changes is not converted.  Make it STATIC, or use a FOR loop.";
+			step->manual =
+				"A cursor that follows later changes is not converted.  Make it STATIC, or use a FOR loop.";
 	}
 	expect(p, "FOR");
 	step->query = parse_query(p);
@@ -84,7 +85,8 @@ parse_set_variable(Parser *p, Step *step)
 	item->target = parse_variable(p);
 	if (looking_at(p, "."))
 	{
-		give_up(p, step, "modify() is not converted.  Build the new document with FOR XML or xmlelement().");
+		give_up(p, step,
+				"modify() is not converted.  Build the new document with FOR XML or xmlelement().");
 		return;
 	}
 	if (looking_at(p, "= CURSOR") && take(p, "="))
@@ -107,7 +109,8 @@ parse_fetch(Parser *p, Step *step)
 {
 	if (token_in(current(p), "PRIOR FIRST LAST ABSOLUTE RELATIVE"))
 	{
-		give_up(p, step, "Only FETCH NEXT is converted.  Use a FOR loop or a SCROLL cursor.");
+		give_up(p, step,
+				"Only FETCH NEXT is converted.  Use a FOR loop or a SCROLL cursor.");
 		return;
 	}
 	step->kind = STEP_FETCH;
@@ -116,7 +119,8 @@ parse_fetch(Parser *p, Step *step)
 	step->name = parse_cursor_name(p);
 	if (!take(p, "INTO"))
 	{
-		step->manual = "FETCH without INTO is not converted.  Return the query as a result set.";
+		step->manual =
+			"FETCH without INTO is not converted.  Return the query as a result set.";
 		return;
 	}
 	do
@@ -132,7 +136,8 @@ parse_output(Parser *p, Step *step)
 	while (take(p, "OUTPUT"))
 	{
 		if (change->output != NIL)
-			step->manual = "A second OUTPUT clause is not converted.  Select from the table that the first one fills.";
+			step->manual =
+				"A second OUTPUT clause is not converted.  Select from the table that the first one fills.";
 		change->output = parse_items(p);
 		if (!take(p, "INTO"))
 			continue;
@@ -157,7 +162,8 @@ parse_insert(Parser *p, Step *step)
 	else if (token_in(current(p), "EXEC EXECUTE"))
 	{
 		advance(p);
-		give_up(p, step, "INSERT ... EXECUTE is not converted.  Make the procedure a function that returns rows.");
+		give_up(p, step,
+				"INSERT ... EXECUTE is not converted.  Make the procedure a function that returns rows.");
 	}
 	else if (at_query(p))
 		change->query = parse_query(p);
@@ -176,13 +182,15 @@ parse_settings(Parser *p, Step *step)
 		item->target = parse_primary(p);
 		item->term = take_assigned_value(p, item->target);
 		if (item->target->kind == TERM_METHOD || item->target->kind == TERM_CALL)
-			step->manual = "A method that changes a column is not converted.  Assign the whole new value.";
+			step->manual =
+				"A method that changes a column is not converted.  Assign the whole new value.";
 		else if (item->term == NULL)
 			syntax_error(p, "\"=\"");
 		else if (item->target->kind != TERM_COLUMN)
 		{
 			(void) take_assigned_value(p, item->term);
-			step->manual = "An UPDATE that sets a variable is not converted.  Use RETURNING ... INTO.";
+			step->manual =
+				"An UPDATE that sets a variable is not converted.  Use RETURNING ... INTO.";
 		}
 		step->change->settings = lappend(step->change->settings, item);
 	} while (take(p, ","));
@@ -231,7 +239,8 @@ parse_statement_on_rows(Parser *p, Step *step)
 	else if (looking_at(p, "MERGE"))
 	{
 		skip_statement(p);
-		step->manual = "MERGE is not converted.  Write it as PostgreSQL's MERGE, or as INSERT ... ON CONFLICT.";
+		step->manual =
+			"MERGE is not converted.  Write it as PostgreSQL's MERGE, or as INSERT ... ON CONFLICT.";
 	}
 	else
 	{

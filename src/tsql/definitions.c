@@ -58,7 +58,8 @@ parse_name(Parser *p, const ObjectKind *kind, const char *verb)
 	else
 	{
 		if (p->options->convert && strlen(name->name) >= NAMEDATALEN)
-			p->statement->note = psprintf("Its name is shortened to %s.", tsql_identifier(name->name));
+			p->statement->note =
+				psprintf("Its name is shortened to %s.", tsql_identifier(name->name));
 		pass(call, NULL, strcmp(verb, "alter") == 0 ? ARG_QUEUE : ARG_NEW_QUEUE,
 			 fold_object_name(p, name));
 	}

@@ -14,7 +14,8 @@ parse_broker_name(Parser *p, const char *what)
 
 	if (current(p)->kind == TOKEN_VARIABLE)
 		return parse_variable(p);
-	term->text = current(p)->kind == TOKEN_STRING ? expect_string(p, what) : expect_name(p, what);
+	term->text =
+		current(p)->kind == TOKEN_STRING ? expect_string(p, what) : expect_name(p, what);
 	return term;
 }
 
@@ -47,7 +48,9 @@ parse_begin_dialog(Parser *p, DialogSyntax *dialog)
 		else if (take_option(p, "RELATED_CONVERSATION_GROUP =", &seen))
 			dialog->group = parse_value(p);
 		else
-			syntax_error(p, "ENCRYPTION, LIFETIME, RELATED_CONVERSATION or RELATED_CONVERSATION_GROUP");
+			syntax_error(
+				p,
+				"ENCRYPTION, LIFETIME, RELATED_CONVERSATION or RELATED_CONVERSATION_GROUP");
 	} while (take(p, ",") || token_in(current(p), "ENCRYPTION LIFETIME"));
 }
 
@@ -124,7 +127,8 @@ parse_waitfor(Parser *p, Step *step)
 
 	/* A timeout of -1 is none. */
 	if (step->term != NULL && step->term->kind == TERM_SIGN &&
-		((Term *) linitial(step->term->operands))->kind == TERM_NUMBER && *step->term->text == '-')
+		((Term *) linitial(step->term->operands))->kind == TERM_NUMBER &&
+		*step->term->text == '-')
 		step->term = NULL;
 	if (step->term == NULL)
 		p->uses |= DOES_WAIT;

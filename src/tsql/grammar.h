@@ -22,8 +22,12 @@ extern Term		  *parse_variable(Parser *p);
 extern Term		  *parse_primary(Parser *p);
 extern Term		  *parse_value(Parser *p);
 extern List		  *parse_values(Parser *p);
-extern Term		  *parse_predicate(Parser *p);
+extern Term		  *combine(TermKind kind, const char *symbol, Term *left, Term *right);
 extern Term		  *take_assigned_value(Parser *p, Term *target);
+
+/* predicates.c */
+extern Term *parse_disjunction(Parser *p);
+extern Term *parse_predicate(Parser *p);
 
 /* queries.c */
 extern List	  *parse_orderings(Parser *p);
@@ -37,7 +41,7 @@ extern With	   take_with(Parser *p);
 extern bool	   at_query(const Parser *p);
 extern Select *parse_query(Parser *p);
 extern void	   take_query_options(Parser *p);
-extern void take_other_branches(Parser *p, Select *query);
+extern void	   take_other_branches(Parser *p, Select *query);
 
 /* steps.c */
 extern List *parse_steps(Parser *p);

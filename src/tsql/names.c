@@ -69,7 +69,8 @@ tsql_identifier(const char *name)
 		return folded;
 	for (const char *c = folded; *c != '\0'; c++)
 		hash = (hash ^ (unsigned char) *c) * 16777619U;
-	while (kept + pg_encoding_mblen(GetDatabaseEncoding(), folded + kept) <= NAMEDATALEN - 10)
+	while (kept + pg_encoding_mblen(GetDatabaseEncoding(), folded + kept) <=
+		   NAMEDATALEN - 10)
 		kept += pg_encoding_mblen(GetDatabaseEncoding(), folded + kept);
 	return psprintf("%s_%08x", pnstrdup(folded, kept), hash);
 }

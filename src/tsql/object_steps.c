@@ -24,7 +24,8 @@ take_storage(Parser *p, Step *step)
 			for (; current(&options)->start < current(p)->start; advance(&options))
 			{
 				if (looking_at(&options, "IGNORE_DUP_KEY = ON"))
-					step->manual = "IGNORE_DUP_KEY is not converted.  Insert with ON CONFLICT DO NOTHING.";
+					step->manual =
+						"IGNORE_DUP_KEY is not converted.  Insert with ON CONFLICT DO NOTHING.";
 				if (looking_at(&options, "SYSTEM_VERSIONING = ON"))
 					step->manual = "Temporal tables have no equivalent.";
 			}
@@ -76,7 +77,8 @@ only_column(const Parser *p, char *name)
 static void
 parse_foreign_key(Parser *p, TableRule *rule)
 {
-	static const char *const actions[] = {"NO ACTION", "CASCADE", "SET NULL", "SET DEFAULT"};
+	static const char *const actions[] = {"NO ACTION", "CASCADE", "SET NULL",
+										  "SET DEFAULT"};
 
 	rule->kind = RULE_FOREIGN_KEY;
 	if (take(p, "FOREIGN KEY"))
@@ -207,8 +209,9 @@ parse_column(Parser *p, Step *step, TableSyntax *table)
 			parse_rule(p, step, table, column);
 		else if (token_in(current(p), "GENERATED MASKED ENCRYPTED FILESTREAM COLUMN_SET"))
 		{
-			step->manual = psprintf("A %s column is not converted.  Define the table in PostgreSQL's SQL.",
-									token_value(current(p)));
+			step->manual =
+				psprintf("A %s column is not converted.  Define the table in PostgreSQL's SQL.",
+						 token_value(current(p)));
 			while (current(p)->kind == TOKEN_WORD && !looking_at(p, "NOT"))
 				advance(p);
 			skip_parentheses(p);
@@ -268,7 +271,8 @@ parse_alter_table(Parser *p, Step *step, const Lexer *start)
 		p->lexer = *start;
 		skip_statement(p);
 		step->kind = STEP_MANUAL;
-		step->manual = "Of ALTER TABLE only ADD is converted.  Write it in PostgreSQL's SQL.";
+		step->manual =
+			"Of ALTER TABLE only ADD is converted.  Write it in PostgreSQL's SQL.";
 	}
 }
 
@@ -300,9 +304,12 @@ parse_routine_options(Parser *p, Step *step)
 		if (take(p, "EXECUTE AS") || take(p, "EXEC AS"))
 		{
 			if (!looking_at(p, "CALLER") && step->kind == STEP_PROCEDURE)
-				step->note = "EXECUTE AS is dropped: the procedure runs with its caller's rights.";
-			else if (!token_in(current(p), "OWNER SELF CALLER") && step->kind == STEP_TRIGGER)
-				step->note = "EXECUTE AS is dropped: the trigger runs with its owner's rights.";
+				step->note =
+					"EXECUTE AS is dropped: the procedure runs with its caller's rights.";
+			else if (!token_in(current(p), "OWNER SELF CALLER") &&
+					 step->kind == STEP_TRIGGER)
+				step->note =
+					"EXECUTE AS is dropped: the trigger runs with its owner's rights.";
 			advance(p);
 		}
 		else
@@ -319,7 +326,8 @@ parse_body(Parser *p, Step *step, const Lexer *start)
 	if (take(p, "EXTERNAL NAME"))
 	{
 		(void) parse_reference(p, "the name of a method");
-		step->manual = "CLR routines have no equivalent.  Write it in a language of PostgreSQL's.";
+		step->manual =
+			"CLR routines have no equivalent.  Write it in a language of PostgreSQL's.";
 		return;
 	}
 	if (current(p)->kind == TOKEN_END || current(p)->kind == TOKEN_GO)
@@ -370,19 +378,22 @@ parse_trigger(Parser *p, Step *step, const Lexer *start)
 	step->name = text_since(p, p->start);
 	expect(p, "ON");
 	if (take(p, "ALL SERVER"))
-		step->manual = "A trigger on the server has no equivalent.  Use an event notification ON SERVER.";
+		step->manual =
+			"A trigger on the server has no equivalent.  Use an event notification ON SERVER.";
 	else if (!take(p, "DATABASE"))
 		step->on = parse_reference(p, "the name of a table");
 	parse_routine_options(p, step);
 	if (take(p, "INSTEAD OF"))
-		step->manual = "INSTEAD OF triggers are not converted.  Write a BEFORE trigger for each row.";
+		step->manual =
+			"INSTEAD OF triggers are not converted.  Write a BEFORE trigger for each row.";
 	else if (!take(p, "FOR") && !take(p, "AFTER"))
 		syntax_error(p, "FOR, AFTER or INSTEAD OF");
 	do
 	{
 		if (step->on ? !token_in(current(p), "INSERT UPDATE DELETE") : !at_identifier(p))
 			syntax_error(p, step->on ? "INSERT, UPDATE or DELETE" : "an event");
-		step->list = lappend(step->list, fold_name(checked_name(token_value(current(p)), current(p)->position)));
+		step->list = lappend(step->list, fold_name(checked_name(token_value(current(p)),
+																current(p)->position)));
 		advance(p);
 	} while (take(p, ","));
 	(void) take(p, "WITH APPEND");
@@ -418,7 +429,8 @@ at_object_step(const Parser *p)
 			return true;
 	}
 	else if (looking_at(p, "ALTER DATABASE") ||
-			 (!looking_at(p, "CREATE") && !take(&ahead, "ALTER") && !take(&ahead, "DROP")))
+			 (!looking_at(p, "CREATE") && !take(&ahead, "ALTER") &&
+			  !take(&ahead, "DROP")))
 		return false;
 	if (looking_at(&ahead, "DATABASE"))
 	{
@@ -440,7 +452,8 @@ parse_object_step(Parser *p, Step *step)
 	if (token_is(&next, "DATABASE"))
 	{
 		skip_statement(p);
-		step->note = "The script runs in the current database, which is neither made nor emptied.";
+		step->note =
+			"The script runs in the current database, which is neither made nor emptied.";
 	}
 	else if (take(p, "DROP"))
 		parse_drop_objects(p, step);

@@ -51,7 +51,8 @@ static const struct
 char *
 tsql_object_key(const char *kind, const ObjectName *object)
 {
-	return psprintf("%s %s.%s", kind, object->schema ? object->schema : "dbo", object->name);
+	return psprintf("%s %s.%s", kind, object->schema ? object->schema : "dbo",
+					object->name);
 }
 
 static void
@@ -59,7 +60,8 @@ note_argument(Entry *entry, const Argument *argument)
 {
 	ListCell *cell;
 
-	if (argument->kind == ARG_QUEUE || argument->kind == ARG_NEW_QUEUE || argument->kind == ARG_ROUTINE)
+	if (argument->kind == ARG_QUEUE || argument->kind == ARG_NEW_QUEUE ||
+		argument->kind == ARG_ROUTINE)
 	{
 		const ObjectName *object = argument->value.object;
 
@@ -73,9 +75,11 @@ note_argument(Entry *entry, const Argument *argument)
 	{
 		if (strcmp(argument->name, references[i].argument) != 0)
 			continue;
-		foreach(cell, argument->kind == ARG_TEXTS ? argument->value.texts :
-													list_make1(unconstify(char *, argument->value.text)))
-			entry->needs = lappend(entry->needs, psprintf("%s %s", references[i].kind, (char *) lfirst(cell)));
+		foreach(cell, argument->kind == ARG_TEXTS ?
+						  argument->value.texts :
+						  list_make1(unconstify(char *, argument->value.text)))
+			entry->needs = lappend(entry->needs, psprintf("%s %s", references[i].kind,
+														  (char *) lfirst(cell)));
 	}
 }
 
@@ -94,15 +98,18 @@ note_call(Entry *entry, const Call *call)
 	if (call->function == NULL)
 	{
 		if (strncmp(first->value.text, "CREATE SCHEMA", 13) == 0)
-			entry->makes = lappend(entry->makes,
-								   psprintf("schema %s", ((Argument *) lsecond(call->arguments))->value.object->name));
+			entry->makes =
+				lappend(entry->makes,
+						psprintf("schema %s", ((Argument *) lsecond(call->arguments))
+												  ->value.object->name));
 		return;
 	}
 	verb = call->function + strlen("broker_");
 	if (first->kind == ARG_NEW_QUEUE)
 		key = tsql_object_key("object", first->value.object);
 	else if (first->kind == ARG_TEXT)
-		key = psprintf("%s %s", strstr(verb, "_send") ? "service" : strchr(verb, '_') + 1, first->value.text);
+		key = psprintf("%s %s", strstr(verb, "_send") ? "service" : strchr(verb, '_') + 1,
+					   first->value.text);
 	else
 		return;
 	if (strncmp(verb, "create_", 7) == 0)

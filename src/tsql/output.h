@@ -42,10 +42,11 @@ extern void tsql_write_call(StringInfo sql, const SqlStyle *style, const Call *c
 extern void tsql_write_condition(StringInfo sql, const SqlStyle *style,
 								 const Condition *condition);
 extern bool tsql_write_may_grant(StringInfo sql, const SqlStyle *style, const Call *call);
-extern const char *tsql_schema_of(const SqlStyle *style, const ObjectName *object, bool is_routine);
-extern char *tsql_dollar_tag(const char *text);
-extern void	 tsql_wrap_in_do(StringInfo sql, int start);
-extern void	 tsql_write_do(StringInfo sql, const char *body);
+extern const char *tsql_schema_of(const SqlStyle *style, const ObjectName *object,
+								  bool is_routine);
+extern char		  *tsql_dollar_tag(const char *text);
+extern void		   tsql_wrap_in_do(StringInfo sql, int start);
+extern void		   tsql_write_do(StringInfo sql, const char *body);
 
 /* translate.c */
 extern text *tsql_translate(const Script *script, Oid extension_schema);
@@ -55,8 +56,9 @@ extern void tsql_run(const Script *script, Oid extension_schema, bool skip_unsup
 					 ReturnSetInfo *result);
 
 /* assess.c */
-extern void tsql_assess(const Script *script, ReturnSetInfo *result);
-extern char *tsql_note_in_file(const Script *script, const Statement *statement, const char *note);
+extern void	 tsql_assess(const Script *script, ReturnSetInfo *result);
+extern char *tsql_note_in_file(const Script *script, const Statement *statement,
+							   const char *note);
 
 /* definitions_script.c */
 extern char *definitions_script(Oid extension_schema);

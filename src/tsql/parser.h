@@ -56,12 +56,12 @@ typedef struct Parser
 	size_t		  computed;			  /* bytes of all the strings worked out so far */
 	bool		  returns;			  /* this batch has a RETURN */
 	const char	 *database_at_return; /* at its first that may be reached */
-	int file;
+	int			  file;
 
 	/* For the syntax tree; see grammar.h. */
-	uint32 uses; /* of the step being read */
+	uint32		uses;	   /* of the step being read */
 	const char *commented; /* comments up to here have found their step */
-	bool in_routine;
+	bool		in_routine;
 } Parser;
 
 /* The note of a guard that is not followed */
@@ -123,24 +123,24 @@ extern long batch_count(const Parser *p);
 extern void place_statement(Parser *p);
 
 /* units.c */
-extern bool take_unit(Parser *p);
+extern bool	 take_unit(Parser *p);
 extern List *parse_batches(Parser *p);
 extern List *parse_parameters(Parser *p);
 
 /* skip.c */
-extern bool at_goto_label(const Parser *p);
-extern bool at_verb(const Parser *p);
+extern bool	 at_goto_label(const Parser *p);
+extern bool	 at_verb(const Parser *p);
 extern char *first_words(const Parser *p);
-extern void skip_statement(Parser *p);
-extern void skip_rest_of_statement(Parser *p);
-extern bool is_reserved(const Token *token);
-extern bool at_statement_end(const Parser *p);
-extern void skip_parentheses(Parser *p);
-extern void skip_expression(Parser *p);
-extern void skip_condition(Parser *p);
-extern void mark_unsupported(Parser *p, const char *advice);
-extern void skip_unsupported(Parser *p, const char *advice);
-extern bool take_other_statement(Parser *p);
+extern void	 skip_statement(Parser *p);
+extern void	 skip_rest_of_statement(Parser *p);
+extern bool	 is_reserved(const Token *token);
+extern bool	 at_statement_end(const Parser *p);
+extern void	 skip_parentheses(Parser *p);
+extern void	 skip_expression(Parser *p);
+extern void	 skip_condition(Parser *p);
+extern void	 mark_unsupported(Parser *p, const char *advice);
+extern void	 skip_unsupported(Parser *p, const char *advice);
+extern bool	 take_other_statement(Parser *p);
 
 /* guards.c */
 extern Guards *guards_create(void);

@@ -219,7 +219,7 @@ require_endpoint(Parser *p, char *name)
 	tsql_pack(p->script, guarded, p->calls, NULL);
 	*p->statement = (Statement){.kind = STMT_IF,
 								.file = guarded->file,
-.position = guarded->position,
+								.position = guarded->position,
 								.label = guarded->label,
 								.note = "The broker has no endpoint of that name.",
 								.branches = tsql_keep(p->script, sizeof(Branches))};

@@ -40,7 +40,8 @@ take_top(Parser *p)
 	if (take(p, "PERCENT") | take(p, "WITH TIES"))
 	{
 		top->kind = TERM_MANUAL;
-		top->text = "TOP with PERCENT or WITH TIES is not converted.  Use FETCH FIRST or a window function.";
+		top->text =
+			"TOP with PERCENT or WITH TIES is not converted.  Use FETCH FIRST or a window function.";
 	}
 	return top;
 }
@@ -53,8 +54,8 @@ take_alias(Parser *p, bool may_be_string)
 
 	if (may_be_string && current(p)->kind == TOKEN_STRING)
 		return expect_string(p, "an alias");
-	if (announced ||
-		(at_identifier(p) && !at_statement_end(p) && !token_in(current(p), "OUTPUT OFFSET")))
+	if (announced || (at_identifier(p) && !at_statement_end(p) &&
+					  !token_in(current(p), "OUTPUT OFFSET")))
 		return expect_identifier(p, "an alias");
 	return NULL;
 }
@@ -63,7 +64,7 @@ static ListItem *
 parse_item(Parser *p)
 {
 	ListItem *item = make(ListItem);
-	Token next = peek(p);
+	Token	  next = peek(p);
 
 	if (token_is(&next, "=") && (at_identifier(p) || current(p)->kind == TOKEN_STRING))
 	{
@@ -119,7 +120,8 @@ at_hints(const Parser *p)
 {
 	Token next = peek(p);
 
-	return looking_at(p, "WITH (") || (looking_at(p, "(") && token_in(&next, TABLE_HINTS));
+	return looking_at(p, "WITH (") ||
+		   (looking_at(p, "(") && token_in(&next, TABLE_HINTS));
 }
 
 /* Only those that lock matter here. */
@@ -201,7 +203,8 @@ parse_named_source(Parser *p)
 	if (source->kind == SOURCE_MANUAL || (!looking_at(p, "(") && !looking_at(p, ".")) ||
 		looking_at(p, "( SELECT"))
 		return source;
-	if (source->kind == SOURCE_VARIABLE || pg_strcasecmp(source->table->written, "nodes") == 0)
+	if (source->kind == SOURCE_VARIABLE ||
+		pg_strcasecmp(source->table->written, "nodes") == 0)
 	{
 		p->lexer = start;
 		source->kind = SOURCE_NODES;
@@ -213,8 +216,9 @@ parse_named_source(Parser *p)
 	skip_parentheses(p);
 	if (take(p, "WITH"))
 		skip_parentheses(p);
-	leave_to_user(source, psprintf("Table function %s is not converted.  Write it in PostgreSQL's SQL.",
-								   source->table->dotted));
+	leave_to_user(source,
+				  psprintf("Table function %s is not converted.  Write it in PostgreSQL's SQL.",
+						   source->table->dotted));
 	return source;
 }
 
@@ -251,7 +255,8 @@ parse_source(Parser *p)
 			advance(p);
 	}
 	source->alias = take_alias(p, false);
-	if (source->alias == NULL && source->kind >= SOURCE_QUERY && source->kind <= SOURCE_NODES)
+	if (source->alias == NULL && source->kind >= SOURCE_QUERY &&
+		source->kind <= SOURCE_NODES)
 		syntax_error(p, "an alias");
 	if (source->kind > SOURCE_VARIABLE && looking_at(p, "(") && !at_query(p))
 		source->column_names = parse_identifiers(p);
@@ -277,7 +282,8 @@ take_join(Parser *p, JoinKind *kind)
 				take(p, "FULL")	 ? JOINED_FULL :
 								   JOINED_INNER;
 		(void) (take(p, "INNER") || take(p, "OUTER"));
-		(void) (take(p, "LOOP") || take(p, "HASH") || take(p, "MERGE") || take(p, "REMOTE"));
+		(void) (take(p, "LOOP") || take(p, "HASH") || take(p, "MERGE") ||
+				take(p, "REMOTE"));
 		expect(p, "JOIN");
 	}
 	return true;
@@ -300,7 +306,9 @@ parse_joins(Parser *p)
 			skip_parentheses(p);
 			left = join;
 			left->alias = take_alias(p, false);
-			leave_to_user(left, "PIVOT, UNPIVOT and TABLESAMPLE are not converted.  Write the query in PostgreSQL's SQL.");
+			leave_to_user(
+				left,
+				"PIVOT, UNPIVOT and TABLESAMPLE are not converted.  Write the query in PostgreSQL's SQL.");
 			continue;
 		}
 		if (!take_join(p, &join->join))
@@ -344,7 +352,8 @@ parse_namespaces(Parser *p)
 
 		if (!is_default)
 			expect(p, "AS");
-		namespaces = lappend(lappend(namespaces, is_default ? "" : expect_identifier(p, "a prefix")),
+		namespaces = lappend(lappend(namespaces,
+									 is_default ? "" : expect_identifier(p, "a prefix")),
 							 uri);
 	} while (take(p, ","));
 	expect(p, ")");
@@ -399,7 +408,8 @@ parse_for_xml(Parser *p, Select *query)
 	if (!token_in(current(p), "PATH RAW AUTO EXPLICIT"))
 		syntax_error(p, "PATH, RAW, AUTO or EXPLICIT");
 	if (looking_at(p, "EXPLICIT"))
-		query->manual = "FOR XML EXPLICIT is not converted.  Use FOR XML PATH, or xmlelement().";
+		query->manual =
+			"FOR XML EXPLICIT is not converted.  Use FOR XML PATH, or xmlelement().";
 	xml->mode = looking_at(p, "RAW")  ? FOR_XML_RAW :
 				looking_at(p, "AUTO") ? FOR_XML_AUTO :
 										FOR_XML_PATH;
@@ -430,7 +440,8 @@ parse_for_xml(Parser *p, Select *query)
 static void
 parse_grouping(Parser *p, Select *query)
 {
-	const char *advice = "ROLLUP, CUBE and GROUPING SETS are not converted.  PostgreSQL has all three.";
+	const char *advice =
+		"ROLLUP, CUBE and GROUPING SETS are not converted.  PostgreSQL has all three.";
 
 	do
 	{
@@ -458,7 +469,8 @@ parse_branch_query(Parser *p)
 		query = parse_query(p);
 		expect(p, ")");
 		if (query->others != NIL || query->order_by != NIL)
-			query->manual = "A query in parentheses with its own UNION or ORDER BY is not converted.  Move it to FROM.";
+			query->manual =
+				"A query in parentheses with its own UNION or ORDER BY is not converted.  Move it to FROM.";
 		return query;
 	}
 	expect(p, "SELECT");
@@ -537,7 +549,8 @@ parse_query(Parser *p)
 		query->offset = parse_value(p);
 		if (!take(p, "ROW"))
 			expect(p, "ROWS");
-		if (!looking_at(p, "FETCH NEXT FROM") && (take(p, "FETCH NEXT") || take(p, "FETCH FIRST")))
+		if (!looking_at(p, "FETCH NEXT FROM") &&
+			(take(p, "FETCH NEXT") || take(p, "FETCH FIRST")))
 		{
 			query->top = parse_value(p);
 			if (!take(p, "ROW ONLY"))
@@ -549,7 +562,8 @@ parse_query(Parser *p)
 	else if (take(p, "FOR JSON"))
 	{
 		parse_for_xml(p, query);
-		query->manual = "FOR JSON is not converted.  Use json_agg() or json_build_object().";
+		query->manual =
+			"FOR JSON is not converted.  Use json_agg() or json_build_object().";
 	}
 	take_query_options(p);
 	p->depth--;

@@ -85,7 +85,8 @@ resolve_schema(const SqlStyle *style, const char *schema)
 const char *
 tsql_schema_of(const SqlStyle *style, const ObjectName *object, bool is_routine)
 {
-	Argument argument = {.kind = is_routine ? ARG_ROUTINE : ARG_QUEUE, .value.object = object};
+	Argument argument = {.kind = is_routine ? ARG_ROUTINE : ARG_QUEUE,
+						 .value.object = object};
 
 	if (object->schema != NULL)
 		return checked_identifier(resolve_schema(style, object->schema), object);
@@ -98,7 +99,9 @@ qualified_name(const SqlStyle *style, const Argument *argument)
 	const ObjectName *object = argument->value.object;
 	const char		 *name = checked_identifier(object->name, object);
 
-	return quote_qualified_identifier(tsql_schema_of(style, object, argument->kind == ARG_ROUTINE), name);
+	return quote_qualified_identifier(tsql_schema_of(style, object,
+													 argument->kind == ARG_ROUTINE),
+									  name);
 }
 
 static void

@@ -48,7 +48,8 @@ refuse_unsupported(const Script *script, List *statements)
 					 errmsg("unsupported statement at line %d, column %d: %s",
 							statement->position.line, statement->position.column,
 							statement->label),
-					 errdetail_internal("%s", tsql_note_in_file(script, statement, statement->note)),
+					 errdetail_internal("%s", tsql_note_in_file(script, statement,
+																statement->note)),
 					 errhint("To pass over such statements and have them listed, use "
 							 "skip_unsupported => true.")));
 		refuse_unsupported(script, body_of_statement(statement));
@@ -60,10 +61,10 @@ static void
 report(const Run *run, const Statement *statement, const char *outcome, const char *note)
 {
 	const char *full = tsql_note_in_file(run->style.script, statement, note);
-	Datum values[] = {Int32GetDatum(statement->position.line),
-					  CStringGetTextDatum(statement->label), CStringGetTextDatum(outcome),
-					  full ? CStringGetTextDatum(full) : (Datum) 0};
-	bool  nulls[] = {false, false, false, full == NULL};
+	Datum		values[] = {Int32GetDatum(statement->position.line),
+							CStringGetTextDatum(statement->label), CStringGetTextDatum(outcome),
+						full ? CStringGetTextDatum(full) : (Datum) 0};
+	bool		nulls[] = {false, false, false, full == NULL};
 
 	tuplestore_putvalues(run->report->setResult, run->report->setDesc, values, nulls);
 	MemoryContextReset(run->scratch);
@@ -73,11 +74,13 @@ static void
 show_place(void *arg)
 {
 	const Statement *statement = ((Run *) arg)->statement;
-	const char *file = statement ? tsql_file_of(((Run *) arg)->style.script, statement) : NULL;
+	const char		*file =
+		 statement ? tsql_file_of(((Run *) arg)->style.script, statement) : NULL;
 
 	if (statement != NULL)
-		errcontext("T-SQL%s%s at line %d, column %d: %s", file ? " in " : "", file ? file : "", statement->position.line,
-				   statement->position.column, statement->label);
+		errcontext("T-SQL%s%s at line %d, column %d: %s", file ? " in " : "",
+				   file ? file : "", statement->position.line, statement->position.column,
+				   statement->label);
 }
 
 static void

@@ -203,7 +203,8 @@ skip_rest_of_statement(Parser *p)
 bool
 at_verb(const Parser *p)
 {
-	return token_in(current(p), VERBS " " WEAK_VERBS) || looking_at(p, "END CONVERSATION");
+	return token_in(current(p), VERBS " " WEAK_VERBS) ||
+		   looking_at(p, "END CONVERSATION");
 }
 
 /* Passes a whole statement.  Returns true if it was a routine, and so the rest of the batch. */
@@ -295,7 +296,8 @@ advice_for(const Parser *p)
 	Token second = peek(p);
 
 	if (p->options->convert &&
-		token_in(current(p), "SEND RECEIVE WAITFOR MOVE GET END BEGIN EXEC EXECUTE DECLARE SET SELECT INSERT UPDATE DELETE OPEN FETCH CLOSE DEALLOCATE"))
+		token_in(current(p),
+				 "SEND RECEIVE WAITFOR MOVE GET END BEGIN EXEC EXECUTE DECLARE SET SELECT INSERT UPDATE DELETE OPEN FETCH CLOSE DEALLOCATE"))
 		return "It defines nothing.  Run its batch with CALL broker_run_tsql().";
 	if (token_in(current(p), "SEND RECEIVE WAITFOR MOVE GET END BEGIN"))
 		return "Port it to broker_send(), broker_receive() and their kin.";
@@ -307,7 +309,9 @@ advice_for(const Parser *p)
 		return "Pass the certificate to broker_create_certificate() as PEM.";
 	if (token_in(&second, "USER LOGIN ROLE"))
 		return "Use PostgreSQL's roles, with names in lower case.";
-	return p->options->convert ? "It is not converted.  Write it in PostgreSQL's SQL, or remove it." : "It is not Service Broker DDL.";
+	return p->options->convert ?
+			   "It is not converted.  Write it in PostgreSQL's SQL, or remove it." :
+			   "It is not Service Broker DDL.";
 }
 
 static bool

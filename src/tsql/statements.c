@@ -235,8 +235,10 @@ place_statement(Parser *p)
 	else if (p->options->convert && statement->subject == SUBJECT_DEFINITION &&
 			 statement->database != NULL && tsql_is_system_database(statement->database))
 	{
-		statement->note = psprintf("It is for database \"%s\", and goes into this one.%s%s",
-								   statement->database, statement->note ? "  " : "", statement->note ? statement->note : "");
+		statement->note =
+			psprintf("It is for database \"%s\", and goes into this one.%s%s",
+					 statement->database, statement->note ? "  " : "",
+					 statement->note ? statement->note : "");
 		statement->database = NULL;
 	}
 }
@@ -385,8 +387,8 @@ start_parser(Parser *p, List *files, const ScriptOptions *options)
 				  .database_utf8 = options->current_database,
 				  .scratch = AllocSetContextCreate(context, "broker T-SQL statement", 0,
 												   8 * 1024, 256 * 1024),
-				  .batch_context =
-					  AllocSetContextCreate(context, "broker T-SQL batch", ALLOCSET_SMALL_SIZES),
+				  .batch_context = AllocSetContextCreate(context, "broker T-SQL batch",
+														 ALLOCSET_SMALL_SIZES),
 				  .queues = script->queues,
 				  .branch = palloc0(sizeof(Branch))};
 }
@@ -409,8 +411,9 @@ tsql_show_file(void *name)
 static void
 parse_file(Parser *p, const ScriptFile *file)
 {
-	ErrorContextCallback place = {error_context_stack, tsql_show_file, unconstify(char *, file->name)};
-	char *source;
+	ErrorContextCallback place = {error_context_stack, tsql_show_file,
+								  unconstify(char *, file->name)};
+	char				*source;
 
 	error_context_stack = &place;
 	source = tsql_decode("script", file->data, file->len);
@@ -450,16 +453,19 @@ tsql_parse(List *files, const ScriptOptions *options)
 
 /* The parameters, in UTF-8, are as for sp_executesql, and may be NULL. */
 Script *
-tsql_parse_batches(const ScriptFile *file, const char *parameters, const ScriptOptions *options)
+tsql_parse_batches(const ScriptFile *file, const char *parameters,
+				   const ScriptOptions *options)
 {
 	MemoryContext outer = CurrentMemoryContext;
 	Parser		  parser;
-	char *source;
+	char		 *source;
 
 	start_parser(&parser, NIL, options);
 	if (parameters != NULL)
 	{
-		lexer_start(&parser.lexer, tsql_decode("list of parameters", parameters, strlen(parameters)), NULL);
+		lexer_start(&parser.lexer,
+					tsql_decode("list of parameters", parameters, strlen(parameters)),
+					NULL);
 		parser.script->parameters = parse_parameters(&parser);
 	}
 	source = tsql_decode("script", file->data, file->len);

@@ -10,8 +10,7 @@
 #include "tsql/grammar.h"
 
 /* The settings of these that converted code assumes are those of any current client. */
-#define ASSUMED_ON \
-	"ANSI_NULLS ANSI_WARNINGS CONCAT_NULL_YIELDS_NULL"
+#define ASSUMED_ON "ANSI_NULLS ANSI_WARNINGS CONCAT_NULL_YIELDS_NULL"
 #define ASSUMED_OFF \
 	"FMTONLY IMPLICIT_TRANSACTIONS NOEXEC NUMERIC_ROUNDABORT PARSEONLY SHOWPLAN_ALL " \
 	"SHOWPLAN_TEXT SHOWPLAN_XML ANSI_DEFAULTS"
@@ -78,11 +77,13 @@ parse_option(Parser *p, Step *step)
 		return;
 	if (token_in(current(p), NOT_FOLLOWED))
 	{
-		give_up(p, step, psprintf("SET %s is not converted.  Remove it, or use TOP or a setting of PostgreSQL's.",
-								  token_value(current(p))));
+		give_up(p, step,
+				psprintf("SET %s is not converted.  Remove it, or use TOP or a setting of PostgreSQL's.",
+						 token_value(current(p))));
 		return;
 	}
-	if (take(p, "DEADLOCK_PRIORITY") || take(p, "TEXTSIZE") || take(p, "QUERY_GOVERNOR_COST_LIMIT"))
+	if (take(p, "DEADLOCK_PRIORITY") || take(p, "TEXTSIZE") ||
+		take(p, "QUERY_GOVERNOR_COST_LIMIT"))
 	{
 		(void) parse_primary(p);
 		return;
@@ -99,8 +100,9 @@ parse_option(Parser *p, Step *step)
 		if (token_is(lfirst(cell), "XACT_ABORT"))
 			step->kind = STEP_OPTION;
 		if (token_in(lfirst(cell), step->flag ? ASSUMED_OFF : ASSUMED_ON))
-			step->manual = psprintf("SET %s %s is not converted.  Rewrite the code so that it does without.",
-									token_value(lfirst(cell)), step->flag ? "ON" : "OFF");
+			step->manual =
+				psprintf("SET %s %s is not converted.  Rewrite the code so that it does without.",
+						 token_value(lfirst(cell)), step->flag ? "ON" : "OFF");
 	}
 }
 
@@ -151,7 +153,8 @@ parse_call(Parser *p, Step *step)
 			(void) parse_values(p);
 		expect(p, ")");
 		if (token_in(current(p), "AS AT"))
-			give_up(p, step, "EXECUTE as another user or at a linked server is not converted.");
+			give_up(p, step,
+					"EXECUTE as another user or at a linked server is not converted.");
 		return;
 	}
 	if (current(p)->kind == TOKEN_VARIABLE && token_is(&next, "="))
@@ -170,13 +173,15 @@ parse_call(Parser *p, Step *step)
 		next = peek(p);
 		if (current(p)->kind == TOKEN_VARIABLE && token_is(&next, "="))
 		{
-			actual->name = checked_name(token_value(current(p)), current(p)->position) + 1;
+			actual->name =
+				checked_name(token_value(current(p)), current(p)->position) + 1;
 			advance(p);
 			advance(p);
 		}
 		actual->term = parse_primary(p);
 		if (actual->term->kind == TERM_COLUMN)
-			*actual->term = (Term){TERM_STRING, actual->term->position, llast(actual->term->parts)};
+			*actual->term =
+				(Term){TERM_STRING, actual->term->position, llast(actual->term->parts)};
 		actual->output = take(p, "OUTPUT") || take(p, "OUT");
 		if (actual->output && actual->term->kind != TERM_VARIABLE)
 			syntax_error(p, "a variable before OUTPUT");
@@ -234,7 +239,8 @@ take_set_up(Parser *p, Step *step)
 	step->set_up = statement;
 	p->uses |= DOES_WRITE;
 	if (statement->kind == STMT_UNSUPPORTED || statement->kind == STMT_IF)
-		step->manual = statement->kind == STMT_IF ? "Use broker_grant_connect()." : statement->note;
+		step->manual =
+			statement->kind == STMT_IF ? "Use broker_grant_connect()." : statement->note;
 	return true;
 }
 
@@ -246,7 +252,8 @@ parse_other(Parser *p, Step *step)
 	step->kind = STEP_MANUAL;
 	if (first.kind == TOKEN_DIRECTIVE)
 	{
-		if (pg_strncasecmp(first.start, ":setvar", 7) == 0 || pg_strncasecmp(first.start, ":on ", 4) == 0)
+		if (pg_strncasecmp(first.start, ":setvar", 7) == 0 ||
+			pg_strncasecmp(first.start, ":on ", 4) == 0)
 			step->kind = STEP_NOTHING;
 		else
 			step->manual = "Of sqlcmd's commands only :setvar is followed.";
@@ -268,9 +275,11 @@ parse_other(Parser *p, Step *step)
 				"GOTO is not converted.  Use EXIT with a labelled block, or a loop." :
 			token_is(&first, "MERGE") ?
 				"MERGE is not converted.  Write it as PostgreSQL's MERGE, or as INSERT ... ON CONFLICT." :
-				psprintf("%s is not converted.  Write it in PostgreSQL's SQL, or remove it.", words);
+				psprintf("%s is not converted.  Write it in PostgreSQL's SQL, or remove it.",
+						 words);
 	}
-	else if (at_identifier(p) && (p->lexer.previous.len == 0 || p->lexer.previous.kind == TOKEN_GO))
+	else if (at_identifier(p) &&
+			 (p->lexer.previous.len == 0 || p->lexer.previous.kind == TOKEN_GO))
 		parse_call(p, step); /* the first statement of a batch needs no EXECUTE */
 	else
 		syntax_error(p, "a statement");
@@ -405,7 +414,8 @@ parse_step(Parser *p)
 		else
 			parse_simple_step(p, step);
 		if (!at_statement_end(p) && !token_in(current(p), "( WITH") &&
-			!token_is(&p->lexer.previous, ":") && p->lexer.previous.kind != TOKEN_DIRECTIVE)
+			!token_is(&p->lexer.previous, ":") &&
+			p->lexer.previous.kind != TOKEN_DIRECTIVE)
 			syntax_error(p, "the end of the statement");
 		step->own_uses = p->uses;
 		if (step->kind != STEP_PROCEDURE && step->kind != STEP_TRIGGER)

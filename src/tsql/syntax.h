@@ -251,8 +251,8 @@ typedef struct Declaration
 	Position	position;
 	char	   *name;
 	TypeSyntax *type;
-	Term	   *value;	 /* its default, or for a column without a type its formula */
-	bool		output;	 /* of a parameter; for a column, its default is WITH VALUES */
+	Term	   *value;	/* its default, or for a column without a type its formula */
+	bool		output; /* of a parameter; for a column, its default is WITH VALUES */
 	bool		not_null;
 	bool		identity;
 	int32		seed;
@@ -306,7 +306,7 @@ typedef enum StepKind
 	STEP_RETURN,
 	STEP_DECLARE,		/* list of Declaration */
 	STEP_DECLARE_TABLE, /* name and table */
-	STEP_SELECT,		/* also SET, and RECEIVE; flag: WAITFOR, with term as its timeout */
+	STEP_SELECT, /* also SET, and RECEIVE; flag: WAITFOR, with term as its timeout */
 	STEP_INSERT,
 	STEP_UPDATE,
 	STEP_DELETE,

@@ -1,9 +1,6 @@
 /*
  * terms.c
- *	  Parses expressions and conditions.
- *
- * A parenthesis may hold either, so one descent reads both, and the places that
- * need a condition check what they got.
+ *	  Parses names, types and expressions.
  */
 #include "postgres.h"
 
@@ -21,8 +18,6 @@
 
 /* These are called without parentheses. */
 #define BARE_FUNCTIONS "CURRENT_TIMESTAMP CURRENT_USER SESSION_USER SYSTEM_USER USER"
-
-static Term *parse_disjunction(Parser *p);
 
 Term *
 make_term(const Parser *p, TermKind kind)
@@ -51,7 +46,8 @@ at_identifier(const Parser *p)
 char *
 expect_identifier(Parser *p, const char *what)
 {
-	if (!at_identifier(p) || (current(p)->kind == TOKEN_QUOTED_NAME && current(p)->len == 2))
+	if (!at_identifier(p) ||
+		(current(p)->kind == TOKEN_QUOTED_NAME && current(p)->len == 2))
 		syntax_error(p, what);
 	return expect_name(p, what);
 }
@@ -83,8 +79,8 @@ parse_parts(Parser *p, const char *what)
 	List *parts = list_make1(expect_identifier(p, what));
 
 	while (!looking_at(p, ". *") && list_length(parts) < 6 && take(p, "."))
-		parts = lappend(parts,
-						looking_at(p, ".") ? pstrdup("") : expect_identifier(p, "a name"));
+		parts = lappend(parts, looking_at(p, ".") ? pstrdup("") :
+													expect_identifier(p, "a name"));
 	return parts;
 }
 
@@ -103,7 +99,8 @@ reference_of(Parser *p, List *parts, Position position)
 		object->database = list_nth(parts, count - 3);
 	initStringInfo(&dotted);
 	foreach(cell, parts)
-		appendStringInfo(&dotted, "%s%s", dotted.len > 0 ? "." : "", (char *) lfirst(cell));
+		appendStringInfo(&dotted, "%s%s", dotted.len > 0 ? "." : "",
+						 (char *) lfirst(cell));
 	*reference =
 		(Reference){fold_object_name(p, object), llast(parts), dotted.data, count > 3};
 	return reference;
@@ -269,7 +266,8 @@ parse_window(Parser *p, Term *term)
 		term->order_by = parse_orderings(p);
 	if (token_in(current(p), "ROWS RANGE"))
 	{
-		manual_term(term, "A window's frame is not converted.  PostgreSQL has the same syntax.");
+		manual_term(term,
+					"A window's frame is not converted.  PostgreSQL has the same syntax.");
 		while (current(p)->kind == TOKEN_WORD || current(p)->kind == TOKEN_NUMBER)
 			advance(p);
 	}
@@ -399,8 +397,9 @@ parse_atom(Parser *p)
 	else if (looking_at(p, "PARSE (") || looking_at(p, "TRY_PARSE (") ||
 			 looking_at(p, "IDENTITY (") || looking_at(p, "JSON_OBJECT ("))
 	{
-		manual_term(term, psprintf("Function %s is not converted.  Write it in PostgreSQL's SQL.",
-								   token_value(token)));
+		manual_term(term,
+					psprintf("Function %s is not converted.  Write it in PostgreSQL's SQL.",
+							 token_value(token)));
 		advance(p);
 		skip_parentheses(p);
 	}
@@ -420,7 +419,8 @@ parse_atom(Parser *p)
 		if (term->subject != NULL && token_in(token, "UNION EXCEPT INTERSECT"))
 		{
 			take_other_branches(p, make(Select));
-			manual_term(term, "Remove the parentheses around the first query of this UNION.");
+			manual_term(term,
+						"Remove the parentheses around the first query of this UNION.");
 		}
 		expect(p, ")");
 	}
@@ -433,11 +433,12 @@ static void
 count_operator(const Parser *p, int *count)
 {
 	if (++*count > TSQL_MAX_OPERATORS)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("expression is too long at line %d, column %d",
-							   current(p)->position.line, current(p)->position.column),
-						errhint("A chain has up to %d operators.  Use a variable for part of it.",
-								TSQL_MAX_OPERATORS)));
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("expression is too long at line %d, column %d",
+						current(p)->position.line, current(p)->position.column),
+				 errhint("A chain has up to %d operators.  Use a variable for part of it.",
+						 TSQL_MAX_OPERATORS)));
 }
 
 Term *
@@ -471,12 +472,15 @@ parse_primary(Parser *p)
 			char *collation = fold_name(expect_identifier(p, "a collation"));
 
 			if (strstr(collation, "_ci") != NULL || strstr(collation, "_ai") != NULL)
-				manual_term(term, "A collation that ignores case or accents is not converted.  Compare with lower().");
+				manual_term(
+					term,
+					"A collation that ignores case or accents is not converted.  Compare with lower().");
 		}
 		else if (take(p, "AT TIME ZONE"))
 		{
 			(void) parse_primary(p);
-			manual_term(term, "AT TIME ZONE is not converted.  PostgreSQL has other names for zones.");
+			manual_term(term,
+						"AT TIME ZONE is not converted.  PostgreSQL has other names for zones.");
 		}
 		else
 			break;
@@ -485,7 +489,7 @@ parse_primary(Parser *p)
 	return term;
 }
 
-static Term *
+Term *
 combine(TermKind kind, const char *symbol, Term *left, Term *right)
 {
 	Term *term = make(Term);
@@ -547,132 +551,6 @@ take_assigned_value(Parser *p, Term *target)
 	return combine(TERM_OPERATOR, symbol, target, parse_value(p));
 }
 
-static void
-parse_comparison(Parser *p, Term *term)
-{
-	term->text = take(p, "! <") ? ">=" : take(p, "! >") ? "<=" : NULL;
-	if (term->text == NULL)
-	{
-		term->text = take(p, "< >") || take(p, "!=") || take(p, "! =") ? "<>" :
-					 take(p, "> =")									   ? ">=" :
-					 take(p, "< =")									   ? "<=" :
-																		 NULL;
-	}
-	if (term->text == NULL)
-	{
-		term->text = token_value(current(p));
-		advance(p);
-	}
-	term->flag = take(p, "ALL (");
-	if (term->flag || take(p, "ANY (") || take(p, "SOME ("))
-	{
-		term->query = parse_query(p);
-		expect(p, ")");
-	}
-	else
-		term->operands = lappend(term->operands, parse_value(p));
-}
-
-static Term *
-parse_test(Parser *p)
-{
-	Term *term = make_term(p, TERM_COMPARISON);
-	Term *left = parse_value(p);
-
-	term->operands = list_make1(left);
-	if (token_in(current(p), "= <> != < > <= >= !"))
-	{
-		parse_comparison(p, term);
-		return term;
-	}
-	if (take(p, "IS"))
-	{
-		term->kind = TERM_IS_NULL;
-		term->flag = take(p, "NOT");
-		if (take(p, "DISTINCT FROM"))
-			return combine(TERM_COMPARISON,
-						   term->flag ? "IS NOT DISTINCT FROM" : "IS DISTINCT FROM", left,
-						   parse_value(p));
-		expect(p, "NULL");
-		return term;
-	}
-	term->flag = (looking_at(p, "NOT IN") || looking_at(p, "NOT LIKE") ||
-				  looking_at(p, "NOT BETWEEN")) &&
-				 take(p, "NOT");
-	if (take(p, "IN"))
-	{
-		term->kind = TERM_IN;
-		expect(p, "(");
-		if (looking_at(p, "SELECT"))
-			term->query = parse_query(p);
-		else
-			term->operands = list_concat(term->operands, parse_values(p));
-		expect(p, ")");
-	}
-	else if (take(p, "BETWEEN"))
-	{
-		term->kind = TERM_BETWEEN;
-		term->operands = lappend(term->operands, parse_value(p));
-		expect(p, "AND");
-		term->operands = lappend(term->operands, parse_value(p));
-	}
-	else if (take(p, "LIKE"))
-	{
-		term->kind = TERM_LIKE;
-		term->operands = lappend(term->operands, parse_value(p));
-		if (take(p, "ESCAPE"))
-			term->operands = lappend(term->operands, parse_value(p));
-	}
-	else
-		return left;
-	return term;
-}
-
-static Term *
-parse_negation(Parser *p)
-{
-	Term *term = make_term(p, TERM_NOT);
-
-	if (!take(p, "NOT"))
-		return parse_test(p);
-	check_depth(p, ++p->depth);
-	term->operands = list_make1(parse_negation(p));
-	p->depth--;
-	return term;
-}
-
-static Term *
-parse_series(Parser *p, TermKind kind)
-{
-	Term *term = make_term(p, kind);
-
-	do
-		term->operands = lappend(term->operands, kind == TERM_OR ? parse_series(p, TERM_AND) :
-																   parse_negation(p));
-	while (take(p, kind == TERM_OR ? "OR" : "AND"));
-	return list_length(term->operands) == 1 ? linitial(term->operands) : term;
-}
-
-static Term *
-parse_disjunction(Parser *p)
-{
-	return parse_series(p, TERM_OR);
-}
-
-/* A few functions, such as UPDATE() and CONTAINS(), are conditions. */
-Term *
-parse_predicate(Parser *p)
-{
-	Term *term = parse_disjunction(p);
-	Term *inner = term;
-
-	while (inner->kind == TERM_PARENTHESES)
-		inner = inner->subject;
-	if (inner->kind < TERM_MANUAL && inner->kind != TERM_CALL)
-		syntax_error(p, "a comparison");
-	return term;
-}
-
 /* The lexer needs UTF-8, and the text is in the server's encoding. */
 static Parser
 parser_of_string(const Script *script, const char *text, Position position)
@@ -680,7 +558,8 @@ parser_of_string(const Script *script, const char *text, Position position)
 	static const ScriptOptions options = {.convert = true};
 	Parser parser = {.script = unconstify(Script *, script), .options = &options};
 
-	lexer_start(&parser.lexer, pg_server_to_any(text, (int) strlen(text), PG_UTF8), &position);
+	lexer_start(&parser.lexer, pg_server_to_any(text, (int) strlen(text), PG_UTF8),
+				&position);
 	return parser;
 }
 
@@ -701,7 +580,8 @@ Reference *
 tsql_parse_reference(const Script *script, const char *text, Position position)
 {
 	Parser	   parser = parser_of_string(script, text, position);
-	Reference *reference = at_identifier(&parser) ? parse_reference(&parser, "a name") : NULL;
+	Reference *reference =
+		at_identifier(&parser) ? parse_reference(&parser, "a name") : NULL;
 
 	return current(&parser)->kind == TOKEN_END ? reference : NULL;
 }

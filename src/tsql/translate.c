@@ -35,10 +35,11 @@ write_line(StringInfo sql, int level, const char *text)
 
 /* A line end in a name must not end the comment. */
 static void
-write_comment(const Translation *t, StringInfo sql, int level, const char *outcome, const Statement *statement)
+write_comment(const Translation *t, StringInfo sql, int level, const char *outcome,
+			  const Statement *statement)
 {
 	const char *note = tsql_note_in_file(t->style.script, statement, statement->note);
-	int start = sql->len;
+	int			start = sql->len;
 
 	write_line(sql, level, "-- ");
 	appendStringInfo(sql, "%s at line %d: %s", outcome, statement->position.line,

@@ -133,7 +133,7 @@ typedef struct Statement
 	bool		steers : 1; /* it changes the meaning of later statements, as USE does */
 	bool		has_calls : 1;
 	bool		has_condition : 1; /* it is an IF whose condition is understood */
-	unsigned	file : 13; /* counts from 0 */
+	unsigned	file : 13;		   /* counts from 0 */
 	int			number; /* counts from 1 in the order of reading; 0 for a clause */
 	Position	position;
 	const char *label;	  /* its first words */
@@ -153,7 +153,7 @@ typedef struct Statement
 typedef struct ScriptFile
 {
 	const char *data;
-	size_t len;
+	size_t		len;
 	const char *name; /* for notes and errors; NULL if the script is not an array */
 } ScriptFile;
 
@@ -164,7 +164,7 @@ typedef struct ScriptOptions
 	const char *current_database; /* in UTF-8 */
 	const char *database_owner;
 	bool		has_dbo_role;
-	bool convert;
+	bool		convert;
 } ScriptOptions;
 
 typedef struct Guards  Guards;
@@ -175,13 +175,13 @@ typedef struct Script
 	MemoryContext	 context; /* holds all of it */
 	Packing			*packing;
 	const char		*notes[61]; /* recent ones, to be shared */
-	List *files;
+	List			*files;
 	List			*statements;
-	List *batches; /* of Step, in a script that is run batch by batch */
-	List *parameters; /* of Declaration, for those batches */
-	NameSet *queues; /* that it creates, if it is converted */
-	NameMap			*databases; /* every one that it names */
-	NameSet			*in_dbo;	/* names that it qualifies with dbo */
+	List			*batches;	 /* of Step, in a script that is run batch by batch */
+	List			*parameters; /* of Declaration, for those batches */
+	NameSet			*queues;	 /* that it creates, if it is converted */
+	NameMap			*databases;	 /* every one that it names */
+	NameSet			*in_dbo;	 /* names that it qualifies with dbo */
 	int				 statement_count;
 	int				 call_count;
 	uint32			 steps; /* of the parser, which checks its memory every so often */
@@ -215,22 +215,25 @@ extern Condition *tsql_condition(const Script *script, const Statement *statemen
 extern void tsql_check_filled(const char *text, int len, Position position);
 
 /* statements.c */
-extern Script *tsql_parse(List *files, const ScriptOptions *options);
-extern Script *tsql_parse_batches(const ScriptFile *file, const char *parameters, const ScriptOptions *options);
+extern Script	  *tsql_parse(List *files, const ScriptOptions *options);
+extern Script	  *tsql_parse_batches(const ScriptFile *file, const char *parameters,
+									  const ScriptOptions *options);
 extern const char *tsql_file_of(const Script *script, const Statement *statement);
-extern void tsql_show_file(void *name);
+extern void		   tsql_show_file(void *name);
 
 /* names.c */
 extern char *tsql_identifier(const char *name);
 
 /* terms.c */
-extern struct TypeSyntax *tsql_parse_type(const Script *script, const char *text, Position position);
+extern struct TypeSyntax *tsql_parse_type(const Script *script, const char *text,
+										  Position position);
 
-extern struct Reference *tsql_parse_reference(const Script *script, const char *text, Position position);
+extern struct Reference *tsql_parse_reference(const Script *script, const char *text,
+											  Position position);
 
 /* order.c */
 extern char *tsql_object_key(const char *kind, const ObjectName *object);
-extern void tsql_order(Script *script);
+extern void	 tsql_order(Script *script);
 
 /* guards.c */
 extern void tsql_find_barriers(Script *script);

@@ -35,14 +35,16 @@ take_unit(Parser *p)
 	step = parse_step(p);
 	end = p->lexer;
 	p->lexer = start;
-	if (!defines && (step->uses & (USES_VARIABLE | USES_ROWCOUNT | USES_ERROR | USES_IDENTITY)))
+	if (!defines &&
+		(step->uses & (USES_VARIABLE | USES_ROWCOUNT | USES_ERROR | USES_IDENTITY)))
 		return false;
 
 	statement = start_statement(p, STMT_APPLY);
 	p->lexer = end;
-	statement->label = step->kind >= STEP_ALTER_TABLE && step->kind != STEP_DROP && step->name ?
-						   step->name :
-						   label;
+	statement->label =
+		step->kind >= STEP_ALTER_TABLE && step->kind != STEP_DROP && step->name ?
+			step->name :
+			label;
 	statement->branches = tsql_keep(p->script, sizeof(Branches));
 	statement->branches->unit = tsql_keep(p->script, sizeof(Unit));
 	statement->branches->unit->step = step;

@@ -39,6 +39,7 @@ ErrorContextCallback *error_context_stack;
 static dlist_head chunks = DLIST_STATIC_INIT(chunks);
 static Report	  report;
 static sigjmp_buf on_error;
+static size_t	  allocated;
 
 static void
 crash(const char *reason)
@@ -56,6 +57,12 @@ fuzz_check_text(const char *text)
 		crash("text is not valid UTF-8");
 }
 
+size_t
+fuzz_allocated(void)
+{
+	return allocated;
+}
+
 void *
 palloc(Size size)
 {
@@ -64,6 +71,7 @@ palloc(Size size)
 	if (chunk == NULL)
 		crash("invalid memory alloc request size");
 	chunk->size = size;
+	allocated += size;
 	dlist_push_head(&chunks, &chunk->node);
 	return chunk + 1;
 }
@@ -225,7 +233,14 @@ MESSAGE_FUNCTION(errmsg, false);
 MESSAGE_FUNCTION(errmsg_internal, false);
 MESSAGE_FUNCTION(errdetail, false);
 MESSAGE_FUNCTION(errdetail_internal, false);
+MESSAGE_FUNCTION(errcontext_msg, false);
 MESSAGE_FUNCTION(errhint, true);
+
+int
+set_errcontext_domain(const char *domain)
+{
+	return 0;
+}
 
 void
 errfinish(const char *file, int line, const char *function)
@@ -276,6 +291,8 @@ pg_do_encoding_conversion_buf(Oid proc, int from, int to, unsigned char *source,
 int
 LLVMFuzzerTestOneInput(const uint8 *data, size_t len)
 {
+	allocated = 0;
+	error_context_stack = NULL;
 	if (sigsetjmp(on_error, 0) == 0)
 		fuzz_one((const char *) data, len);
 	while (!dlist_is_empty(&chunks))

@@ -18,6 +18,9 @@
  */
 extern void fuzz_one(const char *data, size_t len);
 
+/* The bytes that this input has allocated so far */
+extern size_t fuzz_allocated(void);
+
 /* Crashes if the string is null or is not valid UTF-8. */
 extern void fuzz_check_text(const char *text);
 

@@ -1,6 +1,6 @@
 /*
  * tsql.c
- *	  Fuzzes the decoder, the lexer and the parser of T-SQL.
+ *	  Fuzzes the decoder, the lexer, the parser and the converter of T-SQL.
  *
  * Sources: body/encoding.c tsql/calls.c tsql/catalog_queries.c tsql/conditions.c
  * Sources: tsql/decode.c tsql/definitions.c tsql/dialog_objects.c tsql/lexer.c
@@ -8,15 +8,32 @@
  * Sources: tsql/sections.c tsql/skip.c tsql/sqlcmd.c tsql/statements.c tsql/tokens.c
  * Sources: tsql/catalog_views.c tsql/values.c tsql/guards.c tsql/session.c
  * Sources: body/charset.c body/problem.c tsql/packing.c tsql/name_set.c
+ * Sources: tsql/predicates.c
+ * Sources: tsql/terms.c tsql/queries.c tsql/comments.c tsql/steps.c tsql/data_steps.c
+ * Sources: tsql/dialog_steps.c tsql/object_steps.c tsql/units.c tsql/order.c
+ * Sources: tsql/render.c convert/aggregates.c convert/calls.c convert/casts.c
+ * Sources: convert/changes.c convert/conditions.c convert/convert.c convert/dates.c
+ * Sources: convert/dialogs.c convert/errors.c convert/expressions.c convert/flow.c
+ * Sources: convert/for_xml.c convert/functions.c convert/lines.c convert/objects.c
+ * Sources: convert/routines.c convert/scopes.c convert/selects.c convert/sources.c
+ * Sources: convert/table_variables.c convert/tables.c convert/text.c
+ * Sources: convert/transactions.c convert/triggers.c convert/types.c
+ * Sources: convert/variables.c convert/xml_methods.c
  *
  * What is parsed must be fit to be written as SQL and reported.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "commands/dbcommands.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/value.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "convert/resolve.h"
 #include "shim.h"
-#include "tsql/tsql.h"
 
 #define require(condition) ((condition) ? (void) 0 : abort())
 
@@ -42,7 +59,84 @@ MemoryContextReset(MemoryContext context)
 Size
 MemoryContextMemAllocated(MemoryContext context, bool recurse)
 {
-	return 0;
+	return fuzz_allocated() * 8; /* so that the limit comes early */
+}
+
+/* The database is empty, but for the broker's type of message. */
+#define ALWAYS(result, declaration) \
+	declaration \
+	{ \
+		return result; \
+	} \
+	extern int no_such_variable
+
+Oid MyDatabaseId;
+
+ALWAYS(NULL, const char *catalog_schema_on_path(const char *name, bool is_routine));
+ALWAYS("public", const char *catalog_creation_schema(void));
+ALWAYS(NULL, Table *catalog_table(const char *schema, const char *name));
+ALWAYS(NULL, Procedure *catalog_procedure(const char *schema, const char *name));
+ALWAYS(false, bool catalog_function(const char *schema, const char *name,
+									List **parameters, DataType *result));
+ALWAYS(NIL, List *fetch_search_path(bool implicit));
+ALWAYS(false, bool list_member_oid(const List *list, Oid member));
+ALWAYS(InvalidOid, Oid get_namespace_oid(const char *name, bool missing_ok));
+ALWAYS("here", char *get_database_name(Oid database));
+ALWAYS("public", char *get_namespace_name(Oid schema));
+ALWAYS(InvalidOid, Oid get_relname_relid(const char *name, Oid schema));
+ALWAYS(NULL, String *makeString(char *string));
+ALWAYS(NULL, FuncCandidateList FuncnameGetCandidates(List *names, int count,
+													 List *argument_names, bool variadic,
+													 bool defaults, bool outputs,
+													 bool missing_ok));
+ALWAYS((char *) string,
+	   char *pg_server_to_any(const char *string, int len, int encoding));
+ALWAYS((char *) literal_sql(string), char *quote_literal_cstr(const char *string));
+ALWAYS(psprintf("%s.%s", quote_identifier(schema ? schema : "public"),
+				quote_identifier(name)),
+	   char *quote_qualified_identifier(const char *schema, const char *name));
+
+List *
+catalog_message_fields(void)
+{
+	Field *handle = make(Field);
+	Field *body = make(Field);
+
+	*handle = (Field){"conversation_handle", .type = type_of(TYPE_UUID)};
+	*body = (Field){"message_body", .type = type_of(TYPE_BINARY)};
+	return list_make2(handle, body);
+}
+
+const char *
+quote_identifier(const char *name)
+{
+	StringInfo quoted = makeStringInfo();
+
+	if (*name != '\0' && name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")] == '\0')
+		return name;
+	for (const char *c = name; *c != '\0'; c++)
+		appendStringInfo(quoted, *c == '"' ? "%c\"" : "%c", *c);
+	return psprintf("\"%s\"", quoted->data);
+}
+
+/* No text of the script's may leave its quotes or its comment. */
+static void
+check_sql(const char *sql)
+{
+	int depth = 0;
+
+	fuzz_check_text(sql);
+	for (const char *c = sql; *c != '\0'; c++)
+	{
+		if (c[0] == '-' && c[1] == '-')
+			c = strchr(c, '\n');
+		else if (*c == '\'' || *c == '"')
+			c = strchr(c + 1, *c);
+		else
+			depth += *c == '(' ? 1 : *c == ')' ? -1 : 0;
+		require(c != NULL && depth >= 0 && *c != '\r' && *c != '`');
+	}
+	require(depth == 0);
 }
 
 static void
@@ -103,7 +197,10 @@ check_statements(const Script *script, List *statements, bool in_batch)
 		const Statement *statement = lfirst(cell);
 
 		require(statement->position.line > 0 && statement->position.column > 0);
-		require(statement->kind != STMT_APPLY || statement->has_calls);
+		require(statement->kind != STMT_APPLY || statement->has_calls ||
+				unit_of(statement));
+		if (unit_of(statement) != NULL && unit_of(statement)->sql != NULL)
+			check_sql(unit_of(statement)->sql);
 		require(statement->kind != STMT_RETURN || in_batch);
 		if (statement->kind != STMT_BATCH)
 			fuzz_check_text(statement->label);
@@ -131,10 +228,26 @@ fuzz_one(const char *data, size_t len)
 							 .variables = name_map_create(),
 							 .current_database = "here",
 							 .database_owner = "owner",
-							 .has_dbo_role = len % 3 == 0};
+							 .has_dbo_role = len % 3 == 0,
+							 .convert = len % 5 != 0};
+	ScriptFile	  file = {data, len};
+	SqlStyle	  style = {true, "", "public"};
+	ListCell	 *cell;
 	Script		 *script;
 
 	name_map_put(options.variables, "Db", 2, "Farm");
-	script = tsql_parse(data, len, &options);
+	if (options.convert && len % 7 == 0)
+	{
+		style.script = script = tsql_parse_batches(&file, NULL, &options);
+		foreach(cell, script->batches)
+			check_sql(convert_batch(script, &style, lfirst(cell),
+									&(BatchOptions){len % 2 == 0}));
+		return;
+	}
+	style.script = script = tsql_parse(list_make1(&file), &options);
+	if (options.convert)
+		convert_script(script, &style);
+	tsql_settle(script);
+	tsql_order(script);
 	check_statements(script, script->statements, false);
 }

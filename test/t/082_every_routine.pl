@@ -71,6 +71,7 @@ sub samples
 	return ('{sample}', '{NULL}', '{{a},{b}}', '{}') if $type eq 'text[]';
 	return ("{$handle}", '{NULL}', '{}') if $type eq 'uuid[]';
 	return ('{}', '{NULL}') if $type =~ /\[\]$/;
+	return ('integer', 'xml', 'pg_class') if $type eq 'regtype';
 	return ($handle, $queue_uuid, 'f' x 32, '0' x 32) if $type eq 'uuid';
 	return ('sample', 'parked', 'pg_class', 0) if $type eq 'regclass';
 	return (1, 0, -1, 2**31 - 1, -2**31) if $type =~ /^(?:integer|bigint)$/;
@@ -93,7 +94,7 @@ sub routines
 			FROM routine p
 			LEFT JOIN unnest(proargtypes) WITH ORDINALITY a (type, n) ON true
 			LEFT JOIN pg_class ON reltype = a.type
-			WHERE 'internal'::regtype <> ALL (proargtypes)
+			WHERE 'internal'::regtype <> ALL (proargtypes) AND 'anyelement'::regtype <> ALL (proargtypes)
 			  AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype, 'fdw_handler'::regtype)
 			ORDER BY p.oid, n}))
 	{

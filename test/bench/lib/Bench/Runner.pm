@@ -18,7 +18,7 @@ use Bench::Results;
 
 # In the order of the report.
 my @CASES = map { "Bench::Case::$_" } qw(
-  Send Receive Durable Latency Handler DurableHandler Queues Dialog Held Backlog Delayed Parked
+  Send Receive Durable Latency Handler DurableHandler Converted Queues Dialog Held Backlog Delayed Parked
   Unavailable Timers Transaction Body Steady Remote Peers Slot Growth Events Script
   Leaks Views
 );

@@ -1,0 +1,82 @@
+# Takes a folder of T-SQL files to a running application with scripts/migrate, and checks what
+# needs more than one session: activation, locks, and a reader that waits without a timeout.
+use strict;
+use warnings;
+
+use BrokerTest;
+use Encode qw(encode);
+use IPC::Run;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = new_node('main');
+my $folder = PostgreSQL::Test::Utils::tempdir();
+
+sub save
+{
+	my ($name, $bytes) = @_;
+	open my $file, '>:raw', "$folder/$name" or die "could not write $name: $!";
+	print {$file} $bytes;
+	close $file or die "could not write $name: $!";
+	return;
+}
+
+sub migrate
+{
+	my ($command, @options) = @_;
+	my ($out, $err);
+	my $ok = IPC::Run::run([ 'scripts/migrate', $command, $folder, '-d', $node->connstr('postgres'), @options ],
+		'>', \$out, '2>', \$err);
+	return ($ok, $out . $err);
+}
+
+save('a queue.sql', <<'SQL');
+CREATE QUEUE dbo.Gate WITH ACTIVATION (PROCEDURE_NAME = dbo.Pour, MAX_QUEUE_READERS = 1, EXECUTE AS OWNER)
+CREATE SERVICE Barn ON QUEUE Gate ([DEFAULT])
+SQL
+save("b's reader.sql", "\xFF\xFE" . encode('UTF-16LE', <<'SQL' =~ s/\n/\r\n/gr));
+CREATE PROCEDURE [dbo].[Pour] AS
+DECLARE @h uniqueidentifier, @text nvarchar(9)
+WHILE 1 = 1 BEGIN
+    BEGIN TRANSACTION
+    BEGIN TRY
+        WAITFOR (RECEIVE TOP (1) @h = conversation_handle, @text = message_body FROM Gate)
+        INSERT Shares VALUES (10 / @text)
+    END TRY
+    BEGIN CATCH
+        INSERT Shares VALUES (-ERROR_NUMBER())
+    END CATCH
+    COMMIT
+END
+SQL
+save('c.sql', "-- caf\xE9\nCREATE TABLE Shares (Share int)\nGO\nCREATE PROC Jump AS there: GOTO there");
+
+my @code_page = ('-v', 'code_page=WIN1252');
+like((migrate('assess'))[1], qr/not valid UTF-8.*T-SQL in c\.sql/s, 'an error names its file');
+like((migrate('assess', @code_page))[1], qr/4 \| CREATE PROC Jump +\| manual +\| In c\.sql\.  GOTO/,
+	'the assessment lists what is manual');
+like((migrate('translate', @code_page))[1], qr/CREATE PROCEDURE public\.pour\(\)/, 'the translation has the reader');
+ok(!(migrate('apply', @code_page))[0], 'a manual routine stops the whole');
+is(query($node, q{SELECT to_regclass('shares')}), q{}, 'and nothing is applied');
+ok((migrate('apply', @code_page, '-v', 'skip_unsupported=true'))[0], 'the rest can be applied');
+
+query($node, q{SELECT broker_send_batch(broker_begin_dialog('Barn', 'Barn'), '{5,0,2}'::text[])});
+eventually_is($node, q{SELECT string_agg(share::text, ' ' ORDER BY share) FROM shares}, '-8134 2 5',
+	'the reader is activated, and a failure costs no other message');
+eventually_is(
+	$node, q{SELECT backend_xmin IS NULL AND backend_xid IS NULL
+		FROM pg_stat_activity JOIN broker.dm_broker_activated_tasks ON pid = spid},
+	't', 'it waits inside its transaction without holding back vacuum');
+query($node, q{SELECT broker_send(broker_begin_dialog('Barn', 'Barn'), '1')});
+eventually_is($node, 'SELECT max(share) FROM shares', '10', 'and takes the next message');
+
+my $lock = q{CALL broker_run_tsql('DECLARE @r int EXEC @r = sp_getapplock ''pail'', ''Exclusive'', ''Session'', 20
+	INSERT Shares VALUES (100 + @r)')};
+my $holder = $node->background_psql('postgres');
+$holder->query_safe($lock);
+query($node, $lock);
+is(query($node, q{SELECT string_agg(share::text, ' ' ORDER BY share) FROM shares WHERE share > 90}),
+	'99 100', 'an application lock keeps another session out until its timeout');
+$holder->quit;
+
+done_testing();
