@@ -618,35 +618,35 @@ COMMENT ON FUNCTION broker.to_text IS
     'Reads UTF-8 or UTF-16';
 
 CREATE FUNCTION broker.to_xml(value text) RETURNS xml
-LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_to_xml';
+LANGUAGE c IMMUTABLE PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'broker_to_xml';
 COMMENT ON FUNCTION broker.to_xml IS
     'CAST to xml';
 
 CREATE FUNCTION broker.xml_value(
     value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
 RETURNS text
-LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_xml_value';
+LANGUAGE c IMMUTABLE PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'broker_xml_value';
 COMMENT ON FUNCTION broker.xml_value IS
     'The method value()';
 
 CREATE FUNCTION broker.xml_exist(
     value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
 RETURNS boolean
-LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_xml_exist';
+LANGUAGE c IMMUTABLE PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'broker_xml_exist';
 COMMENT ON FUNCTION broker.xml_exist IS
     'The method exist()';
 
 CREATE FUNCTION broker.xml_query(
     value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
 RETURNS xml
-LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_xml_query';
+LANGUAGE c IMMUTABLE PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'broker_xml_query';
 COMMENT ON FUNCTION broker.xml_query IS
     'The method query()';
 
 CREATE FUNCTION broker.xml_nodes(
     value xml, path text, bindings text[] DEFAULT NULL, from_node boolean DEFAULT false)
 RETURNS SETOF xml
-LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 10 AS 'MODULE_PATHNAME', 'broker_xml_nodes';
+LANGUAGE c IMMUTABLE PARALLEL SAFE COST 100 ROWS 10 AS 'MODULE_PATHNAME', 'broker_xml_nodes';
 COMMENT ON FUNCTION broker.xml_nodes IS
     'The method nodes()';
 
@@ -663,9 +663,7 @@ COMMENT ON FUNCTION broker.like_pattern IS
     'The regular expression for a pattern of LIKE';
 
 CREATE FUNCTION broker.to_integer(value text, cuts boolean DEFAULT false) RETURNS bigint
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN btrim(value, ' +-') = '' THEN 0
-            WHEN cuts THEN trunc(value::numeric)::bigint ELSE value::bigint END;
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_to_integer';
 COMMENT ON FUNCTION broker.to_integer IS
     'Reads an integer; blanks are 0';
 

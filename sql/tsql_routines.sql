@@ -86,8 +86,10 @@ SELECT count(*) FROM broker_exec($$
 CREATE PROC Half AS INSERT Notes VALUES ('half') INSERT Notes VALUES ('bad') INSERT Notes VALUES ('never')
 GO
 CREATE PROC Whole AS
+CREATE TABLE #scratch (n int)
 BEGIN TRY EXEC Half END TRY BEGIN CATCH RAISERROR('failed with %d', 16, 1, 547) END CATCH
 INSERT Notes VALUES ('after')
+RAISERROR('the last error is raised', 16, 1)
 GO
 CREATE PROC Take AS WAITFOR (RECEIVE CAST(message_body AS xml) AS body FROM Gate)
 GO

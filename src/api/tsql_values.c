@@ -82,6 +82,26 @@ broker_to_text(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(result);
 }
 
+/* Blanks, or a bare sign, are 0.  Newer servers would also read 0x10 and 1_000. */
+API_FUNCTION(broker_to_integer);
+Datum
+broker_to_integer(PG_FUNCTION_ARGS)
+{
+	char *value = arg_optional_string(fcinfo, 0);
+
+	if (value == NULL)
+		PG_RETURN_NULL();
+	if (value[strspn(value, " +-")] == '\0')
+		PG_RETURN_INT64(0);
+	if (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1))
+		value[strcspn(value, ".")] = '\0';
+	if (strpbrk(value, "_xXoObB") != NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+						errmsg("cannot read \"%s\" as an integer", value),
+						errhint("It must have only decimal digits and a sign.")));
+	return DirectFunctionCall1(int8in, CStringGetDatum(value));
+}
+
 API_FUNCTION(broker_to_xml);
 Datum
 broker_to_xml(PG_FUNCTION_ARGS)

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "convert/write.h"
 
@@ -129,6 +130,40 @@ convert_unit(Project *project, Statement *statement)
 		statement->note = remarks_text(statement->note, w.r.notes);
 }
 
+static List *
+copy_keys(List *keys)
+{
+	List	 *copy = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+		copy = lappend(copy, pstrdup(lfirst(cell)));
+	return copy;
+}
+
+/* Converting takes far more memory than its result, so only that is kept where possible. */
+static void
+convert_and_free(Project *project, Statement *statement)
+{
+	MemoryContext work = AllocSetContextCreate(project->script->context,
+											   "broker conversion", ALLOCSET_SMALL_SIZES);
+	Unit		 *unit = unit_of(statement);
+
+	project->grown = false;
+	MemoryContextSwitchTo(work);
+	convert_unit(project, statement);
+	MemoryContextSwitchTo(project->script->context);
+	if (project->grown)
+		return;
+	unit->sql = unit->sql ? pstrdup(unit->sql) : NULL;
+	statement->note = statement->note ? pstrdup(statement->note) : NULL;
+	unit->needs = copy_keys(unit->needs);
+	unit->makes = copy_keys(unit->makes);
+	unit->drops = copy_keys(unit->drops);
+	unit->manual = copy_remarks(unit->manual);
+	MemoryContextDelete(work);
+}
+
 /* The order in which units are converted */
 static int
 round_of(const Step *step)
@@ -157,7 +192,7 @@ convert_script(Script *script, const SqlStyle *style)
 		foreach(cell, units)
 		{
 			if (round_of(unit_of((Statement *) lfirst(cell))->step) == round)
-				convert_unit(project, lfirst(cell));
+				convert_and_free(project, lfirst(cell));
 		}
 	}
 	MemoryContextSwitchTo(outer);

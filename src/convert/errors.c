@@ -156,9 +156,10 @@ write_tried(Writer *w, const Step *step, uint32 wanted)
 		steps = ((Step *) linitial(steps))->body;
 	for (int i = 0, end; i < list_length(steps); i = end)
 	{
-		end = end_of_run(steps, i, transactional);
-		if (w->savepoint.clean && end > i &&
-			rolls_back_to(step->otherwise, w->savepoint.name) &&
+		end = w->savepoint.clean && rolls_back_to(step->otherwise, w->savepoint.name) ?
+				  end_of_run(steps, i, transactional) :
+				  i;
+		if (end > i &&
 			end_of_run(steps, end, DOES_WRITE | DOES_CALL) == list_length(steps))
 		{
 			w->open = Max(w->open, 1);
@@ -166,8 +167,10 @@ write_tried(Writer *w, const Step *step, uint32 wanted)
 			undone = true;
 			continue;
 		}
-		end = end_of_run(steps, i, transactional | DOES_CALL | DOES_CATCH);
-		if (doomed && w->open > 0 && end > i)
+		end = doomed && w->open > 0 ?
+				  end_of_run(steps, i, transactional | DOES_CALL | DOES_CATCH) :
+				  i;
+		if (end > i)
 			write_shared_guard(w, steps, i, end, wanted, "");
 		else
 			write_run(w, steps, i, end = i + 1, wanted);

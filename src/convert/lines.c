@@ -109,7 +109,7 @@ begin_capture(Writer *w)
 char *
 end_capture(Writer *w, Capture capture)
 {
-	char *lines = repalloc(w->out->data, w->out->len + 1);
+	char *lines = tsql_trimmed(w->out);
 
 	w->out = capture.out;
 	w->level = capture.level;

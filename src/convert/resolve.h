@@ -149,6 +149,7 @@ typedef struct Project
 	NameMap		   *tables; /* by qualified name */
 	NameMap		   *procedures;
 	NameMap		   *indexes;
+	bool grown; /* one of those has gained an entry, which is in the current memory context */
 } Project;
 
 /* What is known of the routine or batch that is being converted */
@@ -204,6 +205,7 @@ extern Typed	   compound(DataType type, const char *sql);
 extern const char *operand(Typed value);
 extern Typed	  *boxed(Typed value);
 extern Typed	   manual(Resolver *r, const char *advice);
+extern List		  *copy_remarks(List *remarks);
 extern void		   remark(Resolver *r, const char *note);
 
 /* types.c */

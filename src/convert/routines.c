@@ -63,7 +63,7 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
 	write_departure(w);
 	if (w->known.recurses && w->routine->on != NULL)
 		emit(w, "PERFORM broker.leave_trigger();");
-	if (w->known.reports)
+	if (w->found.reports)
 		emit(w, "PERFORM broker.leave(%s%s%s%s);",
 			 map_get(w->r.taken, "_return_code") ? "_return_code" : "0",
 			 map_get(w->r.taken, "_error") ? ", _error" : "",
@@ -131,6 +131,7 @@ declare_procedure(Project *project, Step *step)
 		procedure->parameters = lappend(procedure->parameters, parameter);
 	}
 	map_put(project->procedures, procedure->sql, procedure);
+	project->grown = true;
 	return procedure;
 }
 
@@ -202,8 +203,10 @@ static char *
 procedure_sql(Writer *w, const Step *step)
 {
 	const char		*name = object_sql(&w->r, step->object, true, true);
-	const Procedure *declared = map_get(w->r.project->procedures, name);
-	Procedure *procedure = declare_procedure(w->r.project, unconstify(Step *, step));
+	Procedure		*declared = map_get(w->r.project->procedures, name);
+	Procedure		*procedure = declared && declared->step == step ?
+									 declared :
+									 declare_procedure(w->r.project, unconstify(Step *, step));
 	const Procedure *old =
 		declared && declared->step != step ?
 			declared :

@@ -52,6 +52,7 @@ register_table(Writer *w, const Reference *name, Table *table)
 	if (name->object->name[0] != '#')
 	{
 		map_put(w->r.project->tables, table->sql, table);
+		w->r.project->grown = true;
 		w->makes = lappend(w->makes, tsql_object_key("object", name->object));
 	}
 	else if (name->object->name[1] == '#')
@@ -159,12 +160,29 @@ write_index(Writer *w, const TableRule *rule, const Reference *on, const Table *
 
 	if (owner != NULL && strcmp(owner, table->sql) != 0)
 		name = psprintf("%s_%s", on->written, name);
+	w->r.project->grown = true;
 	map_put(w->r.project->indexes, name, unconstify(char *, table->sql));
 	emit(w, "CREATE %sINDEX %s ON %s (%s)%s%s%s%s;", rule->unique ? "UNIQUE " : "",
 		 name_sql(name), table->sql, key_columns(rule),
 		 name_list(" INCLUDE ", rule->included),
 		 rule->unique ? " NULLS NOT DISTINCT" : "", rule->term ? "\nWHERE " : "",
 		 rule->term ? resolve_condition(&w->r, rule->term) : "");
+}
+
+/* plpgsql_check cannot see a table that is yet to be created, unless a pragma describes it. */
+static void
+describe_for_checker(Writer *w, const Step *step, const Table *table)
+{
+	List	 *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, table->fields)
+		columns =
+			add_text(columns, psprintf("%s %s", name_sql(((Field *) lfirst(cell))->name),
+									   type_sql(((Field *) lfirst(cell))->type)));
+	emit(w, "PERFORM %s; -- for plpgsql_check",
+		 literal_sql(psprintf("PRAGMA:TABLE: %s(%s)", name_sql(step->object->written),
+							  joined(columns, ", "))));
 }
 
 static void
@@ -187,6 +205,8 @@ write_create(Writer *w, const Step *step)
 		if (((TableRule *) lfirst(cell))->kind < RULE_DEFAULT)
 			elements = add_text(elements, constraint_sql(w, lfirst(cell)));
 	}
+	if (step->object->object->name[0] == '#' && w->routine->kind != STEP_BLOCK)
+		describe_for_checker(w, step, table);
 	emit_lines(w, psprintf("CREATE TABLE %s (\n    %s\n);", table->sql,
 						   joined(elements, ",\n    ")));
 	foreach(cell, step->table->rules)
@@ -208,6 +228,7 @@ write_alter(Writer *w, const Step *step)
 		if (find_field(table, ((Field *) lfirst(cell))->name) == NULL)
 			table->fields = lappend(table->fields, lfirst(cell));
 	}
+	w->r.project->grown |= step->table->columns != NIL;
 	if (step->table->columns != NIL)
 		map_put(w->r.project->tables, table->sql, table);
 	add_range(&w->r, step->object->written, table);

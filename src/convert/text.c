@@ -21,7 +21,7 @@ joined(List *strings, const char *separator)
 	foreach(cell, strings)
 		appendStringInfo(&text, "%s%s", foreach_current_index(cell) > 0 ? separator : "",
 						 (char *) lfirst(cell));
-	return repalloc(text.data, text.len + 1);
+	return tsql_trimmed(&text);
 }
 
 List *
@@ -45,7 +45,7 @@ filled(const char *pattern, const char *first, const char *second, const char *t
 		else
 			appendStringInfoChar(&text, *c);
 	}
-	return repalloc(text.data, text.len + 1);
+	return tsql_trimmed(&text);
 }
 
 const char *
@@ -65,7 +65,7 @@ literal_sql(const char *text)
 			appendStringInfoChar(&sql, *c);
 	}
 	appendStringInfoChar(&sql, '\'');
-	return repalloc(sql.data, sql.len + 1);
+	return tsql_trimmed(&sql);
 }
 
 /* Folds and quotes a name.  PL/pgSQL reserves some words that SQL does not. */
@@ -114,6 +114,18 @@ add_remark(List *remarks, int line, const char *text)
 
 	*added = (Remark){line, text};
 	return lappend(remarks, added);
+}
+
+List *
+copy_remarks(List *remarks)
+{
+	List	 *copy = NIL;
+	ListCell *cell;
+
+	foreach(cell, remarks)
+		copy = add_remark(copy, ((Remark *) lfirst(cell))->line,
+						  pstrdup(((Remark *) lfirst(cell))->text));
+	return copy;
 }
 
 /* Reports an open spot.  The result fits anywhere, so that no other spot follows from it. */

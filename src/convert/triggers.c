@@ -58,7 +58,7 @@ prepare_trigger(Writer *w, const void *table)
 static char *
 function_sql(Writer *w, const char *name, const char *type, const char *body)
 {
-	return psprintf("%sCREATE FUNCTION %s() RETURNS %s\nLANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, %s, pg_temp AS %s;\n"
+	return psprintf("%sCREATE FUNCTION %s() RETURNS %s\nLANGUAGE plpgsql SECURITY DEFINER SET search_path = %s, pg_temp AS %s;\n"
 					"REVOKE ALL ON FUNCTION %s() FROM PUBLIC;\n",
 					w->routine->flag ?
 						psprintf("DROP FUNCTION IF EXISTS %s() CASCADE;\n", name) :

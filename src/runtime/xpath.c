@@ -28,15 +28,15 @@
 typedef struct Work
 {
 	PgXmlErrorContext *errors;
-	xmlXPathContextPtr context;
 	xmlXPathObjectPtr  result;
 	xmlBufferPtr	   buffer;
 	xmlChar			  *string;
 	xmlNodePtr		   copy;
 } Work;
 
-static xmlDocPtr document;
-static char		*document_text; /* NULL if the document is not to be used again */
+static xmlXPathContextPtr context; /* making one costs more than most paths do */
+static xmlDocPtr		  document;
+static char *document_text; /* NULL if the document is not to be used again */
 
 static void
 forget_document(void)
@@ -91,7 +91,11 @@ finish(Work *work, bool failed)
 	xmlFree(work->string);
 	xmlBufferFree(work->buffer);
 	xmlXPathFreeObject(work->result);
-	xmlXPathFreeContext(work->context);
+	if (failed)
+	{
+		xmlXPathFreeContext(context);
+		context = NULL;
+	}
 	if (document_text == NULL)
 		forget_document();
 	pg_xml_done(work->errors, failed);
@@ -171,25 +175,27 @@ xml_normalized(const char *utf8)
 static void
 search(Work *work, const char *path, List *bindings, bool from_node)
 {
-	if ((work->context = xmlXPathNewContext(document)) == NULL)
+	if (context == NULL && (context = xmlXPathNewContext(document)) == NULL)
 		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY,
 					"could not allocate an XPath context");
-	work->context->node = from_node && document->children != NULL ? document->children :
-																	(xmlNodePtr) document;
+	xmlXPathRegisteredNsCleanup(context);
+	xmlXPathRegisteredVariablesCleanup(context);
+	context->doc = document;
+	context->node = from_node && document->children != NULL ? document->children :
+															  (xmlNodePtr) document;
 	for (int i = 0; i + 1 < list_length(bindings); i += 2)
 	{
 		const xmlChar *name = list_nth(bindings, i);
 		const xmlChar *value = list_nth(bindings, i + 1);
 
 		if (name != NULL && name[0] == '$')
-			xmlXPathRegisterVariable(work->context, name + 1,
+			xmlXPathRegisterVariable(context, name + 1,
 									 value ? xmlXPathNewString(value) :
 											 xmlXPathNewNodeSet(NULL));
 		else if (name != NULL)
-			xmlXPathRegisterNs(work->context, name, value);
+			xmlXPathRegisterNs(context, name, value);
 	}
-	if ((work->result = xmlXPathEvalExpression((const xmlChar *) path, work->context)) ==
-		NULL)
+	if ((work->result = xmlXPathEvalExpression((const xmlChar *) path, context)) == NULL)
 		xml_ereport(work->errors, ERROR, ERRCODE_INVALID_PARAMETER_VALUE,
 					"invalid XPath expression");
 }

@@ -64,10 +64,12 @@ take_type(Parser *p, Question *q)
 	Contents contents = HAS_OBJECTS;
 
 	if (code != NULL)
-		contents = token_is(&type, "SQ")			   ? HAS_QUEUES :
-				   token_in(&type, p->options->convert ? "P PC FN IF TF TR" : "P PC FN IF TF") ? HAS_ROUTINES :
-				   token_in(&type, "U V")			   ? HAS_RELATIONS :
-														 HAS_OBJECTS;
+		contents =
+			token_is(&type, "SQ") ? HAS_QUEUES :
+			token_in(&type, p->options->convert ? "P PC FN IF TF TR" : "P PC FN IF TF") ?
+									HAS_ROUTINES :
+			token_in(&type, "U V") ? HAS_RELATIONS :
+									 HAS_OBJECTS;
 	if (contents == HAS_OBJECTS ||
 		(q->contents != HAS_OBJECTS && q->contents != contents))
 		return false;
@@ -266,7 +268,9 @@ take_view(Parser *p, char **alias)
 	(void) (take(p, "WITH ( NOLOCK )") || take(p, "( NOLOCK )"));
 
 	/* Only a trigger that has been converted has a function of its name. */
-	view = p->options->convert || pg_strcasecmp(name->name, "triggers") != 0 ? catalog_view_named(name) : NULL;
+	view = p->options->convert || pg_strcasecmp(name->name, "triggers") != 0 ?
+			   catalog_view_named(name) :
+			   NULL;
 	if (view != NULL && name->database != NULL &&
 		pg_strcasecmp(name->database, "master") != 0)
 		p->statement->database = name->database;

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "body/charset.h"
 #include "body/encoding.h"
@@ -112,6 +113,19 @@ tsql_decode(const char *what, const char *data, size_t len)
 	return repalloc(out.text.data, out.text.len + 1);
 }
 
+/* Ends a string, and gives its spare room back, as repalloc() does only for a large one. */
+char *
+tsql_trimmed(StringInfo text)
+{
+	char *copy;
+
+	if (text->maxlen > (int) ALLOCSET_SEPARATE_THRESHOLD)
+		return repalloc(text->data, text->len + 1);
+	copy = pstrdup(text->data);
+	pfree(text->data);
+	return copy;
+}
+
 /*
  * Copies part of a script into the server's encoding.  A character which that
  * lacks is an error at the position or, without one, becomes a question mark.
@@ -129,5 +143,5 @@ tsql_to_server(const char *utf8, int len, const Position *position)
 						"encoding lacks",
 						position->line, position->column),
 				 errhint("Change the text, or use a UTF8 database.")));
-	return repalloc(text.data, text.len + 1);
+	return tsql_trimmed(&text);
 }

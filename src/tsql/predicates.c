@@ -86,17 +86,23 @@ parse_test(Parser *p)
 			term->operands = lappend(term->operands, parse_value(p));
 	}
 	else
+	{
+		list_free(term->operands);
+		pfree(term);
 		return left;
+	}
 	return term;
 }
 
 static Term *
 parse_negation(Parser *p)
 {
-	Term *term = make_term(p, TERM_NOT);
+	Term *term;
 
-	if (!take(p, "NOT"))
+	if (!looking_at(p, "NOT"))
 		return parse_test(p);
+	term = make_term(p, TERM_NOT);
+	advance(p);
 	check_depth(p, ++p->depth);
 	term->operands = list_make1(parse_negation(p));
 	p->depth--;
@@ -106,14 +112,19 @@ parse_negation(Parser *p)
 static Term *
 parse_series(Parser *p, TermKind kind)
 {
-	Term *term = make_term(p, kind);
+	const char *word = kind == TERM_OR ? "OR" : "AND";
+	Term	   *first = kind == TERM_OR ? parse_series(p, TERM_AND) : parse_negation(p);
+	Term	   *term;
 
-	do
+	if (!looking_at(p, word))
+		return first;
+	term = make(Term);
+	*term = (Term){kind, first->position, .operands = list_make1(first)};
+	while (take(p, word))
 		term->operands =
 			lappend(term->operands,
 					kind == TERM_OR ? parse_series(p, TERM_AND) : parse_negation(p));
-	while (take(p, kind == TERM_OR ? "OR" : "AND"));
-	return list_length(term->operands) == 1 ? linitial(term->operands) : term;
+	return term;
 }
 
 Term *

@@ -101,8 +101,8 @@ reference_of(Parser *p, List *parts, Position position)
 	foreach(cell, parts)
 		appendStringInfo(&dotted, "%s%s", dotted.len > 0 ? "." : "",
 						 (char *) lfirst(cell));
-	*reference =
-		(Reference){fold_object_name(p, object), llast(parts), dotted.data, count > 3};
+	*reference = (Reference){fold_object_name(p, object), llast(parts),
+							 tsql_trimmed(&dotted), count > 3};
 	return reference;
 }
 
@@ -362,7 +362,7 @@ parse_named(Parser *p)
 static Term *
 parse_atom(Parser *p)
 {
-	Term		*term = make_term(p, TERM_NULL);
+	Term		*term;
 	const Token *token = current(p);
 
 	if (token->kind == TOKEN_NUMBER ||
@@ -374,6 +374,9 @@ parse_atom(Parser *p)
 		return parse_case(p);
 	if (token_in(token, "CAST CONVERT TRY_CAST TRY_CONVERT"))
 		return parse_cast(p);
+	if (at_identifier(p) && !token_in(token, "NEXT PARSE TRY_PARSE IDENTITY JSON_OBJECT"))
+		return parse_named(p);
+	term = make_term(p, TERM_NULL);
 	if (token->kind == TOKEN_STRING)
 	{
 		char *value = token_value(token);
@@ -444,12 +447,13 @@ count_operator(const Parser *p, int *count)
 Term *
 parse_primary(Parser *p)
 {
-	Term *term = make_term(p, TERM_SIGN);
+	Term *term;
 	int	  count = 0;
 
 	check_depth(p, ++p->depth);
 	if (token_in(current(p), "+ - ~"))
 	{
+		term = make_term(p, TERM_SIGN);
 		term->text = token_value(current(p));
 		advance(p);
 		term->operands = list_make1(parse_primary(p));

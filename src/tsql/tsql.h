@@ -15,6 +15,7 @@
 #ifndef BROKER_TSQL_H
 #define BROKER_TSQL_H
 
+#include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 
 #include "tsql/name_map.h"
@@ -199,6 +200,7 @@ tsql_is_barrier(const Statement *statement)
 
 /* decode.c */
 extern char *tsql_decode(const char *what, const char *data, size_t len);
+extern char *tsql_trimmed(StringInfo text);
 extern char *tsql_to_server(const char *utf8, int len, const Position *position);
 
 /* packing.c */

@@ -56,6 +56,11 @@ MemoryContextReset(MemoryContext context)
 {
 }
 
+void
+MemoryContextDelete(MemoryContext context)
+{
+}
+
 Size
 MemoryContextMemAllocated(MemoryContext context, bool recurse)
 {
