@@ -612,7 +612,7 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'broker_release_applock';
 COMMENT ON FUNCTION broker.release_applock IS
     'sp_releaseapplock';
 
-CREATE FUNCTION broker.to_text(bytes bytea) RETURNS text
+CREATE FUNCTION broker.to_text(bytes bytea, may_be_utf16 boolean DEFAULT true) RETURNS text
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'broker_to_text';
 COMMENT ON FUNCTION broker.to_text IS
     'Reads UTF-8 or UTF-16';

@@ -65,6 +65,10 @@ DECLARE @code int, @depth int
 BEGIN TRAN
 EXEC @code = Inner1 'okay', @depth OUTPUT
 PRINT CONCAT('7 2 1: ', @code, ' ', @depth, ' ', @@TRANCOUNT)
+DECLARE @name sysname = 'Inner1'
+SELECT @code = NULL, @depth = NULL
+EXEC @code = @name 'x', @depth = @depth OUTPUT
+PRINT CONCAT('7 2: ', @code, ' ', @depth)
 ROLLBACK
 EXEC Saving
 INSERT Notes VALUES ('bad')
@@ -145,6 +149,7 @@ SELECT * FROM broker_assess(:script);
 SELECT broker_translate(:script, convert => true);
 SELECT * FROM broker_exec(:script, convert => true);
 SELECT * FROM broker_assess('USE msdb CREATE QUEUE ' || repeat('q', 70));
+SELECT * FROM broker_assess(E'SET ANSI_NULLS OFF\nGO\nCREATE PROC p @a int AS IF @a = NULL PRINT 1');
 
 -- Bad input
 SELECT * FROM broker_assess(ARRAY['CREATE QUEUE q', E'CREATE PROC p AS\nSELECT 1 +'], file_names => '{a.sql,b.sql}');

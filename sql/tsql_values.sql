@@ -17,6 +17,8 @@ PRINT CONCAT('6F9619FF 2 0 aXd 1.5 null: ', LEFT(@u, 8), ' ', LEN('ab  '), ' ', 
 IF 'b7\' LIKE '[a-c][0-9]\' AND NOT 'a.c' LIKE 'a[.]d' AND @b = 1 PRINT 'matches'
 RAISERROR('"%-4s|%03d|%s" is "ab  |007|(null)"', 0, 1, 'ab', 7, @none)
 PRINT 'UTF-16 and UTF-8: ' + CAST(0x680069004f04 AS nvarchar(9)) + ' ' + CAST(CAST(N'hiя' AS varbinary(max)) AS nvarchar(9))
+PRINT CONCAT('FF19966F 6F9619FF 258: ', CONVERT(varchar(8), CAST(@u AS binary(16)), 2), ' ', LEFT(CAST(CAST(@u AS binary(16)) AS uniqueidentifier), 8), ' ', CAST(0x0102 AS int))
+BEGIN TRY PRINT CAST(0x636166e9 AS varchar) END TRY BEGIN CATCH PRINT ERROR_MESSAGE() END CATCH
 PRINT '$x$ ''; -- stays text'
 $$);
 

@@ -76,7 +76,7 @@ arg_tsql_error(FunctionCallInfo fcinfo, int n)
 
 		if (!is_null && numbers[i] != NULL)
 			*numbers[i] = DatumGetInt32(value);
-		else if (!is_null)
+		else if (!is_null && strings[i] != NULL)
 			*strings[i] = TextDatumGetCString(value);
 	}
 	return error->number != 0 ? error : NULL;

@@ -63,13 +63,15 @@ broker_to_text(PG_FUNCTION_ARGS)
 	bytea *bytes = PG_ARGISNULL(0) ? NULL : PG_GETARG_BYTEA_PP(0);
 	size_t len = bytes ? VARSIZE_ANY_EXHDR(bytes) : 0;
 	text  *result;
+	bool   wide;
 
 	if (bytes == NULL)
 		PG_RETURN_NULL();
-	result = looks_like_utf16((unsigned char *) VARDATA_ANY(bytes), len) ?
-				 NULL :
-				 body_to_text(bytes);
-	if (result == NULL && len % 2 == 0)
+	wide = looks_like_utf16((unsigned char *) VARDATA_ANY(bytes), len);
+	result = wide ? NULL : body_to_text(bytes);
+
+	/* What is cast to varchar and is not UTF-8 is more likely in a code page. */
+	if (result == NULL && len % 2 == 0 && (wide || arg_bool(fcinfo, 1)))
 		result = body_to_text(
 			DatumGetByteaPP(DirectFunctionCall2(byteacat, CStringGetTextDatum("\xFF\xFE"),
 												PointerGetDatum(bytes))));

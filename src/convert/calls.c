@@ -215,6 +215,68 @@ write_executesql(Writer *w, const Step *step)
 	end_fallible(w, capture, step);
 }
 
+static Actual *
+make_actual(Term term, bool output)
+{
+	Actual *actual = make(Actual);
+
+	*actual = (Actual){.term = memcpy(make(Term), &term, sizeof(Term)), .output = output};
+	return actual;
+}
+
+/* A procedure whose name is in a variable is called by way of sp_executesql. */
+static void
+write_indirect_call(Writer *w, const Step *step)
+{
+	Step	  call = *step;
+	List	 *actuals = NIL;
+	List	 *arguments = NIL;
+	List	 *parameters = NIL;
+	Term	  verb = {TERM_STRING, step->position,
+				  step->result ? "EXECUTE @code = " : "EXECUTE "};
+	Term	  rest = {TERM_STRING, step->position};
+	Term	  head = {TERM_OPERATOR, step->position, "+",
+					  .operands = list_make2(&verb, step->term)};
+	ListCell *cell;
+
+	foreach(cell, step->list)
+	{
+		const Actual *actual = lfirst(cell);
+		const char	 *own = actual->term->kind == TERM_DEFAULT ?
+								"DEFAULT" :
+								psprintf("@p%d", foreach_current_index(cell));
+
+		arguments =
+			add_text(arguments,
+					 psprintf(" %s%s%s",
+							  actual->name ? psprintf("@%s = ", actual->name) : "", own,
+							  actual->output ? " OUTPUT" : ""));
+		if (actual->term->kind == TERM_DEFAULT)
+			continue;
+		parameters =
+			add_text(parameters,
+					 psprintf("%s %s", own,
+							  type_in_tsql(resolve_value(&w->r, actual->term).type)));
+		actuals = lappend(actuals, make_actual(*actual->term, actual->output));
+	}
+	if (step->result != NULL)
+	{
+		parameters = add_text(parameters, "@code int");
+		actuals = lappend(actuals, make_actual(*step->result, true));
+	}
+	rest.text = joined(arguments, ",");
+	call.result = NULL;
+	call.list =
+		list_concat(list_make2(make_actual((Term){TERM_OPERATOR, step->position, "+",
+												  .operands = list_make2(&head, &rest)},
+										   false),
+							   make_actual((Term){TERM_STRING, step->position,
+												  joined(parameters, ", ")},
+										   false)),
+					actuals);
+	write_executesql(w, &call);
+}
+
 static const char *
 lock_argument(Writer *w, const Step *step, int number, const char *name, TypeKind kind,
 			  const char *otherwise)
@@ -254,13 +316,8 @@ write_call(Writer *w, const Step *step)
 		write_dynamic(w, step,
 					  psprintf("%sbroker_run_tsql(coalesce(%s, ''))",
 							   w->r.project->style->prefix, text_of(w, step->term)));
-	else if (step->object == NULL && step->list == NIL && step->result == NULL)
-		write_dynamic(w, step,
-					  psprintf("%sbroker_run_tsql('EXECUTE ' || %s)",
-							   w->r.project->style->prefix, text_of(w, step->term)));
 	else if (step->object == NULL)
-		manual(&w->r,
-			   "A procedure whose name is in a variable is converted only without arguments.  Use sp_executesql.");
+		write_indirect_call(w, step);
 	else if (strcmp(name, "sp_executesql") == 0 && step->list != NIL &&
 			 !step->object->remote)
 		write_executesql(w, step);

@@ -10,6 +10,9 @@
 #include "convert/resolve.h"
 
 #define NO_STYLE (-1)
+/* SQL Server keeps the first three groups of a uniqueidentifier low byte first. */
+#define SWAP_GROUPS "'^(..)(..)(..)(..)(..)(..)(..)(..)', '\\4\\3\\2\\1\\6\\5\\8\\7'"
+
 #define DAY_ZERO "timestamp '1900-01-01'"
 
 /* CONVERT's styles for dates. */
@@ -183,6 +186,8 @@ to_string(Resolver *r, Typed value, DataType type, int style)
 	if (text.type.kind == TYPE_NULL)
 		return text;
 	r->fallible |= value.type.kind == TYPE_BINARY;
+	if (value.type.kind == TYPE_BINARY && style <= 0 && !type.national)
+		text = applied(text.type, "broker.to_text($1, may_be_utf16 => false)", value);
 	if (!fits && whole)
 	{
 		/* An int that is too long for a varchar becomes a star. */
@@ -215,6 +220,11 @@ to_binary(Resolver *r, Typed value, DataType type, int style)
 			 (type.length == LENGTH_MAX || (type.length >= 8 && !type.fixed)))
 		return applied(type, from.kind == TYPE_INT ? "int4send($1)" : "int8send($1)",
 					   value);
+	else if (from.kind == TYPE_UUID)
+		value = applied(type,
+						"decode(regexp_replace(replace($2::text, '-', ''), " SWAP_GROUPS
+						"), 'hex')",
+						value);
 	else if (from.kind != TYPE_BINARY)
 		return refuse(r, from, type);
 	if (type.fixed &&
@@ -255,6 +265,14 @@ to_number(Resolver *r, Typed value, DataType type)
 						   type.kind < TYPE_INT ? "$2::integer::smallint" : "$2::integer",
 						   value) :
 				   cast_to(applied(type, "$2::integer", value), type);
+	if (from.kind == TYPE_BINARY && type.kind == TYPE_INT)
+		return applied(type,
+					   "('x' || right('00000000' || encode($1, 'hex'), 8))::bit(32)::integer",
+					   value);
+	if (from.kind == TYPE_BINARY && type.kind == TYPE_BIGINT)
+		return applied(type,
+					   "('x' || right(repeat('0', 16) || encode($1, 'hex'), 16))::bit(64)::bigint",
+					   value);
 	if (!is_number(from))
 		return refuse(r, from, type);
 	if (is_integer(type) && from.kind > TYPE_MONEY)
@@ -370,6 +388,11 @@ cast_value(Resolver *r, Typed value, DataType type, int style)
 			value);
 	if (type.kind == TYPE_UUID && from.kind == TYPE_STRING)
 		return cast_to(value, type);
+	if (type.kind == TYPE_UUID && from.kind == TYPE_BINARY)
+		return applied(type,
+					   "regexp_replace(rpad(encode($1, 'hex'), 32, '0'), " SWAP_GROUPS
+					   ")::uuid",
+					   value);
 	if (type.kind == TYPE_XML && value.as_xml != NULL)
 		return typed(type, value.as_xml);
 	if (type.kind == TYPE_XML && (from.kind == TYPE_STRING || from.kind == TYPE_BINARY))
@@ -416,6 +439,7 @@ coerce_to_column(Resolver *r, Typed value, DataType type)
 		type =
 			(DataType){type.kind,
 					   type.kind == TYPE_BINARY && type.fixed ? type.length : LENGTH_MAX,
+					   .national = type.national,
 					   .fixed = type.kind == TYPE_BINARY && type.fixed};
 	return coerce(r, value, type);
 }

@@ -160,8 +160,7 @@ resolve_series(Resolver *r, const Term *term)
 const char *
 resolve_condition(Resolver *r, const Term *term)
 {
-	const Term *first = term->operands ? linitial(term->operands) : NULL;
-	Typed		value;
+	Typed value;
 
 	check_stack_depth();
 	r->line = term->position.line;
@@ -173,22 +172,23 @@ resolve_condition(Resolver *r, const Term *term)
 		case TERM_OR:
 			return resolve_series(r, term);
 		case TERM_NOT:
-			return psprintf("NOT %s", resolve_condition(r, first));
+			return psprintf("NOT %s", resolve_condition(r, linitial(term->operands)));
 		case TERM_COMPARISON:
 			if (term->query != NULL)
 				return resolve_quantified(r, term,
 										  psprintf("%s %s", term->text,
 												   term->flag ? "ALL" : "ANY"));
-			value = resolve_value(r, first);
+			value = resolve_value(r, linitial(term->operands));
 			return comparison_sql(r, value, term->text,
 								  resolve_value(r, lsecond(term->operands)));
 		case TERM_IS_NULL:
-			return psprintf("%s IS %sNULL", operand(resolve_value(r, first)),
+			return psprintf("%s IS %sNULL",
+							operand(resolve_value(r, linitial(term->operands))),
 							term->flag ? "NOT " : "");
 		case TERM_IN:
 			return resolve_in(r, term);
 		case TERM_BETWEEN:
-			value = resolve_value(r, first);
+			value = resolve_value(r, linitial(term->operands));
 			return psprintf("%s(%s AND %s)", term->flag ? "NOT " : "",
 							comparison_sql(r, value, ">=",
 										   resolve_value(r, lsecond(term->operands))),

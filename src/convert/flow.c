@@ -81,7 +81,7 @@ clear_status(Writer *w, uint32 wanted)
 }
 
 /* The draft raises an error where something was left to the user. */
-static void
+void
 write_open_spots(Writer *w, int first, const char *source)
 {
 	const Remark *spot = list_nth(w->r.manual, first);

@@ -211,6 +211,7 @@ extern void		   remark(Resolver *r, const char *note);
 /* types.c */
 extern DataType resolve_type(Resolver *r, const TypeSyntax *syntax, int default_length);
 extern const char *type_sql(DataType type);
+extern const char *type_in_tsql(DataType type);
 extern DataType	   as_decimal(Typed value);
 extern DataType	   common_type(List *values);
 

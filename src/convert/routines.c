@@ -44,6 +44,8 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
 		own_variable(&w->r, "_error", "broker.tsql_error");
 		w->catcher = &to_caller;
 	}
+	if (w->routine->manual != NULL)
+		write_open_spots(w, 0, NULL);
 	if (w->known.recurses && w->routine->on != NULL)
 		emit(w, "IF NOT broker.enter_trigger(%s) THEN RETURN NULL; END IF;",
 			 literal_sql(w->r.name));

@@ -85,12 +85,14 @@ ddl_trigger_sql(Writer *w, const Step *step)
 	emit_lines(w, psprintf("%s;", block));
 	remark(&w->r,
 		   "Only a superuser can create it.  It sees PostgreSQL's commands, and not the broker's own definitions.");
-	return psprintf(
-		"%sCREATE EVENT TRIGGER %s ON ddl_command_end EXECUTE FUNCTION %s();\n",
-		function_sql(w, name, "event_trigger",
-					 psprintf("DECLARE\n    _event xml;\nBEGIN\n    FOR _event IN SELECT * FROM broker.ddl_events(ARRAY[%s]) LOOP\n%s    END LOOP;\nEND",
-							  joined(events, ", "), w->out->data)),
-		name_sql(step->object->written), name);
+	block = function_sql(
+		w, name, "event_trigger",
+		psprintf("DECLARE\n    _event xml;\nBEGIN\n    FOR _event IN SELECT * FROM broker.ddl_events(ARRAY[%s]) LOOP\n%s    END LOOP;\nEND",
+				 joined(events, ", "), w->out->data));
+	if (step->manual != NULL)
+		return block;
+	return psprintf("%sCREATE EVENT TRIGGER %s ON ddl_command_end EXECUTE FUNCTION %s();\n",
+					block, name_sql(step->object->written), name);
 }
 
 char *

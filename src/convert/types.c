@@ -126,6 +126,20 @@ type_sql(DataType type)
 	return names[type.kind];
 }
 
+/* A type of T-SQL that holds every value of this one */
+const char *
+type_in_tsql(DataType type)
+{
+	if (type.kind == TYPE_DECIMAL)
+		return psprintf("decimal(%d, %d)", MOST_DIGITS, type.scale);
+	for (size_t i = 0; type.kind > TYPE_STRING && i < lengthof(types); i++)
+	{
+		if (types[i].type.kind == type.kind)
+			return types[i].name;
+	}
+	return type.kind == TYPE_BINARY ? "varbinary(max)" : "nvarchar(max)";
+}
+
 /* The decimal type that holds an exact number.  A constant has as many digits as it shows. */
 DataType
 as_decimal(Typed value)

@@ -94,6 +94,7 @@ extern char	  *end_capture(Writer *w, Capture capture);
 extern void	  write_steps(Writer *w, List *steps, uint32 wanted_after);
 extern void	  write_run(Writer *w, List *steps, int first, int end, uint32 wanted_after);
 extern uint32 first_reads(List *steps, int first, uint32 wanted_after);
+extern void	  write_open_spots(Writer *w, int first, const char *source);
 extern void	  write_action(Writer *w, const Step *step);
 extern void	  set_count(Writer *w, const char *sql);
 extern void	  get_count(Writer *w);
@@ -124,7 +125,7 @@ extern void write_cursor_step(Writer *w, const Step *step);
 extern List		  *target_fields(Writer *w, const Table *table, List *names);
 extern void		   write_insert(Writer *w, const Step *step);
 extern void		   write_update_or_delete(Writer *w, const Step *step);
-extern void		   write_rows_into(Writer *w, const Source *target, const Select *query,
+extern void		   write_rows_into(Writer *w, const Source *into, const Select *query,
 								   const ResolvedQuery *rows);
 extern void		   write_declare_table(Writer *w, const Step *step);
 extern const char *rows_as_array(Writer *w, const Local *local, List *fields,

@@ -110,7 +110,7 @@ results_keep(const char *cursor, bool if_any)
 	do
 	{
 		SPI_cursor_fetch(source, true, ROWS_AT_ONCE);
-		if (held == NULL && !IsBackgroundWorker && (SPI_processed > 0 || !if_any))
+		if (held == NULL && MyBgworkerEntry == NULL && (SPI_processed > 0 || !if_any))
 			held = create_held_portal(SPI_tuptable->tupdesc);
 		for (uint64 i = 0; held != NULL && i < SPI_processed; i++)
 		{

@@ -176,8 +176,8 @@ static void
 search(Work *work, const char *path, List *bindings, bool from_node)
 {
 	if (context == NULL && (context = xmlXPathNewContext(document)) == NULL)
-		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY,
-					"could not allocate an XPath context");
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
+						errmsg("could not allocate an XPath context")));
 	xmlXPathRegisteredNsCleanup(context);
 	xmlXPathRegisteredVariablesCleanup(context);
 	context->doc = document;

@@ -62,6 +62,7 @@ typedef struct Parser
 	uint32		uses;	   /* of the step being read */
 	const char *commented; /* comments up to here have found their step */
 	bool		in_routine;
+	bool		nulls_compare; /* the script has SET ANSI_NULLS OFF */
 } Parser;
 
 /* The note of a guard that is not followed */

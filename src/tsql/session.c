@@ -33,6 +33,7 @@ parse_set(Parser *p)
 {
 	List	 *stopping = NIL;
 	bool	  on;
+	bool	  about_nulls = false;
 	ListCell *cell;
 
 	do
@@ -40,11 +41,14 @@ parse_set(Parser *p)
 		if (token_in(current(p), STOPPING_OPTIONS))
 			stopping = lappend(stopping,
 							   memcpy(palloc(sizeof(Token)), current(p), sizeof(Token)));
+		about_nulls |= token_is(current(p), "ANSI_NULLS");
 		parse_session_option(p);
 	} while (take(p, ","));
 
 	/* An option that is not plainly OFF may be on. */
 	on = !looking_at(p, "OFF");
+	if (about_nulls)
+		p->nulls_compare = !on;
 	foreach(cell, stopping)
 		guard_option(p, lfirst(cell), on);
 

@@ -39,6 +39,9 @@ take_unit(Parser *p)
 		(step->uses & (USES_VARIABLE | USES_ROWCOUNT | USES_ERROR | USES_IDENTITY)))
 		return false;
 
+	if (p->nulls_compare && step->body != NIL && step->manual == NULL)
+		step->manual =
+			"A routine under SET ANSI_NULLS OFF is not converted.  Test for NULL with IS NULL, and set the option ON.";
 	statement = start_statement(p, STMT_APPLY);
 	p->lexer = end;
 	statement->label =
