@@ -218,6 +218,7 @@ require_endpoint(Parser *p, char *name)
 	*guarded = *p->statement;
 	tsql_pack(p->script, guarded, p->calls, NULL);
 	*p->statement = (Statement){.kind = STMT_IF,
+								.file = guarded->file,
 								.position = guarded->position,
 								.label = guarded->label,
 								.note = "The broker has no endpoint of that name.",
