@@ -5,7 +5,8 @@
  * A filter is somebody else's code, and must not make the publisher fail.  So it runs in a
  * subtransaction, and an error means that it does not match.  A short jsonpath can also run
  * for hours, so a timer cancels one that has used too much processor time.  That one counts
- * as a match: its subscriber may see the job anyway, and must not lose it.
+ * as a match, as does one that runs out of memory: its subscriber may see the job anyway,
+ * and must not lose it.
  */
 #include "postgres.h"
 
@@ -119,12 +120,17 @@ filter_passes(Filtering *filtering, struct varlena *filter)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch;
+	ErrorData	 *error;
 	bool		  passes;
 
 	if (filter == NULL)
 		return true;
 	if (filtering->document == 0)
-		(void) attempt_in_subtransaction(parse_body, filtering);
+	{
+		error = attempt_in_subtransaction(parse_body, filtering);
+		if (error != NULL && error_is_passing(error))
+			ReThrowError(error);
+	}
 	if (filtering->document == 0)
 		filtering->document = make_document(filtering->headers, "null");
 
@@ -132,9 +138,8 @@ filter_passes(Filtering *filtering, struct varlena *filter)
 	MemoryContextSwitchTo(scratch);
 	filtering->filter = filter;
 	ran_too_long = false;
-	passes = attempt_in_subtransaction(apply_filter, filtering) == NULL ?
-				 filtering->passes :
-				 ran_too_long;
+	error = attempt_in_subtransaction(apply_filter, filtering);
+	passes = error == NULL ? filtering->passes : ran_too_long || error_is_passing(error);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	return passes;

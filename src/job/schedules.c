@@ -30,6 +30,9 @@
 /* When a schedule whose expression or zone cannot be read is tried again. */
 #define UNREADABLE_RETRY USECS_PER_HOUR
 
+/* And one whose job could not be stored, for example because the disk is full. */
+#define PASSING_ERROR_RETRY USECS_PER_SEC
+
 typedef struct Firing
 {
 	Schedule   *schedule;
@@ -96,7 +99,7 @@ fire(void *arg)
 	Cron			cron = cron_parse(schedule->cron, schedule->time_zone);
 	TimestampTz		time = schedule->next_time;
 
-	/* If an enqueue fails, these times are over all the same. */
+	/* If an enqueue is refused, these times are over all the same. */
 	firing->next_time = cron_next(&cron, cron_go_back(&cron, time, firing->now + 1, 1));
 
 	if (time < firing->first_on_time)
@@ -134,8 +137,8 @@ lock_for_firing(Schedule *schedule)
 		   schedule_try_lock(schedule);
 }
 
-/* Returns false if it must be tried again. */
-static bool
+/* Returns how long to wait before it is tried again, or 0 if its times are dealt with. */
+static int64
 fire_schedule(Schedule *schedule, TimestampTz now, TimestampTz firing_since)
 {
 	Firing	   firing = {.schedule = schedule,
@@ -147,8 +150,18 @@ fire_schedule(Schedule *schedule, TimestampTz now, TimestampTz firing_since)
 	ErrorData *error;
 
 	if (!lock_for_firing(schedule))
-		return false;
+		return 10 * LOCKED_RETRY;
 	error = attempt_in_subtransaction(fire, &firing);
+	if (error != NULL && error_is_passing(error))
+	{
+		/* A row that is rewritten with the same time would come up again in this walk. */
+		if (schedule->last_error == NULL)
+		{
+			schedule->last_error = error->message;
+			(void) schedule_save(schedule);
+		}
+		return PASSING_ERROR_RETRY;
+	}
 	schedule->next_time = firing.next_time;
 	schedule->last_error = error ? error->message : NULL;
 	if (error == NULL)
@@ -156,7 +169,7 @@ fire_schedule(Schedule *schedule, TimestampTz now, TimestampTz firing_since)
 		schedule->last_time = firing.last_time;
 		schedule->last_job = firing.last_job;
 	}
-	return schedule_save(schedule);
+	return schedule_save(schedule) ? 0 : 10 * LOCKED_RETRY;
 }
 
 /* For the housekeeper.  Returns when it is next needed. */
@@ -167,6 +180,7 @@ schedules_fire(void)
 	TimestampTz		now = GetCurrentTimestamp();
 	TimestampTz		next = NEVER;
 	int				count = 0;
+	int				failures = 0;
 	Walk			walk;
 
 	/* A copy of a database must not do the original's work a second time. */
@@ -182,6 +196,7 @@ schedules_fire(void)
 	while (walk_next(&walk))
 	{
 		Schedule schedule;
+		int64	 retry;
 
 		if (walk.position > now || count == SCHEDULES_A_PASS)
 		{
@@ -189,10 +204,13 @@ schedules_fire(void)
 			break;
 		}
 		schedule_decode(&walk.scan.row, &schedule);
-		if (fire_schedule(&schedule, now, database->firing_since))
+		retry = fire_schedule(&schedule, now, database->firing_since);
+		if (retry == 0)
 			count++;
 		else
-			next = Min(next, now + 10 * LOCKED_RETRY);
+			next = Min(next, now + retry);
+		if (retry == PASSING_ERROR_RETRY && ++failures == SCHEDULES_A_PASS)
+			break;
 	}
 	walk_end(&walk);
 	return next;

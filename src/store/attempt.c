@@ -41,6 +41,17 @@ attempt_in_subtransaction(void (*work)(void *), void *arg)
 	return error;
 }
 
+/* Whether the cause lies in the server's state, so that the same work may succeed later. */
+bool
+error_is_passing(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_INSUFFICIENT_RESOURCES ||
+		   category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_SYSTEM_ERROR ||
+		   error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
 /*
  * For a context callback: a copy of the report being made, which lasts until the next
  * call.  Returns NULL if it is less than an error, or cannot safely be copied.

@@ -66,4 +66,23 @@ is(query($standby, "$missed 'skip'"), 0, "with 'skip' they have none");
 is(query($standby, q{SELECT count(*) FROM fired WHERE name = 'slow'}), 1, 'a job from before the failover still prevents an overlap');
 is(query($standby, 'SELECT * FROM broker_check()'), q{}, 'broker_check() finds nothing');
 
+# While the file for large bodies is away, a job with such a body cannot be stored.
+query(
+	$standby, q{
+	SELECT broker_unschedule(name) FROM broker.schedules;
+	SELECT broker_purge('ticks');
+	SELECT broker_schedule('large', '1 second', 'ticks', string_agg(md5(n::text), ''), missed => 'all', overlap => 'allow')
+	FROM generate_series(1, 1000) n});
+poll_until($standby, 'SELECT count(*) > 0 FROM fired');
+my $file = $standby->data_dir . '/'
+  . query($standby, q{SELECT pg_relation_filepath(reltoastrelid) FROM pg_class WHERE oid = 'broker_internal.message'::regclass});
+$standby->stop;
+rename $file, "$file.away" or die "cannot rename $file: $!";
+$standby->start;
+eventually_is($standby, q{SELECT last_error LIKE 'could not open file%' FROM broker.schedules}, 't', 'a fault of the server is reported');
+my $mended = query($standby, 'SELECT now()');
+rename "$file.away", $file or die "cannot rename $file.away: $!";
+poll_until($standby, "SELECT last_time > '$mended' AND last_error IS NULL FROM broker.schedules");
+is(query($standby, q{SELECT max(time) - min(time) = (count(*) - 1) * interval '1 second' FROM fired}), 't', 'and costs no time its job');
+
 done_testing();
