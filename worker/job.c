@@ -201,7 +201,8 @@ advance_waiting(Job *job)
 {
 	if (worker_is_stopping())
 		job_end(job, OUTCOME_HANDED_BACK, "the worker is shutting down");
-	else if (running < options.jobs && clock_now() < part_of_lease(job, 5))
+	else if (running < options.jobs && !job->needs_conversion &&
+			 clock_now() < part_of_lease(job, 5))
 	{
 		running++;
 		job->state = JOB_RUNNING;

@@ -31,7 +31,7 @@ typedef enum Fact
 
 typedef enum JobState
 {
-	JOB_WAITING, /* for a slot, or for its lease to be renewed */
+	JOB_WAITING, /* for a slot, a conversion, or a renewal of its lease */
 	JOB_RUNNING,
 	JOB_ENDED,	/* and the server has yet to hear of it */
 	JOB_SETTLED /* about to be freed */
@@ -56,6 +56,7 @@ typedef struct Job
 	char		  *facts[FACT_COUNT]; /* each may be NULL */
 	char		  *body;
 	size_t		   body_length;
+	bool		   needs_conversion; /* the facts are still in the database's encoding */
 
 	JobState state;
 	void	*run; /* the runner's own */

@@ -8,6 +8,8 @@
  * One job must not cost the others their leases.  Its row may be locked for long, by a command
  * that has acknowledged the job in its own transaction.  So the statement waits only briefly
  * for a lock, and if it fails, its jobs are then tried one at a time.
+ *
+ * The same connection converts the facts of a job to UTF-8, where they are not that already.
  */
 #include "postgres_fe.h"
 
@@ -27,6 +29,10 @@
 	"  pg_catalog.unnest($3::text[]), pg_catalog.unnest($4::interval[]))" \
 	" AS job (verb, token, error, retry_after) " \
 	"WHERE (SELECT pg_catalog.set_config('lock_timeout', '100', true)) IS NOT NULL"
+
+#define CONVERSION_SQL \
+	"SELECT pg_catalog.convert(fact, pg_catalog.getdatabaseencoding(), 'UTF8') " \
+	"FROM pg_catalog.unnest($1::bytea[]) AS fact"
 
 enum
 {
@@ -177,6 +183,13 @@ choose_jobs(Source *source)
 	}
 }
 
+/* After a silence of a quarter of the lease, a new connection can still renew it. */
+static Millis
+patience(void)
+{
+	return Min(Max(options.lease / 4, 2 * SECOND), 30 * SECOND);
+}
+
 static void
 send_report(Source *source)
 {
@@ -195,9 +208,8 @@ send_report(Source *source)
 		values[i] = arrays[i].data;
 	values[ARRAY_COUNT] = options.lease_interval;
 
-	/* After a silence of a quarter of the lease, a new connection can still renew it. */
-	link_send(&source->keeper, sql, lengthof(values), values,
-			  Min(Max(options.lease / 4, 2 * SECOND), 30 * SECOND), reported);
+	source->converted = NULL;
+	link_send(&source->keeper, sql, lengthof(values), values, patience(), reported);
 	loop_again();
 
 	for (int i = 0; i < ARRAY_COUNT; i++)
@@ -205,9 +217,67 @@ send_report(Source *source)
 	pg_free(sql);
 }
 
+static void
+converted(void *arg, const PGresult *result)
+{
+	Job *job = ((Source *) arg)->converted;
+
+	if (result == NULL || job->state != JOB_WAITING)
+		return;
+	if (!result_is_ok(result))
+	{
+		appendStringInfoString(&job->output, result_message(result));
+		job_end(job, OUTCOME_FAILED, "its headers or names could not be converted to UTF-8");
+		return;
+	}
+	for (int i = 0; i < FACT_COUNT; i++)
+	{
+		pg_free(job->facts[i]);
+		job->facts[i] = PQgetisnull(result, i, 0) ? NULL : pg_strdup(PQgetvalue(result, i, 0));
+	}
+	job->needs_conversion = false;
+}
+
+static void
+send_conversion(Job *job)
+{
+	StringInfoData facts;
+	StringInfoData bytes;
+
+	initStringInfo(&facts);
+	initStringInfo(&bytes);
+	for (int i = 0; i < FACT_COUNT; i++)
+	{
+		resetStringInfo(&bytes);
+		appendStringInfoString(&bytes, "\\x");
+		for (const char *c = job->facts[i]; c != NULL && *c != '\0'; c++)
+			appendStringInfo(&bytes, "%02x", (unsigned char) *c);
+		append_array_element(&facts, job->facts[i] != NULL ? bytes.data : NULL);
+	}
+	job->source->converted = job;
+	link_send(&job->source->keeper, CONVERSION_SQL, 1, (const char *[]){facts.data}, patience(),
+			  converted);
+	loop_again();
+	pg_free(facts.data);
+	pg_free(bytes.data);
+}
+
+static Job *
+first_unconverted(const Source *source)
+{
+	for (Job *job = jobs; job != NULL; job = job->next)
+	{
+		if (job->source == source && job->state == JOB_WAITING && job->needs_conversion)
+			return job;
+	}
+	return NULL;
+}
+
 void
 report_advance(Source *source)
 {
+	Job *unconverted;
+
 	link_advance(&source->keeper);
 	if (!link_is_idle(&source->keeper))
 		return;
@@ -223,6 +293,11 @@ report_advance(Source *source)
 		}
 	}
 	choose_jobs(source);
-	if (source->report_size > 0)
+	unconverted = first_unconverted(source);
+
+	/* When both are due, they take turns. */
+	if (unconverted != NULL && (source->report_size == 0 || source->converted == NULL))
+		send_conversion(unconverted);
+	else if (source->report_size > 0)
 		send_report(source);
 }

@@ -9,6 +9,7 @@
 #include "postgres_fe.h"
 
 #include "common/logging.h"
+#include "common/string.h"
 
 #include "options.h"
 #include "source.h"
@@ -26,7 +27,10 @@
 /* A reader gets this long to receive, before waiting messages call for another. */
 #define READER_HEAD_START 100
 
-/* A key in an SQL_ASCII database need not be UTF-8, and so text is fetched as bytes. */
+/*
+ * Text is fetched as the database's own bytes, and report.c has it converted if need be.  Here,
+ * one job with a character that UTF-8 lacks would fail every lease, and so block its queue.
+ */
 #define LEASE_SQL \
 	"SELECT pg_catalog.convert_to(queue, encoding), queuing_order::text," \
 	" pg_catalog.convert_to(message_key, encoding)," \
@@ -36,7 +40,7 @@
 	"  (EXTRACT(epoch FROM message_enqueue_time) * 1000000)::bigint)," \
 	" message_body " \
 	"FROM %s.broker_lease_any($1::text[]::regclass[], $2::bigint, $3::interval)," \
-	" CAST($5 AS name) AS encoding"
+	" pg_catalog.getdatabaseencoding() AS encoding"
 
 /* A lease may bring nothing although jobs are ready, if their queue has a limit. */
 #define READY_SQL \
@@ -156,6 +160,16 @@ introduced(void *arg, const PGresult *result)
 	}
 }
 
+/* The bytes of an SQL_ASCII database have no known meaning, and so are left as they are. */
+static bool
+needs_conversion(const Source *source, const char *text)
+{
+	const char *encoding = PQparameterStatus(source->taker.conn, "server_encoding");
+
+	return encoding != NULL && strcmp(encoding, "UTF8") != 0 &&
+		   strcmp(encoding, "SQL_ASCII") != 0 && !pg_is_ascii(text);
+}
+
 static void
 leased(void *arg, const PGresult *result)
 {
@@ -173,8 +187,10 @@ leased(void *arg, const PGresult *result)
 
 		for (int i = 0; i < FACT_COUNT; i++)
 		{
-			if (!PQgetisnull(result, row, i))
-				job->facts[i] = pg_strdup(PQgetvalue(result, row, i));
+			if (PQgetisnull(result, row, i))
+				continue;
+			job->facts[i] = pg_strdup(PQgetvalue(result, row, i));
+			job->needs_conversion |= needs_conversion(source, job->facts[i]);
 		}
 		job->body_length = PQgetlength(result, row, FACT_COUNT);
 		job->body = pg_malloc(job->body_length);
@@ -197,12 +213,10 @@ leased(void *arg, const PGresult *result)
 static void
 send_lease(Source *source, int slots)
 {
-	const char *encoding = PQparameterStatus(source->taker.conn, "server_encoding");
-	bool		is_raw = encoding != NULL && strcmp(encoding, "SQL_ASCII") == 0;
 	char	   *sql = psprintf(LEASE_SQL, source->schema);
 	char		top[16];
 	const char *values[] = {source->queues, top, options.lease_interval,
-							source->broker_id, is_raw ? encoding : "UTF8"};
+							source->broker_id};
 
 	snprintf(top, sizeof(top), "%d", slots);
 	source->asked = slots;

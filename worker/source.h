@@ -57,6 +57,7 @@ typedef struct Source
 	Job *report[REPORT_SIZE];
 	bool report_ends[REPORT_SIZE]; /* the lease, rather than renews it */
 	int	 report_size;
+	Job *converted; /* if the keeper's latest statement is a conversion, and not a report */
 } Source;
 
 /* source.c */

@@ -186,4 +186,18 @@ query(
 like(drain($node, qw(-d win1252 -q oversized -- true)), qr/attempt 1: failed .*could not start the command/,
 	'a job that is too large for the environment fails alone');
 
+# UTF-8 lacks the first job's character, and WIN1252 the one in the second job's body.
+query(
+	$node, q{
+	SET search_path = "Odd %s schema";
+	SELECT broker_create_queue('public.unreadable', retry_delay => '1 hour');
+	SELECT broker_enqueue('public.unreadable', headers => jsonb_build_object('a', E'\x81'));
+	SELECT broker_enqueue('public.unreadable', '\xd0b6'::bytea, headers => jsonb_build_object('a', E'\x80'))},
+	dbname => 'win1252');
+like(
+	drain($node, qw(-d win1252 -q unreadable -j 2 -- sh -c), 'echo "$(cat) $BROKER_HEADERS" >>readable'),
+	qr/attempt 1: failed .*could not be converted to UTF-8/,
+	'so does one whose headers cannot be converted');
+is(file_text('readable'), qq{\xd0\xb6 {"a": "\xe2\x82\xac"}\n}, 'and it does not block its queue');
+
 done_testing();
