@@ -127,6 +127,13 @@ post_start(Job *job)
 		finish(job, OUTCOME_HANDED_BACK, "could not prepare the request");
 		jobs_pause(SECOND);
 	}
+#if LIBCURL_VERSION_NUM >= 0x075700
+	else
+	{
+		/* Or else ending a request waits for its name lookup, and no lease is renewed meanwhile. */
+		(void) curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+	}
+#endif
 	loop_again();
 }
 
