@@ -176,8 +176,11 @@ options_parse(int argc, char **argv)
 	bool follows_queue = false;
 	int	 option;
 
+	/* The library's messages would repeat the value in a mistyped --name=value. */
+	opterr = 0;
+
 	/* The leading "-" keeps the arguments in order, so that -q can take several. */
-	while ((option = getopt_long(argc, argv, "-d:H:j:q:V", known, NULL)) != -1)
+	while ((option = getopt_long(argc, argv, "-:d:H:j:q:V", known, NULL)) != -1)
 	{
 		if (option == NOT_AN_OPTION && follows_queue)
 			option = 'q';
@@ -225,8 +228,13 @@ options_parse(int argc, char **argv)
 			case NOT_AN_OPTION:
 				usage_error("argument %d belongs to no option; a command must follow \"--\"",
 							optind - 1);
+			case ':':
+				usage_error("%s needs a value", argv[optind - 1]);
 			default:
-				usage_error("invalid command line");
+				if (optopt > ' ' && optopt != 'V')
+					usage_error("invalid option -%c", optopt);
+				usage_error("invalid option %.*s", (int) strcspn(argv[optind - 1], "="),
+							argv[optind - 1]);
 		}
 	}
 	if (optind < argc)

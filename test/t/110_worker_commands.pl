@@ -40,7 +40,10 @@ for my $case (
 	[ '-H number 1 is not one line', @post, '-H', "A: SECRET\r\nB: c" ],
 	[ '-H number 1 is not one line', @post, '-H', 'Bearer SECRET' ],
 	[ '-H cannot set broker-token', @post, '-H', 'broker-token: SECRET' ],
-	[ 'invalid command line', '--frobnicate' ])
+	[ 'invalid option --password', '--password=SECRET' ],
+	[ 'invalid option --drain', '--drain=SECRET' ],
+	[ 'invalid option -W', qw(-d password=SECRET -WSECRET) ],
+	[ '--lease needs a value', qw(-q q --lease) ])
 {
 	my ($message, @arguments) = @$case;
 	my $worker = start_worker($node, @arguments);
