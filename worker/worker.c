@@ -120,6 +120,8 @@ read_signals(int fd, int events, void *arg)
 static void
 setup_signals(void)
 {
+	sigset_t none;
+
 	if (!pipe_open(signals) || !pg_set_noblock(signals[0]) || !pg_set_noblock(signals[1]))
 		pg_fatal("could not create pipe: %m");
 	loop_watch(signals[0], POLLIN, read_signals, NULL);
@@ -127,6 +129,10 @@ setup_signals(void)
 	set_signal(SIGCHLD, handle_signal);
 	set_signal(SIGINT, handle_signal);
 	set_signal(SIGTERM, handle_signal);
+
+	/* The mask is inherited, and whatever started the worker may have blocked these. */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 /* Or else a pipe or a socket could take the place of one that is closed. */

@@ -4,6 +4,7 @@ use warnings;
 
 use BrokerTest;
 use BrokerWorker;
+use POSIX ();
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -84,6 +85,14 @@ kill 'INT', -$worker->pid;
 $worker->logs(qr/shutting down/);
 ok(is_running($pid), "a signal to the worker's process group spares its commands");
 is($worker->finish('TERM') . query($node, job_states('twice')), '0ready|0', 'a second signal ends the grace period');
+
+my $blocked = POSIX::SigSet->new(POSIX::SIGTERM, POSIX::SIGCHLD);
+enqueue($node, new_queue($node, 'masked'), 'exec 2>&-; sleep 0.1');
+POSIX::sigprocmask(POSIX::SIG_BLOCK, $blocked);
+$worker = start_worker($node, qw(-q masked -- sh));
+POSIX::sigprocmask(POSIX::SIG_UNBLOCK, $blocked);
+$worker->logs(qr/done after/);
+is($worker->finish('TERM'), 0, 'a worker hears signals that its parent had blocked');
 
 # The lease is too long for its end to explain the deaths.
 enqueue($node, new_queue($node, 'killed'), stubborn_script('killed'));
