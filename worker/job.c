@@ -202,7 +202,8 @@ advance_waiting(Job *job)
 	if (worker_is_stopping())
 		job_end(job, OUTCOME_HANDED_BACK, "the worker is shutting down");
 	else if (job->source->keeper.conn == NULL && loop_is_due(job_deadline(job)))
-		job_end(job, OUTCOME_HANDED_BACK, UNRENEWED); /* other databases can use its slot */
+		job_end(job, OUTCOME_HANDED_BACK,
+				UNRENEWED); /* other databases can use its slot */
 	else if (running < options.jobs && !job->needs_conversion &&
 			 clock_now() < part_of_lease(job, 5))
 	{

@@ -227,13 +227,15 @@ converted(void *arg, const PGresult *result)
 	if (!result_is_ok(result))
 	{
 		appendStringInfoString(&job->output, result_message(result));
-		job_end(job, OUTCOME_FAILED, "its headers or names could not be converted to UTF-8");
+		job_end(job, OUTCOME_FAILED,
+				"its headers or names could not be converted to UTF-8");
 		return;
 	}
 	for (int i = 0; i < FACT_COUNT; i++)
 	{
 		pg_free(job->facts[i]);
-		job->facts[i] = PQgetisnull(result, i, 0) ? NULL : pg_strdup(PQgetvalue(result, i, 0));
+		job->facts[i] =
+			PQgetisnull(result, i, 0) ? NULL : pg_strdup(PQgetvalue(result, i, 0));
 	}
 	job->needs_conversion = false;
 }
@@ -255,8 +257,8 @@ send_conversion(Job *job)
 		append_array_element(&facts, job->facts[i] != NULL ? bytes.data : NULL);
 	}
 	job->source->converted = job;
-	link_send(&job->source->keeper, CONVERSION_SQL, 1, (const char *[]){facts.data}, patience(),
-			  converted);
+	link_send(&job->source->keeper, CONVERSION_SQL, 1, (const char *[]){facts.data},
+			  patience(), converted);
 	loop_again();
 	pg_free(facts.data);
 	pg_free(bytes.data);
