@@ -156,14 +156,14 @@ API_FUNCTION(broker_await_message);
 Datum
 broker_await_message(PG_FUNCTION_ARGS)
 {
-	Oid relation;
+	QueueSet queues;
 
 	api_enter();
-	relation = arg_oid(fcinfo, 0);
+	queue_set_of_one(&queues, arg_oid(fcinfo, 0), false);
 	if (!api_may_commit(fcinfo) || !session_may_idle())
 		PG_RETURN_VOID();
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	wait_for_work(relation, WAIT_FOREVER, session_idle_commit);
+	wait_for_work(&queues, WAIT_FOREVER, session_idle_commit);
 	session_idle_commit();
 	SPI_finish();
 	PG_RETURN_VOID();
@@ -199,8 +199,9 @@ broker_caught(PG_FUNCTION_ARGS)
 	error_classify(&error, arg_optional_string(fcinfo, 2), &dooms);
 
 	/* PostgreSQL's transaction cannot go on after a conflict either. */
-	session_note_error(arg_flag(fcinfo, 5) || strcmp(error.sqlstate, "40001") == 0, dooms,
-					   arg_flag(fcinfo, 6));
+	session_note_error(arg_flag(fcinfo, 5) || session_error_aborts() ||
+						   strcmp(error.sqlstate, "40001") == 0,
+					   dooms, arg_flag(fcinfo, 6));
 	tsql_call.expected = false;
 	return error_datum(result_type(fcinfo), &error);
 }

@@ -64,10 +64,9 @@ write_invocation(Writer *w, const Step *step, const char *call, bool hands_over)
 			   "@@ROWCOUNT after EXECUTE is not converted.  Pass the count in an OUTPUT parameter.");
 
 	/* The callee's code must not be taken for this routine's. */
-	w->found.reports |= w->routine->kind == STEP_PROCEDURE;
+	w->found.reports |= w->routine->kind != STEP_BLOCK;
 	w->found.leaves |= w->found.reports;
 	w->found.returns_rows = w->wrote = true;
-	w->found.recurses |= w->in_trigger;
 }
 
 /* One that is not known yet is called as the source calls it. */
@@ -163,6 +162,13 @@ text_of(Writer *w, const Term *term)
 static void
 write_dynamic(Writer *w, const Step *step, const char *call)
 {
+	const Term *text =
+		step->kind == STEP_EXECUTE ? step->term : ((Actual *) linitial(step->list))->term;
+
+	/* SQL Server's chain of ownership does not reach into dynamic SQL. */
+	if (w->in_trigger && text->kind != TERM_STRING)
+		manual(&w->r,
+			   "SQL that a trigger builds would run with the rights of the trigger's owner.  Pass its values as parameters of sp_executesql.");
 	remark(&w->r,
 		   "Its dynamic SQL is converted each time it runs, and fails then if it has something manual.");
 	write_invocation(w, step, call, true);

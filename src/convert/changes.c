@@ -93,7 +93,6 @@ find_target(Writer *w, const Source *source, int width, Target *target)
 	}
 	target->columns = names ? psprintf(" (%s)", joined(names, ", ")) : "";
 	w->wrote |= target->local == NULL;
-	w->found.recurses |= w->in_trigger && target->local == NULL;
 	w->r.fallible = true;
 	return true;
 }
@@ -274,8 +273,12 @@ write_insert(Writer *w, const Step *step)
 							  "DEFAULT VALUES";
 		if (change->top != NULL)
 			sql = psprintf("SELECT * FROM (%s) AS _top LIMIT %s", sql,
-						   resolve_as(&w->r, change->top, type_of(TYPE_BIGINT)));
-		if (target.local == NULL)
+						   top_sql(&w->r, change->top));
+		if (target.local == NULL && change->output != NIL &&
+			is_routine_name(&w->r, change->target->table->written))
+			manual(&w->r,
+				   "OUTPUT is not converted for an INSERT into a table that has the routine's name.  Rename the routine.");
+		else if (target.local == NULL)
 			finish_change(w, step, target.table, name_sql(change->target->table->written),
 						  with,
 						  psprintf("INSERT INTO %s%s\n%s", target.table->sql,
@@ -400,7 +403,7 @@ write_table_change(Writer *w, const Step *step, const Range *range, const char *
 	if (change->top != NULL)
 		where =
 			psprintf("\nWHERE ctid = ANY (ARRAY(SELECT ctid FROM %s%s\nLIMIT %s FOR UPDATE%s))",
-					 table, where, resolve_as(&w->r, change->top, type_of(TYPE_BIGINT)),
+					 table, where, top_sql(&w->r, change->top),
 					 range->source->hints & HINT_SKIP_LOCKED ? " SKIP LOCKED" : "");
 	foreach(cell, change->settings)
 	{
@@ -410,7 +413,6 @@ write_table_change(Writer *w, const Step *step, const Range *range, const char *
 		settings = add_text(settings, psprintf("%s = %s", column, value));
 	}
 	w->wrote = true;
-	w->found.recurses |= w->in_trigger;
 	finish_change(w, step, range->table, range->sql, with,
 				  step->kind == STEP_UPDATE ?
 					  psprintf("UPDATE %s\nSET %s%s%s%s", table,

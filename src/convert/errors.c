@@ -267,18 +267,22 @@ formatted_message(Resolver *r, List *arguments)
 	return psprintf("broker.format_message(%s)", joined(sql, ", "));
 }
 
-/* Outside TRY the routine goes on, so the error is raised when it ends. */
+/*
+ * Outside TRY the routine goes on, so the error is raised when it ends.  Only
+ * one that is caught follows XACT_ABORT.
+ */
 static void
 write_severe(Writer *w, const Step *step, const char *arguments)
 {
 	if ((w->catcher != NULL && !w->catcher->is_exit) ||
 		(w->last && w->catcher == NULL && !w->known.leaves))
 	{
-		write_failure(w, step, arguments, false);
+		write_failure(w, step, arguments, w->xact_abort);
 		return;
 	}
-	emit(w, "%s := broker.new_error(%s, %s);", own_variable(&w->r, "_error", ERROR_TYPE),
-		 arguments, place_of(w, step));
+	emit(w, "%s := broker.new_error(%s, %s%s);",
+		 own_variable(&w->r, "_error", ERROR_TYPE), arguments, place_of(w, step),
+		 w->hands_over && w->xact_abort ? ", xact_abort => _caller_catches" : "");
 	if (w->hands_over)
 		emit(w, "EXIT _body WHEN _caller_catches;");
 	emit(w, "PERFORM broker.defer_error(_error);");

@@ -97,7 +97,7 @@ write_open_spots(Writer *w, int first, const char *source)
 static const char *
 write_condition(Writer *w, const Step *step)
 {
-	int			spots = list_length(w->r.manual);
+	int			spots = w->r.earlier_spots = list_length(w->r.manual);
 	Capture		capture = begin_fallible(w);
 	const char *sql = resolve_condition(&w->r, step->term);
 
@@ -227,6 +227,17 @@ write_return(Writer *w, const Step *step)
 	emit(w, w->known.leaves ? "EXIT _body;" : w->in_trigger ? "RETURN NULL;" : "RETURN;");
 }
 
+/* Indenting would change such a literal. */
+static bool
+quotes_line_end(const char *sql)
+{
+	bool quoted = false;
+
+	for (; *sql != '\0' && !(quoted && *sql == '\n'); sql++)
+		quoted ^= *sql == '\'';
+	return *sql != '\0';
+}
+
 static void
 write_set_up(Writer *w, const Step *step)
 {
@@ -237,6 +248,9 @@ write_set_up(Writer *w, const Step *step)
 		StringInfo sql = makeStringInfo();
 
 		tsql_write_call(sql, w->r.project->style, lfirst(cell), "PERFORM");
+		if (quotes_line_end(sql->data))
+			manual(&w->r,
+				   "A name or a string here has a line end in it.  Remove that, or call the broker's function.");
 		emit(w, "%s;", sql->data);
 	}
 	w->r.fallible = w->wrote = true;
@@ -369,7 +383,7 @@ write_tested(Writer *w, const Step *step)
 static void
 write_leaf(Writer *w, const Step *step)
 {
-	int		spots = list_length(w->r.manual);
+	int		spots = w->r.earlier_spots = list_length(w->r.manual);
 	uint32	wanted = w->wanted;
 	bool	last = w->last;
 	Capture capture = begin_capture(w);

@@ -26,9 +26,10 @@ xml_name(Resolver *r, const char *name)
 {
 	if (name[0] == '\0' || strlen(name) >= NAMEDATALEN ||
 		strpbrk(name, "\"()\r\n") != NULL)
-		manual(r,
-			   psprintf("The XML name \"%s\" is not converted.  Build it with xmlelement().",
-						name));
+		return manual(r,
+					  psprintf("The XML name \"%s\" is not converted.  Build it with xmlelement().",
+							   name))
+			.sql;
 	return psprintf("\"%s\"", name);
 }
 

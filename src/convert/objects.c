@@ -204,6 +204,9 @@ find_table(Resolver *r, const Reference *reference)
 		if (strncmp(object->name, "##", 2) == 0)
 			manual(r,
 				   "Global temporary tables have no equivalent.  Use an unlogged table.");
+		else if (object->name[0] == '#' && (r->inserted != NULL || r->has_event))
+			manual(r,
+				   "A trigger has its owner's rights, which any writer could take over through a temporary table.  Use a permanent one, or a setting.");
 		else if ((object->schema != NULL &&
 				  strcmp(object->schema, "information_schema") == 0) ||
 				 (object->database != NULL && strncmp(object->name, "sys", 3) == 0) ||

@@ -97,6 +97,8 @@ typedef struct Local
 	Table			  *rows; /* of a table variable or a cursor */
 	const TableSyntax *table;
 	const Select	  *query; /* of a cursor */
+	bool			   reads_variables;
+	bool			   just_read; /* its rows are there for the OPEN that comes next */
 } Local;
 
 typedef struct Parameter
@@ -170,7 +172,8 @@ typedef struct Resolver
 	bool		fallible;  /* what has been resolved may raise an error */
 	List	   *table_locks;
 	int			line;
-	List	   *manual; /* of Remark */
+	List	   *manual;		   /* of Remark */
+	int			earlier_spots; /* how many of those are of earlier statements */
 	List	   *notes;
 	List	   *needs;
 } Resolver;
@@ -248,6 +251,7 @@ extern const char *own_variable(Resolver *r, const char *name, const char *decla
 extern Local	  *find_local(Resolver *r, const Term *variable);
 extern Scope	  *enter_scope(Resolver *r);
 extern void		   leave_scope(Resolver *r);
+extern bool		   is_routine_name(const Resolver *r, const char *name);
 extern Range	  *add_range(Resolver *r, const char *name, Table *table);
 extern Range	  *find_range(Resolver *r, const char *name);
 extern Typed	   field_value(Resolver *r, const Range *range, const Field *field,
@@ -281,6 +285,7 @@ extern const char	*resolve_orderings(Resolver *r, List *orderings,
 extern ResolvedQuery resolve_query(Resolver *r, const Select *query, bool collects);
 extern ResolvedQuery resolve_receive(Resolver *r, const Step *step, const char *wait,
 									 bool collects);
+extern const char	*top_sql(Resolver *r, const Term *top);
 extern const char	*select_list(const ResolvedQuery *query);
 extern const char	*query_as(Resolver *r, const Select *query,
 							  const ResolvedQuery *resolved, List *types);

@@ -37,7 +37,7 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
 	w->level = 1;
 	w->last = true;
 	w->found.leaves = w->found.reports = w->hands_over || w->outputs != NULL;
-	w->found.leaves |= w->r.has_event;
+	w->found.leaves |= w->in_trigger;
 	if (w->hands_over)
 	{
 		own_variable(&w->r, "_caller_catches", "boolean := broker.caller_catches()");
@@ -46,7 +46,7 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
 	}
 	if (w->routine->manual != NULL)
 		write_open_spots(w, 0, NULL);
-	if (w->known.recurses && w->routine->on != NULL)
+	if (w->routine->on != NULL)
 		emit(w, "IF NOT broker.enter_trigger(%s) THEN RETURN NULL; END IF;",
 			 literal_sql(w->r.name));
 	if (w->known.returns_rows && !w->in_trigger)
@@ -63,7 +63,7 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
 	if (w->known.leaves)
 		emit_close(w, "END;");
 	write_departure(w);
-	if (w->known.recurses && w->routine->on != NULL)
+	if (w->routine->on != NULL)
 		emit(w, "PERFORM broker.leave_trigger();");
 	if (w->found.reports)
 		emit(w, "PERFORM broker.leave(%s%s%s%s);",
@@ -72,7 +72,6 @@ write_pass(Writer *w, List *steps, void (*prepare)(Writer *, const void *),
 			 w->hands_over ? ", _caller_catches" : "", w->outputs ? w->outputs : "");
 	if (w->in_trigger && !w->r.has_event)
 		emit(w, "RETURN NULL;");
-	w->found.leaves |= w->found.recurses && w->routine->on != NULL;
 }
 
 /* From DECLARE to END.  The function declares what is given, and writes the first lines. */

@@ -102,12 +102,21 @@ leave_scope(Resolver *r)
 	r->scope = r->scope->outer;
 }
 
+/* PL/pgSQL takes the routine's name before a dot for that of its parameters' block. */
+bool
+is_routine_name(const Resolver *r, const char *name)
+{
+	return r->name != NULL && strcmp(name_sql(r->name), name_sql(name)) == 0;
+}
+
 Range *
 add_range(Resolver *r, const char *name, Table *table)
 {
 	Range *range = make(Range);
 
-	*range = (Range){tsql_identifier(name), name, name_sql(name), table};
+	*range =
+		(Range){tsql_identifier(name), name,
+				name_sql(is_routine_name(r, name) ? psprintf("_%s", name) : name), table};
 	r->scope->ranges = lappend(r->scope->ranges, range);
 	return range;
 }

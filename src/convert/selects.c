@@ -153,6 +153,15 @@ resolve_orderings(Resolver *r, List *orderings, const ResolvedQuery *outputs)
 	return joined(keys, ", ");
 }
 
+/* T-SQL refuses NULL, which here would mean no limit.  Both refuse a negative number. */
+const char *
+top_sql(Resolver *r, const Term *top)
+{
+	Typed count = coerce(r, resolve_value(r, top), type_of(TYPE_BIGINT));
+
+	return count.constant ? count.sql : psprintf("coalesce(%s, -1)", count.sql);
+}
+
 static void
 add_clause(StringInfo tail, const char *words, const char *sql)
 {
@@ -193,7 +202,7 @@ add_order_and_limit(Resolver *r, const Select *query, const ResolvedQuery *outpu
 	if (query->offset != NULL)
 		add_clause(tail, "OFFSET", resolve_as(r, query->offset, type_of(TYPE_BIGINT)));
 	if (query->top != NULL && with_top)
-		add_clause(tail, "LIMIT", resolve_as(r, query->top, type_of(TYPE_BIGINT)));
+		add_clause(tail, "LIMIT", top_sql(r, query->top));
 }
 
 static bool
@@ -237,7 +246,7 @@ resolve_branch(Resolver *r, const Select *query, bool alone, bool collects)
 	if (alone)
 		add_order_and_limit(r, query, collects ? NULL : &result, true, &tail);
 	else if (query->top != NULL && query->offset == NULL)
-		add_clause(&tail, "LIMIT", resolve_as(r, query->top, type_of(TYPE_BIGINT)));
+		add_clause(&tail, "LIMIT", top_sql(r, query->top));
 	add_locking(r, query, &tail);
 	result.tail = tail.data;
 	result.collected = scope->collected;
@@ -379,9 +388,7 @@ resolve_receive(Resolver *r, const Step *step, const char *wait, bool collects)
 	if (!result.one_row)
 		arguments =
 			add_text(arguments,
-					 psprintf("top => %s", query->top ? resolve_as(r, query->top,
-																   type_of(TYPE_BIGINT)) :
-														"NULL"));
+					 psprintf("top => %s", query->top ? top_sql(r, query->top) : "NULL"));
 	if (wait != NULL)
 		arguments = add_text(arguments, psprintf("wait => %s", wait));
 	while (where != NULL && where->kind == TERM_PARENTHESES)

@@ -143,7 +143,7 @@ resolve_table(Resolver *r, const Source *source)
 	else if (stored && (source->hints & (HINT_LOCK_ROWS | HINT_SKIP_LOCKED)))
 		r->scope->locked = lappend(r->scope->locked, range);
 	if (source->alias == NULL && table->sql[0] != '(' && table != r->inserted &&
-		table != r->deleted)
+		table != r->deleted && !is_routine_name(r, range->name))
 		return table->sql;
 	return strcmp(table->sql, range->sql) == 0 ?
 			   table->sql :

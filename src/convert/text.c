@@ -132,7 +132,8 @@ copy_remarks(List *remarks)
 Typed
 manual(Resolver *r, const char *advice)
 {
-	const Remark *last = r->manual ? llast(r->manual) : NULL;
+	const Remark *last =
+		list_length(r->manual) > r->earlier_spots ? llast(r->manual) : NULL;
 
 	if (last == NULL || last->line != r->line || strcmp(last->text, advice) != 0)
 		r->manual = add_remark(r->manual, r->line, advice);

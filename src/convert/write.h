@@ -35,7 +35,6 @@ typedef struct Traits
 	bool  leaves;  /* every RETURN must go by the end of the routine */
 	bool  reports; /* it has a return code or an error for broker.leave() */
 	bool  returns_rows;
-	bool  recurses;	 /* a trigger that may fire itself */
 	List *temporary; /* the tables that it creates for itself */
 } Traits;
 

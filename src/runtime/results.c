@@ -97,15 +97,16 @@ detach(Portal portal)
 uint64
 results_keep(const char *cursor, bool if_any)
 {
-	Portal source = SPI_cursor_find(cursor);
+	Portal source;
 	Portal held = NULL;
 	uint64 rows = 0;
 
-	if (source == NULL)
+	/* This closes cursors, and the one named may be among them. */
+	results_begin();
+	if ((source = SPI_cursor_find(cursor)) == NULL)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_CURSOR),
 						errmsg("cursor \"%s\" does not exist", cursor),
 						errhint("Open it first.")));
-	results_begin();
 	SPI_connect();
 	do
 	{

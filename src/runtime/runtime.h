@@ -30,6 +30,7 @@ extern bool session_rollback(const TsqlError *cause);
 extern bool session_save(void);
 extern bool session_rollback_to_save(bool saved_at_start);
 extern void session_note_error(bool aborts, bool dooms, bool undoes);
+extern bool session_error_aborts(void);
 extern void session_note_lock(void);
 extern bool session_may_idle(void);
 extern void session_idle_commit(void);

@@ -20,12 +20,14 @@
 
 typedef struct Session
 {
-	int	 count;		/* of BEGIN TRANSACTION */
-	bool inside;	/* the first of them was inside the caller's transaction */
-	bool doomed;	/* XACT_STATE() is -1 */
-	bool aborted;	/* and it must not commit */
-	bool undone;	/* a guard has undone what followed a savepoint */
-	bool has_locks; /* of sp_getapplock */
+	int	 count;		   /* of BEGIN TRANSACTION */
+	bool inside;	   /* the first of them was inside the caller's transaction */
+	bool doomed;	   /* XACT_STATE() is -1 */
+	bool aborted;	   /* and it must not commit */
+	bool undone;	   /* a guard has undone what followed a savepoint */
+	bool has_locks;	   /* of sp_getapplock */
+	bool rolling_back; /* the error that is on its way stands for a ROLLBACK */
+	bool error_aborts; /* the last error that was caught did, or came out of a trigger */
 } Session;
 
 static Session session;
@@ -77,8 +79,13 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId
 {
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
+	session.error_aborts = session.rolling_back;
+	session.rolling_back = false;
 	for (int depth = trigger_depth() + 1; depth <= DEEPEST_TRIGGER; depth++)
+	{
+		session.error_aborts |= OidIsValid(triggers[depth].user);
 		triggers[depth].user = InvalidOid;
+	}
 
 	/* The client's ROLLBACK TO SAVEPOINT has undone whatever doomed it. */
 	if (error_context_stack == NULL)
@@ -162,15 +169,23 @@ session_commit(void)
 	return session.count == 0 && may_commit();
 }
 
-/* Inside a caller's transaction, the only way to roll back is to fail. */
+/*
+ * Inside a caller's transaction, the only way to roll back is to fail.  A guard
+ * may catch that and undo only its own statement, so a transaction that T-SQL
+ * has begun outside the guard stays open, and can only be rolled back.
+ */
 bool
 session_rollback(const TsqlError *cause)
 {
 	require_transaction("roll back", 3903);
 	if (may_commit())
 		return true;
-	session.count = 0;
+	watch_transactions();
+	session.count = session.count > 0 && !session.inside ? 1 : 0;
+	if (session.count > 0)
+		session.doomed = session.aborted = true;
 	session.undone = false;
+	session.rolling_back = true;
 	if (cause != NULL)
 		error_throw(cause);
 	ereport(ERROR,
@@ -218,6 +233,13 @@ session_note_error(bool aborts, bool dooms, bool undoes)
 	session.doomed |= aborts || dooms;
 	session.aborted |= aborts;
 	session.undone |= undoes;
+}
+
+/* Does the error that has just been caught end the transaction even without XACT_ABORT? */
+bool
+session_error_aborts(void)
+{
+	return session.error_aborts;
 }
 
 void
