@@ -1114,11 +1114,12 @@ COMMENT ON FUNCTION broker.to_integer IS
     'Reads an integer; blanks are 0';
 
 CREATE FUNCTION broker.to_timestamp(value text, in_utc boolean DEFAULT false) RETURNS timestamp
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE sql STABLE PARALLEL SAFE SET datestyle = 'ISO, MDY'
 RETURN CASE WHEN btrim(value) = '' THEN timestamp '1900-01-01'
-            WHEN value ~ E'^ *\\d\\d?:' THEN date '1900-01-01' + value::time
-            WHEN in_utc AND value ~ E':\\d\\d(\\.\\d+)? ?[+-]\\d\\d:\\d\\d *$' THEN value::timestamptz AT TIME ZONE 'UTC'
-            ELSE regexp_replace(value, E'(:\\d\\d:\\d\\d):(\\d{3})', E'\\1.\\2')::timestamp END;
+            WHEN value ~ E'^ *\\d\\d?:' THEN date '1900-01-01' + regexp_replace(value, E'(\\.\\d{6})\\d+', E'\\1')::time
+            WHEN in_utc AND value ~ E':\\d\\d(\\.\\d+)? ?[+-]\\d\\d:\\d\\d *$'
+            THEN regexp_replace(value, E'(\\.\\d{6})\\d+', E'\\1')::timestamptz AT TIME ZONE 'UTC'
+            ELSE regexp_replace(value, E'(:\\d\\d:\\d\\d)[:.](\\d{3,6})\\d*', E'\\1.\\2')::timestamp END;
 COMMENT ON FUNCTION broker.to_timestamp IS
     'Reads a date or a time; what is left out is that of 1 January 1900';
 
@@ -1178,8 +1179,13 @@ CREATE FUNCTION broker.try_cast(value text, type regtype) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     CASE
-    WHEN type = ANY ('{smallint,integer,bigint}') THEN value := broker.to_integer(value);
-    WHEN type = ANY ('{date,time,timestamp}') THEN value := broker.to_timestamp(value);
+    WHEN type = ANY ('{date,time,timestamp}'::regtype[]) AND value !~ '[0-9]|^ *$' THEN RETURN NULL;
+    WHEN type = 'uuid'::regtype AND value !~ '^[{]?.{8}(-.{4}){3}-' THEN RETURN NULL;
+    WHEN type = ANY ('{smallint,integer,bigint}'::regtype[]) THEN value := broker.to_integer(value);
+    WHEN type = ANY ('{date,time,timestamp}'::regtype[]) THEN value := broker.to_timestamp(value);
+    WHEN type = 'numeric'::regtype AND value ~ '[^0-9. +-]' THEN RETURN NULL;
+    WHEN type = ANY ('{real,float8}'::regtype[]) AND value ~ '[^0-9.eE +-]' THEN RETURN NULL;
+    WHEN type = ANY ('{real,float8}'::regtype[]) AND btrim(value) = '' THEN RETURN '0';
     WHEN type = 'xml'::regtype THEN RETURN broker.to_xml(value);
     ELSE NULL;
     END CASE;

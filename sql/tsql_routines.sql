@@ -137,6 +137,64 @@ COMMIT
 END CONVERSATION @h WITH ERROR = 7 DESCRIPTION = 'enough'
 $$);
 
+-- A ROLLBACK that CATCH hears of, in a trigger or a callee, must give the message back.
+SELECT count(*) FROM broker_exec($$
+CREATE TABLE Vat (Litres int)
+CREATE QUEUE Lane
+CREATE SERVICE Dairy ON QUEUE Lane ([DEFAULT])
+GO
+CREATE PROC Seven AS RETURN 7
+GO
+CREATE PROC Undo AS ROLLBACK
+GO
+CREATE PROC Fill AS INSERT Vat VALUES (0)
+GO
+CREATE TRIGGER Spill ON Vat AFTER INSERT AS
+IF EXISTS (SELECT * FROM inserted WHERE Litres = 1) ROLLBACK
+IF EXISTS (SELECT * FROM inserted WHERE Litres = 2) BEGIN ROLLBACK RAISERROR('spilt', 16, 1) END
+IF EXISTS (SELECT * FROM inserted WHERE 1 / (Litres - 3) = 9) RETURN
+EXEC Seven
+$$, convert => true);
+CALL broker_run_tsql($$
+DECLARE @h uniqueidentifier, @n int = 1
+BEGIN DIALOG @h FROM SERVICE Dairy TO SERVICE 'Dairy';
+SEND ON CONVERSATION @h
+WHILE @n <= 4 BEGIN
+    BEGIN TRAN;
+    RECEIVE TOP (1) @h = conversation_handle FROM Lane
+    BEGIN TRY IF @n < 4 INSERT Vat VALUES (@n) ELSE EXEC Undo END TRY
+    BEGIN CATCH IF XACT_STATE() = -1 ROLLBACK END CATCH
+    IF @@TRANCOUNT > 0 COMMIT
+    PRINT CONCAT('1: ', (SELECT COUNT(*) FROM Lane))
+    SET @n += 1
+END
+EXEC @n = Fill
+PRINT CONCAT('0: ', @n)
+SET XACT_ABORT ON
+BEGIN TRAN
+BEGIN TRY RAISERROR('caught', 16, 1) END TRY BEGIN CATCH PRINT CONCAT('-1: ', XACT_STATE()) END CATCH
+ROLLBACK
+$$);
+BEGIN;
+CALL broker_run_tsql('BEGIN TRY EXEC Undo END TRY BEGIN CATCH PRINT XACT_STATE() END CATCH');
+COMMIT;
+
+-- A table may have the name of the routine, and a column that of its parameter.
+CREATE SCHEMA tsql_api;
+SELECT count(*) FROM broker_exec('CREATE PROC tsql_api.Vat @Litres int AS DELETE Vat WHERE Litres = @Litres', convert => true);
+CALL tsql_api.vat(5);
+TABLE vat;
+DROP SCHEMA tsql_api CASCADE;
+
+-- A trigger does not lend its owner's rights.
+SELECT * FROM broker_assess($$
+CREATE TRIGGER Built ON Vat AFTER INSERT AS DECLARE @sql varchar(9) EXEC (@sql)
+GO
+CREATE TRIGGER Peeks ON Vat AFTER INSERT AS IF EXISTS (SELECT * FROM #callers) RETURN
+GO
+CREATE TRIGGER Own ON Vat AFTER INSERT AS SELECT * INTO #own FROM inserted DELETE #own EXEC ('PRINT 1')
+$$);
+
 -- Inside a caller's transaction, ROLLBACK fails it.
 SELECT broker_new_identity();
 BEGIN;
@@ -150,6 +208,10 @@ SELECT broker_translate(:script, convert => true);
 SELECT * FROM broker_exec(:script, convert => true);
 SELECT * FROM broker_assess('USE msdb CREATE QUEUE ' || repeat('q', 70));
 SELECT * FROM broker_assess(E'SET ANSI_NULLS OFF\nGO\nCREATE PROC p @a int AS IF @a = NULL PRINT 1');
+
+SELECT broker_translate($$CREATE PROC p AS PRINT (SELECT 1 AS [a"b] FOR XML PATH) PRINT (SELECT 1 AS [a"b] FOR XML PATH)
+CREATE MESSAGE TYPE [two
+lines]$$, convert => true);
 
 -- Bad input
 SELECT * FROM broker_assess(ARRAY['CREATE QUEUE q', E'CREATE PROC p AS\nSELECT 1 +'], file_names => '{a.sql,b.sql}');

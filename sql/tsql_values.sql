@@ -22,6 +22,22 @@ BEGIN TRY PRINT CAST(0x636166e9 AS varchar) END TRY BEGIN CATCH PRINT ERROR_MESS
 PRINT '$x$ ''; -- stays text'
 $$);
 
+SET datestyle = 'ISO, DMY';
+CALL broker_run_tsql($$
+DECLARE @none varchar(3), @bytes varbinary(max) = 0x00ff2041, @n int
+PRINT CONCAT('-5 -20: ', 100 / -10 * 2, ' ', -100 / 10 * 2)
+PRINT CONCAT('8000 abc 2 4 FF20 ab: ', LEN(REPLICATE('x', 9000)), ' ', ISNULL(UPPER(@none), 'abcdef'), ' ', DATALENGTH(LTRIM(' ab')), ' ',
+             LEN(@bytes), ' ', CONVERT(varchar, SUBSTRING(@bytes, 2, 2), 2), ' ', CONCAT_WS(@none, 'a', 'b'))
+PRINT CONCAT('1, then nothing: ', PATINDEX('%', 'abc'), CHAR(300), CHARINDEX('b', 'ab', @n), QUOTENAME(REPLICATE('x', 129)))
+PRINT CONCAT('1 2024-01-31 2024-01-02: ', DATEDIFF(day, '2005-12-31 23:59:59.9999999', '2006-01-01'), ' ',
+             CAST('2024-01-31 23:59:59.9999999' AS date), ' ', CAST('01/02/2024' AS date))
+PRINT CONCAT('12 30 1.26 0 2024-01-02 <a/>: ', TRY_CAST('12' AS int), ' ', TRY_CAST('30' AS tinyint), ' ', TRY_CAST('1.256' AS decimal(3, 2)), ' ',
+             TRY_CAST('' AS float), ' ', TRY_CONVERT(date, '20240102'), ' ', CAST(TRY_CAST('<a/>' AS xml) AS varchar))
+PRINT CONCAT('6F9619FF, then nothing: ', LEFT(TRY_CAST('6f9619ff-8b86-d011-b42d-00c04fc964ff' AS uniqueidentifier), 8),
+             TRY_CAST('300' AS tinyint), TRY_CAST('1234' AS decimal(3)), TRY_CAST('NaN' AS float), TRY_CAST('now' AS date))
+$$);
+RESET datestyle;
+
 -- Variables and rows
 CALL broker_run_tsql($$
 CREATE TABLE Cow (Id int IDENTITY(10, 5) PRIMARY KEY, Name nvarchar(10) UNIQUE, Litres int, Dry bit NOT NULL DEFAULT 0)
@@ -55,6 +71,23 @@ PRINT CONCAT('10: ', @n)
 DROP TABLE #best
 $$);
 FETCH ALL FROM result_1;
+
+SELECT broker.return_rows('result_1');
+
+CALL broker_run_tsql($$
+DECLARE @n int, @low int = 0
+BEGIN TRY DELETE TOP (@n) FROM Cow WHERE Id < 0 END TRY BEGIN CATCH PRINT 'TOP refuses NULL' END CATCH
+SELECT @n = -Id FROM Cow ORDER BY 1
+PRINT CONCAT('-10: ', @n)
+DECLARE @t TABLE (n int)
+INSERT @t VALUES (1)
+DECLARE again CURSOR FOR SELECT MAX(n) FROM @t WHERE n > @low
+OPEN again CLOSE again
+INSERT @t VALUES (2)
+OPEN again FETCH again INTO @n
+PRINT CONCAT('2: ', @n)
+$$);
+CALL broker_run_tsql($$DECLARE @all varchar(50) SELECT @all = CONCAT(@all, Name) FROM Cow GROUP BY Name$$);
 
 -- XML
 CALL broker_run_tsql($$

@@ -455,6 +455,24 @@ as_string(Resolver *r, Typed value)
 	return whole_string(r, value, NO_STYLE, &whole);
 }
 
+/* broker.try_cast() knows neither a precision nor tinyint. */
+static Typed
+tried_cast(Typed value, DataType type)
+{
+	const char *sql = psprintf("broker.try_cast(%s, '%s')", value.sql, type_sql(type));
+
+	if (type.kind == TYPE_TINYINT)
+		sql = filled("(CASE WHEN $1::smallint BETWEEN 0 AND 255 THEN $1 END)", sql, NULL,
+					 NULL);
+	else if (type.kind == TYPE_DECIMAL)
+		sql = psprintf("(CASE WHEN abs(round(%s::numeric, %d)) < 1e%d THEN %s END)", sql,
+					   type.scale, type.length - type.scale, sql);
+	else if (type.kind == TYPE_DATETIME && type.fixed)
+		sql =
+			psprintf("date_trunc('minute', %s::timestamp + interval '30 seconds')", sql);
+	return cast_to(typed(type, sql), type);
+}
+
 Typed
 resolve_cast(Resolver *r, const Term *term)
 {
@@ -483,9 +501,10 @@ resolve_cast(Resolver *r, const Term *term)
 			return manual(
 				r,
 				"TRY_CAST and TRY_CONVERT are converted only from a string, without a style.  Test the value, and cast it.");
-		return cast_to(typed(type, psprintf("broker.try_cast(%s, '%s')", value.sql,
-											type_sql(type))),
-					   type);
+		if (type.kind == TYPE_MONEY)
+			return manual(r,
+						  "TRY_CAST and TRY_CONVERT are not converted for money.  Use decimal.");
+		return tried_cast(value, type);
 	}
 	result = cast_value(r, value, type, style);
 	result.constant = NULL;

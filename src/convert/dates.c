@@ -66,21 +66,24 @@ date_part_named(const char *name)
 	return NULL;
 }
 
+/* The functions differ in the type that they read a string as. */
 static Typed
-resolve_date(Resolver *r, const Term *term)
+resolve_date(Resolver *r, const Term *term, DataType of_string)
 {
 	Typed value = resolve_value(r, term);
 
 	if (is_temporal(value.type) || value.type.kind == TYPE_UNKNOWN)
 		return value;
-	return cast_value(r, value, type_of(TYPE_DATETIME), -1);
+	return cast_value(r, value,
+					  value.type.kind == TYPE_STRING ? of_string : type_of(TYPE_DATETIME),
+					  -1);
 }
 
 /* A datetimeoffset is taken in UTC, and any other type as it stands. */
 static const char *
 ordinal_of(Resolver *r, const DatePart *part, const Term *term)
 {
-	Typed value = resolve_date(r, term);
+	Typed value = resolve_date(r, term, (DataType){TYPE_OFFSET, .scale = 7});
 
 	if (value.type.kind == TYPE_OFFSET)
 		value.sql = psprintf("%s AT TIME ZONE 'UTC'", operand(value));
@@ -92,7 +95,7 @@ ordinal_of(Resolver *r, const DatePart *part, const Term *term)
 static Typed
 part_of(Resolver *r, const DatePart *part, const Term *term)
 {
-	Typed value = resolve_date(r, term);
+	Typed value = resolve_date(r, term, (DataType){TYPE_DATETIME2, .scale = 7});
 
 	return typed(type_of(TYPE_INT),
 				 psprintf("%s::integer", filled(part->part, value.sql, NULL, NULL)));
@@ -133,7 +136,7 @@ resolve_date_function(Resolver *r, const Term *term, const char *name, Typed *re
 		*result = part_of(r, part, lsecond(term->operands));
 	else if (count == 3 && strcmp(name, "dateadd") == 0)
 	{
-		Typed date = resolve_date(r, lthird(term->operands));
+		Typed date = resolve_date(r, lthird(term->operands), type_of(TYPE_DATETIME));
 
 		*result = compound(date.type, psprintf("%s + %s * interval '%s'", operand(date),
 											   resolve_as(r, lsecond(term->operands),

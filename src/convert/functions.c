@@ -35,7 +35,7 @@ static const Builtin builtins[] = {
 	{"char", "i", TYPE_STRING, "chr($1)", true},
 	{"charindex", "ss", TYPE_INT, "(strpos($2, $1) * least(length($1), 1))"},
 	{"charindex", "ssi", TYPE_INT,
-	 "(regexp_instr($2, '***=' || $1, greatest($3, 1)) * least(length($1), 1))"},
+	 "(regexp_instr($2, '***=' || $1, greatest($3, 1) + 0 * $3) * least(length($1), 1))"},
 	{"current_user", "", TYPE_STRING, "current_user::text"},
 	{"db_id", "", TYPE_BIGINT,
 	 "(SELECT oid::bigint FROM pg_database WHERE datname = current_database())"},
@@ -61,9 +61,10 @@ static const Builtin builtins[] = {
 	 "coalesce((SELECT relname::text FROM pg_class _c WHERE _c.oid = $1), (SELECT proname::text FROM pg_proc _p WHERE _p.oid = $1))"},
 	{"original_login", "", TYPE_STRING, "session_user::text"},
 	{"patindex", "ss", TYPE_INT,
-	 "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^\\^(\\.\\*)+', ''))"},
+	 "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^\\^(\\.\\*)+(?=[^$])', ''))"},
 	{"pi", "", TYPE_FLOAT, "pi()"},
-	{"quotename", "s", TYPE_STRING, "('[' || replace($1, ']', ']]') || ']')"},
+	{"quotename", "s", TYPE_STRING,
+	 "(CASE WHEN length($1) <= 128 THEN '[' || replace($1, ']', ']]') || ']' END)"},
 	{"rand", "", TYPE_FLOAT, "(SELECT random())"},
 	{"replace", "sss", TYPE_STRING, "replace($1, $2, $3)"},
 	{"replicate", "si", TYPE_STRING, "(CASE WHEN $2 >= 0 THEN repeat($1, $2) END)"},
@@ -90,23 +91,98 @@ static const Builtin builtins[] = {
 	{"xact_state", "", TYPE_INT, "broker.xact_state()"},
 };
 
+static Typed
+as_argument(Resolver *r, Typed value, char kind)
+{
+	if (kind == 's')
+		return as_string(r, value);
+	if (kind == 'f')
+		return cast_value(r, value, type_of(TYPE_FLOAT), -1);
+	return coerce(r, value,
+				  type_of(kind == 'i' ? TYPE_INT :
+						  kind == 'b' ? TYPE_BIGINT :
+										TYPE_UUID));
+}
+
 static const char *
 argument_sql(Resolver *r, const Term *term, char kind)
 {
-	if (kind == 's')
-		return operand(as_string(r, resolve_value(r, term)));
-	if (kind == 'f')
-		return operand(cast_value(r, resolve_value(r, term), type_of(TYPE_FLOAT), -1));
-	return resolve_as(r, term,
-					  type_of(kind == 'i' ? TYPE_INT :
-							  kind == 'b' ? TYPE_BIGINT :
-											TYPE_UUID));
+	return operand(as_argument(r, resolve_value(r, term), kind));
+}
+
+static bool
+is_among(const char *name, const char *names)
+{
+	return strstr(names, psprintf(" %s ", name)) != NULL;
+}
+
+/* ISNULL, DATALENGTH and + depend on a string's length, and on whether it is national. */
+static Typed
+string_result(const char *name, const Typed *given, const char *sql)
+{
+	DataType from = given[0].type;
+	DataType type = {TYPE_STRING, from.length, .national = from.national};
+	int		 most;
+
+	if (is_among(name, " char nchar "))
+		return typed((DataType){TYPE_STRING, 1, .national = name[0] == 'n'}, sql);
+	if (strcmp(name, "space") == 0)
+		return typed((DataType){TYPE_STRING, 8000}, psprintf("substr(%s, 1, 8000)", sql));
+	if (!is_among(name,
+				  " left lower ltrim replace replicate reverse right rtrim substring trim upper "))
+		return typed(string_type(LENGTH_MAX), sql);
+	if (from.kind != TYPE_STRING)
+		return typed((DataType){TYPE_STRING, LENGTH_MAX,
+								.national = from.kind == TYPE_UNKNOWN},
+					 sql);
+	if (strcmp(name, "replace") == 0)
+		type.national |= (given[1].type.kind == TYPE_STRING && given[1].type.national) ||
+						 (given[2].type.kind == TYPE_STRING && given[2].type.national);
+	most = type.national ? 4000 : 8000;
+	if (is_among(name, " replace replicate ") && from.length != LENGTH_MAX)
+	{
+		type.length = most;
+		sql = psprintf("substr(%s, 1, %d)", sql, most);
+	}
+	else if (is_among(name, " left right substring ") && from.length != LENGTH_MAX)
+	{
+		const Typed *count = &given[name[0] == 's' ? 2 : 1];
+
+		if (count->constant != NULL && is_integer(count->type))
+			type.length =
+				(int) Max(Min(strtol(count->constant, NULL, 10), from.length), 1);
+	}
+	return typed(type, sql);
+}
+
+/* These count bytes, which need not be text. */
+static bool
+resolve_on_bytes(Resolver *r, const char *name, const Typed *given, Typed *result)
+{
+	if (strcmp(name, "len") == 0)
+		*result = typed(type_of(TYPE_INT),
+						psprintf("length(rtrim(%s, ' '::bytea))", given[0].sql));
+	else if (strcmp(name, "substring") == 0)
+		*result = typed((DataType){TYPE_BINARY, given[0].type.length},
+						psprintf("substr(%s, %s, %s)", given[0].sql,
+								 as_argument(r, given[1], 'i').sql,
+								 as_argument(r, given[2], 'i').sql));
+	else if (is_among(name, " charindex left right "))
+		*result =
+			manual(r,
+				   psprintf("Function %s is not converted for bytes.  Use SUBSTRING, or cast them to a string.",
+							name));
+	else
+		return false;
+	r->fallible = true;
+	return true;
 }
 
 static bool
 resolve_builtin(Resolver *r, const char *name, List *arguments, Typed *result)
 {
 	const char *sql[3] = {NULL, NULL, r->project->style->prefix};
+	Typed		given[3] = {0};
 
 	for (const Builtin *f = builtins; f < builtins + lengthof(builtins); f++)
 	{
@@ -114,16 +190,24 @@ resolve_builtin(Resolver *r, const char *name, List *arguments, Typed *result)
 			(int) strlen(f->arguments) != list_length(arguments))
 			continue;
 		for (int i = 0; i < list_length(arguments); i++)
-			sql[i] = argument_sql(r, list_nth(arguments, i), f->arguments[i]);
+			given[i] = resolve_value(r, list_nth(arguments, i));
+		if (given[0].type.kind == TYPE_BINARY && resolve_on_bytes(r, name, given, result))
+			return true;
+		for (int i = 0; i < list_length(arguments); i++)
+			sql[i] = operand(as_argument(r, given[i], f->arguments[i]));
+		if (strcmp(name, "char") == 0 &&
+			(given[0].constant == NULL || strtoul(given[0].constant, NULL, 10) > 255))
+			sql[0] = filled("(CASE WHEN $1 BETWEEN 0 AND 255 THEN $1::integer END)",
+							sql[0], NULL, NULL);
 		if (f->sql[0] == '_')
 			own_variable(r, f->sql,
 						 f->result == TYPE_BIGINT ? "bigint" :
 						 f->sql[1] == 'f'		  ? "integer := -1" :
 													"integer := 0");
 		r->fallible |= f->fallible;
-		*result =
-			typed(f->result == TYPE_STRING ? string_type(LENGTH_MAX) : type_of(f->result),
-				  filled(f->sql, sql[0], sql[1], sql[2]));
+		*result = typed(type_of(f->result), filled(f->sql, sql[0], sql[1], sql[2]));
+		if (f->result == TYPE_STRING)
+			*result = string_result(name, given, result->sql);
 		result->folded =
 			strcmp(name, "object_name") == 0 || strcmp(name, "schema_name") == 0;
 		return true;
@@ -208,6 +292,7 @@ resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *resul
 {
 	int		  count = list_length(term->operands);
 	List	 *sql = NIL;
+	DataType  type = type_of(TYPE_STRING);
 	ListCell *cell;
 
 	if (strcmp(name, "stuff") == 0 && count == 4)
@@ -227,8 +312,18 @@ resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *resul
 		name = "broker.format_message";
 	}
 	foreach(cell, term->operands)
-		sql = add_text(sql, as_string(r, resolve_value(r, lfirst(cell))).sql);
-	*result = typed(string_type(LENGTH_MAX), psprintf("%s(%s)", name, joined(sql, ", ")));
+	{
+		Typed value = resolve_value(r, lfirst(cell));
+
+		type.national |= value.type.kind == TYPE_UNKNOWN || value.type.kind == TYPE_XML ||
+						 (value.type.kind == TYPE_STRING && value.type.national);
+		sql = add_text(sql, as_string(r, value).sql);
+	}
+	if (strcmp(name, "concat_ws") == 0 &&
+		((Term *) linitial(term->operands))->kind != TERM_STRING)
+		linitial(sql) = psprintf("coalesce(%s, '')", (char *) linitial(sql));
+	*result = typed(name[0] == 'c' ? type : string_type(LENGTH_MAX),
+					psprintf("%s(%s)", name, joined(sql, ", ")));
 	return true;
 }
 

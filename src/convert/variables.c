@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "convert/write.h"
 
 void
@@ -83,8 +85,56 @@ write_assigning_loop(Writer *w, List *items, const ResolvedQuery *query)
 static bool
 assigns_in_loop(const Select *query)
 {
+	ListCell *cell;
+
+	/* A number there would mean one of those columns. */
+	foreach(cell, query->order_by)
+	{
+		if (((Ordering *) lfirst(cell))->term->kind == TERM_NUMBER)
+			return false;
+	}
 	return query->others == NIL && !query->distinct && query->group_by == NIL &&
 		   query->with.queries == NIL;
+}
+
+/* Does the term read a variable that one of the items sets?  A subquery may. */
+static bool
+reads_target(const Term *term, List *items)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (term == NULL || term->query != NULL)
+		return term != NULL;
+	foreach(cell, term->kind == TERM_VARIABLE ? items : NIL)
+	{
+		const Term *target = ((ListItem *) lfirst(cell))->target;
+
+		if (target != NULL && strcmp(target->text, term->text) == 0)
+			return true;
+	}
+	foreach(cell, term->operands)
+	{
+		if (reads_target(lfirst(cell), items))
+			return true;
+	}
+	return reads_target(term->subject, items) || reads_target(term->otherwise, items);
+}
+
+/* Is the name of such a variable in the SQL at all? */
+static bool
+names_target(Writer *w, const char *sql, List *items)
+{
+	ListCell *cell;
+
+	foreach(cell, items)
+	{
+		const Term *target = ((ListItem *) lfirst(cell))->target;
+
+		if (target != NULL && strstr(sql, find_local(&w->r, target)->sql) != NULL)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -114,9 +164,8 @@ write_assignment(Writer *w, const Select *query)
 				list_nth(query->items, Min(i, list_length(query->items) - 1));
 			Typed *value = list_nth(rows.values, i);
 
-			if (item->target != NULL && item->term->kind != TERM_COLUMN &&
-				strstr(value->sql, find_local(&w->r, item->target)->sql) != NULL &&
-				item->term->kind != TERM_CALL)
+			if (!(rows.one_row && i == 0) && reads_target(item->term, query->items) &&
+				names_target(w, value->sql, query->items))
 				manual(&w->r,
 					   "A variable that gathers the rows of such a query is not converted.  Use an aggregate.");
 			names = add_text(names, psprintf("_%d", i + 1));
@@ -312,11 +361,8 @@ write_cursor_step(Writer *w, const Step *step)
 		if (step->uses & USES_VARIABLE)
 		{
 			write_open(w, cursor, place);
-			cursor->query =
-				w->next != NULL && w->next->kind == STEP_OPEN ? NULL : cursor->query;
-			if (cursor->query != NULL)
-				remark(&w->r,
-					   "A cursor's query reads its variables when it is opened, not when it is declared.");
+			cursor->reads_variables = true;
+			cursor->just_read = w->next != NULL && w->next->kind == STEP_OPEN;
 		}
 	}
 	else if (cursor == NULL)
@@ -325,10 +371,12 @@ write_cursor_step(Writer *w, const Step *step)
 						step->name));
 	else if (step->kind == STEP_OPEN)
 	{
-		if (cursor->query != NULL)
+		if (cursor->reads_variables && !cursor->just_read)
+			remark(&w->r,
+				   "A cursor's query reads its variables when it is opened, not when it is declared.");
+		if (!cursor->just_read)
 			write_open(w, cursor, place);
-		else
-			emit(w, "%s := 0;", place);
+		cursor->just_read = false;
 	}
 	else if (step->kind == STEP_FETCH)
 		write_fetch(w, step, cursor, place);

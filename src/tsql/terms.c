@@ -502,6 +502,25 @@ combine(TermKind kind, const char *symbol, Term *left, Term *right)
 	return term;
 }
 
+static Term *parse_chain(Parser *p, bool additive);
+
+/* A sign binds less tightly than * does, so a / -b * c divides by all that follows. */
+static Term *
+parse_factor(Parser *p)
+{
+	Term *term;
+
+	if (!token_in(current(p), "+ -"))
+		return parse_primary(p);
+	check_depth(p, ++p->depth);
+	term = make_term(p, TERM_SIGN);
+	term->text = token_value(current(p));
+	advance(p);
+	term->operands = list_make1(parse_chain(p, false));
+	p->depth--;
+	return term;
+}
+
 /* An operator with = right after it assigns. */
 static Term *
 parse_chain(Parser *p, bool additive)
@@ -517,7 +536,7 @@ parse_chain(Parser *p, bool additive)
 		count_operator(p, &count);
 		advance(p);
 		term = combine(TERM_OPERATOR, symbol, term,
-					   additive ? parse_chain(p, false) : parse_primary(p));
+					   additive ? parse_chain(p, false) : parse_factor(p));
 	}
 	return term;
 }
