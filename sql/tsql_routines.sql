@@ -179,6 +179,18 @@ BEGIN;
 CALL broker_run_tsql('BEGIN TRY EXEC Undo END TRY BEGIN CATCH PRINT XACT_STATE() END CATCH');
 COMMIT;
 
+-- What CATCH writes before it goes back to a savepoint is undone too, or the routine is manual.
+CALL broker_run_tsql($$
+BEGIN TRAN SAVE TRAN s
+BEGIN TRY INSERT Notes VALUES ('bad') END TRY BEGIN CATCH INSERT Notes VALUES ('gone') ROLLBACK TRAN s END CATCH
+COMMIT
+PRINT CONCAT('0: ', (SELECT COUNT(*) FROM Notes WHERE Note = 'gone'))
+GO
+BEGIN TRAN INSERT Notes VALUES ('before') SAVE TRAN s
+BEGIN TRY INSERT Notes VALUES ('bad') END TRY BEGIN CATCH INSERT Notes VALUES ('gone') ROLLBACK TRAN s END CATCH
+COMMIT
+$$);
+
 -- A table may have the name of the routine, and a column that of its parameter.
 CREATE SCHEMA tsql_api;
 SELECT count(*) FROM broker_exec('CREATE PROC tsql_api.Vat @Litres int AS DELETE Vat WHERE Litres = @Litres', convert => true);
@@ -218,6 +230,7 @@ SELECT * FROM broker_assess(ARRAY['CREATE QUEUE q', E'CREATE PROC p AS\nSELECT 1
 SELECT * FROM broker_assess('CREATE PROC p AS PRINT @nothing');
 SELECT * FROM broker_assess('CREATE PROC p AS PRINT ' || repeat('(', 200));
 SELECT * FROM broker_assess('CREATE PROC p AS PRINT 1' || repeat('+1', 2000));
+SELECT * FROM broker_assess('CREATE PROC p AS PRINT ' || repeat('QUOTENAME(', 40) || '1' || repeat(')', 40));
 CALL broker_run_tsql('PRINT 1 MERGE Notes USING Pail ON 1 = 1 WHEN MATCHED THEN DELETE;');
 
 SET client_min_messages = warning;

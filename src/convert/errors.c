@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "convert/write.h"
 
 #define ERROR_TYPE "broker.tsql_error"
@@ -115,6 +117,27 @@ starts_with_rollback(List *steps)
 	return false;
 }
 
+/* Does it write something that its own rollback to the savepoint is to undo? */
+static bool
+writes_before_rollback(List *steps, const char *savepoint)
+{
+	bool	  wrote = false;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, steps)
+	{
+		const Step *step = lfirst(cell);
+
+		if (rolls_back_to(list_make1(lfirst(cell)), savepoint) &&
+			(wrote || writes_before_rollback(step->body, savepoint) ||
+			 writes_before_rollback(step->otherwise, savepoint)))
+			return true;
+		wrote |= (step->uses & (DOES_WRITE | DOES_CALL)) && !(step->uses & DOES_END);
+	}
+	return false;
+}
+
 static int
 end_of_run(List *steps, int first, uint32 excluded)
 {
@@ -156,7 +179,8 @@ write_tried(Writer *w, const Step *step, uint32 wanted)
 		steps = ((Step *) linitial(steps))->body;
 	for (int i = 0, end; i < list_length(steps); i = end)
 	{
-		end = w->savepoint.clean && rolls_back_to(step->otherwise, w->savepoint.name) ?
+		end = w->savepoint.clean && rolls_back_to(step->otherwise, w->savepoint.name) &&
+					  !writes_before_rollback(step->otherwise, w->savepoint.name) ?
 				  end_of_run(steps, i, transactional) :
 				  i;
 		if (end > i &&

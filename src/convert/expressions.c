@@ -270,13 +270,9 @@ resolve_variable(Resolver *r, const Term *term)
 	return typed(local->type, local->sql);
 }
 
-Typed
-resolve_value(Resolver *r, const Term *term)
+static Typed
+resolve_by_kind(Resolver *r, const Term *term)
 {
-	check_stack_depth();
-	CHECK_FOR_INTERRUPTS();
-	r->line = term->position.line;
-	tsql_check_memory(r->project->script, 0, r->line);
 	switch (term->kind)
 	{
 		case TERM_NULL:
@@ -316,6 +312,21 @@ resolve_value(Resolver *r, const Term *term)
 		default:
 			return manual(r, "A value is needed here.  Correct the statement.");
 	}
+}
+
+Typed
+resolve_value(Resolver *r, const Term *term)
+{
+	Typed value;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	r->line = term->position.line;
+	value = resolve_by_kind(r, term);
+
+	/* Some SQL repeats its operands, and so doubles with each level. */
+	tsql_check_memory(r->project->script, 0, r->line);
+	return value;
 }
 
 /* As an operand of that type */

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 
@@ -50,6 +51,18 @@ refuse_commit(void)
 											  "Roll back to the savepoint first.")));
 }
 
+/* SQL Server rolls back what an activated procedure leaves open, and so gives its messages back. */
+static void
+check_reader_has_ended(void)
+{
+	if (MyBgworkerEntry != NULL && session.count > 0 && !session.inside && !outlasts &&
+		TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+						errmsg("T-SQL has left a transaction open"),
+						errdetail("SQL Server error 266."),
+						errhint("Commit or roll back on every path, also in CATCH.")));
+}
+
 static int
 trigger_depth(void)
 {
@@ -63,6 +76,7 @@ at_transaction_end(XactEvent event, void *arg)
 	{
 		if (session.aborted || session.undone)
 			refuse_commit();
+		check_reader_has_ended();
 	}
 	else
 	{

@@ -70,6 +70,19 @@ eventually_is(
 query($node, q{SELECT broker_send(broker_begin_dialog('Barn', 'Barn'), '1')});
 eventually_is($node, 'SELECT max(share) FROM shares', '10', 'and takes the next message');
 
+query($node, <<'SQL');
+SELECT broker_exec($$
+CREATE QUEUE Lane WITH ACTIVATION (PROCEDURE_NAME = Careless, MAX_QUEUE_READERS = 1, EXECUTE AS OWNER)
+CREATE SERVICE Dairy ON QUEUE Lane ([DEFAULT])
+GO
+CREATE PROC Careless AS BEGIN TRAN; RECEIVE TOP (1) * FROM Lane
+$$, convert => true)
+SQL
+query($node, q{SELECT broker_send(broker_begin_dialog('Dairy', 'Dairy'), '1')});
+eventually_is($node, q{SELECT count(*) > 0 FROM broker.errors e WHERE e::text LIKE '%left a transaction open%'},
+	't', 'a reader that leaves its transaction open fails');
+is(query($node, 'SELECT count(*) FROM lane'), '1', 'and its message is given back');
+
 my $lock = q{CALL broker_run_tsql('DECLARE @r int EXEC @r = sp_getapplock ''pail'', ''Exclusive'', ''Session'', 20
 	INSERT Shares VALUES (100 + @r)')};
 my $holder = $node->background_psql('postgres');
