@@ -696,6 +696,18 @@ COMMENT ON FUNCTION broker.relation_name_eq IS 'Implements the = operator';
 CREATE OPERATOR @extschema@.= (
     LEFTARG = broker.relation_name, RIGHTARG = regclass, FUNCTION = broker.relation_name_eq);
 
+-- A literal finds its queue with or without the schema, as it would as a regclass.
+CREATE FUNCTION broker.relation_name_is(broker.relation_name, broker.relation_name) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE RETURN $1::text = coalesce(to_regclass($2)::text, $2::text);
+COMMENT ON FUNCTION broker.relation_name_is IS 'Implements the = operator';
+CREATE FUNCTION broker.relation_name_is_not(broker.relation_name, broker.relation_name) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE RETURN $1::text <> coalesce(to_regclass($2)::text, $2::text);
+COMMENT ON FUNCTION broker.relation_name_is_not IS 'Implements the <> operator';
+CREATE OPERATOR @extschema@.= (
+    LEFTARG = broker.relation_name, RIGHTARG = broker.relation_name, FUNCTION = broker.relation_name_is);
+CREATE OPERATOR @extschema@.<> (
+    LEFTARG = broker.relation_name, RIGHTARG = broker.relation_name, FUNCTION = broker.relation_name_is_not);
+
 CREATE FUNCTION broker_internal.job_list_support(internal) RETURNS internal
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'broker_job_list_support';
 CREATE FUNCTION broker_internal.job_list(queue integer, ids bigint[])
@@ -1301,7 +1313,7 @@ $$;
 GRANT EXECUTE ON FUNCTION
     broker_internal.visible_error, broker_internal.load_library, broker_internal.queue_stats,
     broker_internal.job_list, broker_internal.body_text, broker_internal.subscription_is_active,
-    broker.relation_name_eq
+    broker.relation_name_eq, broker.relation_name_is, broker.relation_name_is_not
 TO PUBLIC;
 
 

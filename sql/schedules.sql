@@ -36,7 +36,8 @@ SELECT cron, why(cron) FROM unnest(ARRAY[
     '0 seconds', '5 minutes']) cron;
 SELECT try(call, true) FROM unnest(ARRAY[
     $$broker_cron_times('x')$$, $$broker_cron_times(repeat('1,', 1000))$$, $$broker_cron_times('@daily', 'Mars/Olympus')$$,
-    $$broker_cron_times('@daily', 'UTC+2')$$, $$broker_cron_times('@daily', after => 'infinity')$$,
+    $$broker_cron_times('@daily', 'UTC+2')$$, $$broker_cron_times('@daily', 'GMT2')$$,
+    $$broker_cron_times('@daily', after => 'infinity')$$,
     $$broker_cron_times('@daily', count => -1)$$]) call;
 
 SELECT broker_declare_queue('q');

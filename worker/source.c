@@ -24,6 +24,9 @@
 /* For how long a server that is slow to lease keeps its slots from the others. */
 #define RESERVATION SECOND
 
+/* How often a queue that has been dropped is looked for. */
+#define SEARCH_INTERVAL SECOND
+
 /* A reader gets this long to receive, before waiting messages call for another. */
 #define READER_HEAD_START 100
 
@@ -49,10 +52,13 @@
 	" AND s.depth > 0 AND s.is_enabled AND NOT s.is_paused" \
 	" AND ($2::boolean OR q.rate_limit IS NOT NULL OR q.max_leases IS NOT NULL)"
 
-/* It also fails if a queue does not exist. */
+/* Finds the queues that exist.  It fails if none does, or if $2 is true and any does not. */
 #define INTRODUCTION_SQL \
-	"SELECT pg_catalog.quote_ident(nspname), extversion, $1::text[]::regclass[] " \
-	"FROM pg_catalog.pg_extension e JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace " \
+	"SELECT pg_catalog.quote_ident(nspname), extversion, found::text, (found <> $1::text[])::text," \
+	" (CASE WHEN $2::boolean OR found IS NULL THEN $1::text[] END)::regclass[] " \
+	"FROM pg_catalog.pg_extension e JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace," \
+	" (SELECT pg_catalog.array_agg(name) FROM pg_catalog.unnest($1::text[]) name" \
+	"  WHERE pg_catalog.to_regclass(name) IS NOT NULL) q (found) " \
 	"WHERE extname = 'broker'"
 
 static Source *sources;
@@ -155,6 +161,10 @@ introduced(void *arg, const PGresult *result)
 	{
 		pg_free(source->schema);
 		source->schema = pg_strdup(PQgetvalue(result, 0, 0));
+		pg_free(source->queues);
+		source->queues = pg_strdup(PQgetvalue(result, 0, 2));
+		source->next_search =
+			*PQgetvalue(result, 0, 3) == 't' ? clock_now() + SEARCH_INTERVAL : NEVER;
 		send_statement(source, "SELECT service_broker_guid::text FROM broker.databases",
 					   0, NULL, PATIENCE, identified);
 	}
@@ -276,7 +286,8 @@ send_wait(Source *source)
 	char		length[32];
 	const char *values[] = {options.activate ? source->queue : source->queues, length};
 
-	source->wait = source->is_held_back ? SHORT_WAIT : LONG_WAIT;
+	source->wait =
+		source->is_held_back || source->next_search != NEVER ? SHORT_WAIT : LONG_WAIT;
 	snprintf(length, sizeof(length), INT64_FORMAT " ms", source->wait);
 	send_statement(source, sql, lengthof(values), values, source->wait + PATIENCE,
 				   waited);
@@ -308,8 +319,11 @@ take_next_step(Source *source)
 {
 	const char *values[] = {source->queues, options.activate ? "true" : "false"};
 
-	if (source->step == STEP_INTRODUCE)
-		send_statement(source, INTRODUCTION_SQL, 1, values, PATIENCE, introduced);
+	if (source->step == STEP_INTRODUCE || clock_now() >= source->next_search)
+		send_statement(source, INTRODUCTION_SQL, 2,
+					   (const char *[]){source->wanted,
+										source->has_worked ? "false" : "true"},
+					   PATIENCE, introduced);
 	else if (source->step != STEP_WAIT || source->held >= options.jobs)
 		return;
 	else if (!needs_last_look(source))
@@ -458,7 +472,7 @@ add_source(int database, const char **queues, int count)
 	initStringInfo(&array);
 	for (int i = 0; i < count; i++)
 		append_array_element(&array, queues[i]);
-	source->queues = array.data;
+	source->wanted = array.data;
 	source->queue = queues[0];
 	source->label =
 		options.databases.count > 1 ? psprintf("database %d: ", database + 1) : "";

@@ -26,10 +26,12 @@ typedef enum Step
  */
 typedef struct Source
 {
-	const char *label;	/* starts its lines in the log */
-	const char *queue;	/* with --activate */
-	char	   *queues; /* an SQL array */
-	char	   *schema; /* of the extension, quoted */
+	const char *label;		 /* starts its lines in the log */
+	const char *queue;		 /* with --activate */
+	const char *wanted;		 /* the queues, as an SQL array */
+	char	   *queues;		 /* those of them that exist */
+	Millis		next_search; /* for the others, or NEVER */
+	char	   *schema;		 /* of the extension, quoted */
 	char	   *broker_id;
 	int			held; /* jobs that are not settled */
 

@@ -31,6 +31,41 @@ actual_for(List *actuals, int number, const char *name)
 	return NULL;
 }
 
+static bool
+raises_error(List *steps)
+{
+	ListCell *cell;
+
+	foreach(cell, steps)
+	{
+		const Step *step = lfirst(cell);
+
+		if (step->kind == STEP_THROW || step->kind == STEP_RAISERROR ||
+			raises_error(step->body) || raises_error(step->otherwise))
+			return true;
+	}
+	return false;
+}
+
+/* Is there a CATCH that keeps an error to itself, before any SET XACT_ABORT? */
+static bool
+depends_on_xact_abort(List *steps)
+{
+	ListCell *cell;
+
+	foreach(cell, steps)
+	{
+		const Step *step = lfirst(cell);
+
+		if (step->kind == STEP_OPTION && step->object == NULL)
+			return false;
+		if ((step->kind == STEP_TRY && !raises_error(step->otherwise)) ||
+			depends_on_xact_abort(step->body) || depends_on_xact_abort(step->otherwise))
+			return true;
+	}
+	return false;
+}
+
 static void
 write_invocation(Writer *w, const Step *step, const char *call, bool hands_over)
 {
@@ -105,6 +140,11 @@ write_procedure_call(Writer *w, const Step *step, const Procedure *procedure)
 	int		used = 0;
 	Capture capture = begin_fallible(w);
 
+	if (w->xact_abort && procedure->step != NULL &&
+		depends_on_xact_abort(procedure->step->body))
+		manual(&w->r,
+			   psprintf("Procedure %s catches errors, and would inherit XACT_ABORT ON from here.  Put SET XACT_ABORT ON or OFF at its start.",
+						procedure->sql));
 	for (int i = 0; i < list_length(procedure->parameters); i++)
 	{
 		const Parameter *parameter = list_nth(procedure->parameters, i);

@@ -201,9 +201,9 @@ cron_parse(const char *expression, const char *zone)
 						errmsg("cron expression is too long"),
 						errhint("It has at most %d bytes.", BROKER_MAX_CRON_BYTES)));
 
-	/* The server would read 'UTC+2' as two hours west of Greenwich, which nobody means. */
+	/* The server would read 'UTC+2' and 'UTC2' as two hours west of Greenwich, which nobody means. */
 	if (cron.zone == NULL || !pg_tz_acceptable(cron.zone) ||
-		(strchr(zone, '/') == NULL && strpbrk(zone, "+-") != NULL))
+		(strchr(zone, '/') == NULL && strpbrk(zone, "+-0123456789") != NULL))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("time zone \"%s\" is not recognized", zone),

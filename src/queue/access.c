@@ -39,8 +39,14 @@ queue_require(Oid relation)
 {
 	Queue *queue = queue_by_relation(relation);
 
-	if (unlikely(queue == NULL || queue->is_topic))
+	if (unlikely(queue == NULL))
 		report_no_queue(get_rel_name(relation));
+	if (unlikely(queue->is_topic))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("\"%s\" is not a queue", queue->base.name),
+				 errhint(
+					 "It is a topic.  Use broker_publish(), or name a queue that subscribes to it.")));
 	return queue;
 }
 

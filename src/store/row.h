@@ -55,9 +55,9 @@ row_get(const Row *row, int column)
 static inline bool
 row_was_held(HeapTupleHeader header)
 {
-	return (header->t_infomask &
-			(HEAP_XMAX_LOCK_ONLY | HEAP_XMAX_IS_MULTI | HEAP_LOCK_MASK)) ==
-			   (HEAP_XMAX_LOCK_ONLY | HEAP_XMAX_EXCL_LOCK) &&
+	return (header->t_infomask & (HEAP_XMAX_LOCK_ONLY | HEAP_XMAX_IS_MULTI)) ==
+			   HEAP_XMAX_LOCK_ONLY &&
+		   HEAP_XMAX_IS_EXCL_LOCKED(header->t_infomask) &&
 		   (header->t_infomask2 & HEAP_KEYS_UPDATED) == 0;
 }
 

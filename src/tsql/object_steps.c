@@ -266,6 +266,14 @@ parse_alter_table(Parser *p, Step *step, const Lexer *start)
 		step->note = "Constraints are always checked.";
 		(void) parse_values(p);
 	}
+	else if (take(p, "ENABLE TRIGGER"))
+	{
+		step->kind = STEP_NOTHING;
+		step->note = TRIGGER_IS_ENABLED;
+		do
+			advance(p);
+		while (take(p, ","));
+	}
 	else
 	{
 		p->lexer = *start;
@@ -330,7 +338,10 @@ parse_body(Parser *p, Step *step, const Lexer *start)
 			"CLR routines have no equivalent.  Write it in a language of PostgreSQL's.";
 		return;
 	}
-	if (current(p)->kind == TOKEN_END || current(p)->kind == TOKEN_GO)
+
+	/* Generated scripts create an empty procedure, and then alter it. */
+	if (step->kind != STEP_PROCEDURE &&
+		(current(p)->kind == TOKEN_END || current(p)->kind == TOKEN_GO))
 		syntax_error(p, "a statement");
 	p->in_routine = true;
 	step->body = parse_steps(p);

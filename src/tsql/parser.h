@@ -65,6 +65,8 @@ typedef struct Parser
 	bool		nulls_compare; /* the script has SET ANSI_NULLS OFF */
 } Parser;
 
+#define TRIGGER_IS_ENABLED "A converted trigger is enabled when it is created."
+
 /* The note of a guard that is not followed */
 #define GUARD_NOTE \
 	"It is not followed, so the script fails on reaching it if it might stop or undo an applied statement."

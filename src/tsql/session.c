@@ -103,6 +103,21 @@ take_transaction_control(Parser *p)
 	return true;
 }
 
+/* SSMS keeps descriptions and the layouts of its designers in extended properties. */
+static bool
+take_property_call(Parser *p)
+{
+	Parser		ahead = *p;
+	ObjectName *procedure =
+		take(&ahead, "EXEC") || take(&ahead, "EXECUTE") ? take_object_name(&ahead) : NULL;
+
+	if (procedure == NULL ||
+		pg_strcasecmp(procedure->name, "sp_addextendedproperty") != 0)
+		return false;
+	p->lexer = ahead.lexer;
+	return true;
+}
+
 /* Reads nothing and returns false if the statement is of another kind. */
 bool
 take_session_statement(Parser *p)
@@ -118,6 +133,17 @@ take_session_statement(Parser *p)
 		ignore_statement(p, "The whole script runs in the caller's transaction.");
 	else if (token_is(current(p), "SET") && peek(p).kind == TOKEN_WORD && take(p, "SET"))
 		parse_set(p);
+	else if (p->options->convert && take_property_call(p))
+	{
+		ignore_statement(p,
+						 "Extended properties are dropped.  Use COMMENT ON for a description.");
+		skip_rest_of_statement(p);
+	}
+	else if (p->options->convert && take(p, "ENABLE TRIGGER"))
+	{
+		ignore_statement(p, TRIGGER_IS_ENABLED);
+		skip_rest_of_statement(p);
+	}
 	else
 		return false;
 	return true;

@@ -38,6 +38,16 @@ enqueue($node, new_queue($node, 'many'), 'true');
 eventually_is($node, job_states('many'), 'done|1', 'a worker outlasts the replacement of its queue');
 $worker->finish('TERM');
 
+new_queue($node, $_) for qw(retired kept);
+$worker = start_worker($node, qw(-q retired -q kept -- true));
+worker_waits($node);
+query($node, q{SELECT broker_drop_queue('retired')});
+enqueue($node, 'kept', 'true');
+eventually_is($node, job_states('kept'), 'done|1', 'a worker goes on when one of its queues is dropped');
+enqueue($node, new_queue($node, 'retired'), 'true');
+eventually_is($node, job_states('retired'), 'done|1', 'and notices when it is back');
+$worker->finish('TERM');
+
 # A directory is made by only one of two commands that overlap.
 new_queue($node, 'keyed');
 query($node, q{SELECT broker_enqueue('keyed', n::text, key => 'k' || n % 3) FROM generate_series(1, 60) n});
