@@ -147,7 +147,7 @@ plain_descriptor(Relation heap)
 		TupleDesc	  desc = CreateTemplateTupleDesc(MESSAGE_RUN_AT);
 
 		MemoryContextSwitchTo(caller);
-		for (AttrNumber column = 1; column <= MESSAGE_RUN_AT; column++)
+		for (int column = 1; column <= MESSAGE_RUN_AT; column++)
 			TupleDescCopyEntry(desc, column, RelationGetDescr(heap), column);
 		plain = desc;
 	}
