@@ -142,19 +142,22 @@ sub enqueue
 	my $id = run($client, $sql);
 
 	return end($client, 'ROLLBACK') if is_given_up($client, $id);
-	change($client, \%key_holder, $key => $client);
 
 	# A lease that rolls back can leave a job waiting that is not its key's last.  That one may be passed over.
 	if ($waiting && ($waiting->{id} == $last_job{$key} || $waiting->{id} eq $id))
 	{
 		expect($id, $waiting->{id}, $mode eq 'replace' ? 'a job is replaced' : 'a duplicate is ignored');
+		change($client, \%key_holder, $key => $client);
 		return change($client, $waiting, producer => $client, $mode eq 'replace' ? (body => "body $step", delayed => $delayed) : ());
 	}
+
+	# An open window answers without a write, so other producers have nothing to wait for.
 	return expect($id, $window_job{$key}, 'a window is open') if $mode eq 'window' && $window_job{$key};
 
 	expect($id =~ /^\d+$/ && $id > $last_id ? 'a new id' : $id, 'a new id',
 		!$newest ? 'a key is free' : $newest->{consumer} ? 'a consumer has the last job' : 'the last job has started');
 	$last_id = $id;
+	change($client, \%key_holder, $key => $client);
 	change($client, \%last_job, $key => $id);
 	change($client, \%window_job, $key => $id) if $mode eq 'window';
 	return change($client, \%jobs, $id => { id => $id, key => $key, body => "body $step", delayed => $delayed, producer => $client });
