@@ -7,7 +7,6 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "activation/activation.h"
@@ -16,6 +15,7 @@
 #include "api/tsql_session.h"
 #include "convert/convert.h"
 #include "runtime/runtime.h"
+#include "store/attempt.h"
 
 /* A script that is run batch by batch */
 typedef struct Running
@@ -76,43 +76,35 @@ batch_sql(Running *run, int number)
 						 &run->options);
 }
 
-/* The same, but a mistake in the script becomes a command that hands it to the caller's CATCH. */
+typedef struct Conversion
+{
+	Running *run;
+	int		 number;
+	char	*sql;
+} Conversion;
+
+static void
+run_conversion(void *arg)
+{
+	Conversion *conversion = arg;
+
+	conversion->sql = batch_sql(conversion->run, conversion->number);
+}
+
+/* As batch_sql(), but a mistake in the script becomes a command that hands it to the caller's CATCH. */
 static char *
 batch_sql_or_error(Running *run, int number)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	char *volatile sql = NULL;
+	Conversion conversion = {run, number};
+	ErrorData *error = attempt_in_subtransaction(run_conversion, &conversion);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		sql = batch_sql(run, number);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(context);
-		CurrentResourceOwner = owner;
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
-		sql =
-			psprintf("SELECT broker.leave(0, broker.caught('%s', %s, NULL, 1, NULL), true)",
-					 unpack_sql_state(error->sqlerrcode),
-					 quote_literal_cstr(psprintf("%s%s%s", error->message,
-												 error->detail ? ": " : "",
-												 error->detail ? error->detail : "")));
-	}
-	PG_END_TRY();
-	CurrentResourceOwner = owner;
-	return sql;
+	if (error == NULL)
+		return conversion.sql;
+	return psprintf("SELECT broker.leave(0, broker.caught('%s', %s, NULL, 1, NULL), true)",
+					unpack_sql_state(error->sqlerrcode),
+					quote_literal_cstr(psprintf("%s%s%s", error->message,
+												error->detail ? ": " : "",
+												error->detail ? error->detail : "")));
 }
 
 /* The batch has listed them in the order of its parameters. */

@@ -276,6 +276,7 @@ extern Typed	   resolve_method(Resolver *r, const Term *term);
 extern Typed	   resolve_for_xml(Resolver *r, const Select *query);
 
 /* sources.c, selects.c */
+extern const char	*typed_columns(const Table *table);
 extern const char	*rows_sql(const Table *table, const char *rows, const char *alias);
 extern const char	*resolve_with(Resolver *r, const With *with);
 extern const char	*resolve_source(Resolver *r, const Source *source);

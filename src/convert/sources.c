@@ -11,9 +11,9 @@
 
 #include "convert/resolve.h"
 
-/* The rows of such an array, as an entry of FROM */
+/* Each column's name and type, with commas between them */
 const char *
-rows_sql(const Table *table, const char *rows, const char *alias)
+typed_columns(const Table *table)
 {
 	List	 *columns = NIL;
 	ListCell *cell;
@@ -22,8 +22,15 @@ rows_sql(const Table *table, const char *rows, const char *alias)
 		columns =
 			add_text(columns, psprintf("%s %s", name_sql(((Field *) lfirst(cell))->name),
 									   type_sql(((Field *) lfirst(cell))->type)));
+	return joined(columns, ", ");
+}
+
+/* The rows of a jsonb array, as an entry of FROM */
+const char *
+rows_sql(const Table *table, const char *rows, const char *alias)
+{
 	return psprintf("jsonb_to_recordset(%s) AS %s (%s)", rows, alias,
-					joined(columns, ", "));
+					typed_columns(table));
 }
 
 /* The table that a query's rows make, and the list of names after its alias */

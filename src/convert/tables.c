@@ -173,16 +173,9 @@ write_index(Writer *w, const TableRule *rule, const Reference *on, const Table *
 static void
 describe_for_checker(Writer *w, const Step *step, const Table *table)
 {
-	List	 *columns = NIL;
-	ListCell *cell;
-
-	foreach(cell, table->fields)
-		columns =
-			add_text(columns, psprintf("%s %s", name_sql(((Field *) lfirst(cell))->name),
-									   type_sql(((Field *) lfirst(cell))->type)));
 	emit(w, "PERFORM %s; -- for plpgsql_check",
 		 literal_sql(psprintf("PRAGMA:TABLE: %s(%s)", name_sql(step->object->written),
-							  joined(columns, ", "))));
+							  typed_columns(table))));
 }
 
 static void
