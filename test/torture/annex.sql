@@ -60,7 +60,24 @@ BEGIN
 END
 $$;
 
-INSERT INTO watched VALUES ('server', '{COMMENT}');
+INSERT INTO watched VALUES ('server', '{COMMENT}', 'server');
+
+
+-- Events for a bank on another server
+
+CREATE PROCEDURE raise_remote_event(key uuid, number integer) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL pin_up('remote', key, number);
+END
+$$;
+
+CREATE PROCEDURE watch_for(broker text) LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO watched VALUES ('remote', '{COMMENT}', 'database', NULL, broker);
+    CALL open_office();
+    INSERT INTO duty VALUES ('raise_remote_event', 'remote event');
+END
+$$;
 
 
 -- Tenants.  One keeps a backlog, and each of the others has at most one job.
@@ -199,4 +216,5 @@ INSERT INTO transferee VALUES (bank() || '/converted');
 INSERT INTO duty VALUES
     ('call_web', 'web request'), ('order_transfer', 'T-SQL transfer'), ('raise_server_event', 'server event'),
     ('take_turns', 'job of a tenant'), ('cancel_job', 'job or its cancellation'),
-    ('reschedule_job', 'rescheduled job'), ('replay_job', 'job or its replay'), ('look_around', NULL);
+    ('reschedule_job', 'rescheduled job'), ('replay_job', 'job or its replay'), ('look_around', NULL),
+    (NULL, 'job from the coordinator');

@@ -18,6 +18,7 @@ CREATE TABLE payee (service text, weight float);
 CREATE TABLE paid_by (payer text, payee text, security "char");
 
 -- Procedures that a payer calls now and then, with its key and a rising number.  Most send a kind of message.
+-- A kind without a procedure comes from elsewhere.
 CREATE TABLE duty (routine text, kind text);
 
 -- The dialog that a payer has open, and how many payments it has made in that and in all, and its chores' key.
@@ -97,7 +98,7 @@ BEGIN
     IF target IS NULL AND count > 1 THEN
         CALL assign('chores', p.key, p.total);
         IF random() < 0.5 THEN
-            EXECUTE format('CALL %I($1, $2)', (SELECT routine FROM duty ORDER BY random() LIMIT 1)) USING p.key, p.total;
+            EXECUTE format('CALL %I($1, $2)', (SELECT routine FROM duty WHERE routine IS NOT NULL ORDER BY random() LIMIT 1)) USING p.key, p.total;
         END IF;
     END IF;
     PERFORM credit(-sum(a)) FROM unnest(amounts) a;

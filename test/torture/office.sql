@@ -39,38 +39,39 @@ SELECT broker_create_queue('changes', activation_procedure => 'back_office.read_
 CREATE TRIGGER changes AFTER UPDATE ON diary FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('changes', 'key');
 
 
--- Event notifications.  Each has a service that is named after its scope, and heeds only its own comments.
+-- Event notifications.  Each has a service of the same name, which heeds only its own comments.
 
 CREATE TABLE noticeboard ();
-CREATE TABLE watched (scope text, events text[]);
-INSERT INTO watched VALUES ('database', '{COMMENT}');
+CREATE TABLE watched (name text, events text[], scope text, queue regclass, broker text DEFAULT 'current database');
+INSERT INTO watched VALUES ('database', '{COMMENT}', 'database');
 
 -- Any crash may lose these, so no ledger has them.
-INSERT INTO watched SELECT 'server', '{ERRORLOG,AUDIT_LOGIN}' WHERE bank() = 'branch';
+INSERT INTO watched SELECT 'server', '{ERRORLOG,AUDIT_LOGIN}', 'server' WHERE bank() = 'branch';
 
 CREATE TABLE posted (key uuid, kind text, number integer, time timestamptz);
 
 -- The times at which the disk was filled under 1.0, which does not report every loss.
 CREATE TABLE outage (time timestamptz);
 
-CREATE PROCEDURE pin_up(scope text, key uuid, number integer) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE pin_up(name text, key uuid, number integer) LANGUAGE plpgsql AS $$
 BEGIN
-    EXECUTE format('COMMENT ON TABLE noticeboard IS %L', format('[%s %s %s]', scope, key, number));
-    CALL note_sent(key, scope || ' event', number);
-    INSERT INTO posted VALUES (key, scope || ' event', number, now());
+    EXECUTE format('COMMENT ON TABLE noticeboard IS %L', format('[%s %s %s]', name, key, number));
+    CALL note_sent(key, name || ' event', number);
+    INSERT INTO posted VALUES (key, name || ' event', number, now());
 END
 $$;
 
+-- The events that may be missing from the ledgers of what was received.
+CREATE TABLE excused (conversation uuid, kind text, number integer);
+
 -- A full disk may lose any event, and a failover or an upgrade those of the server.  The broker must then say so
--- soon afterwards.  This takes such events out of the ledger, once nothing is under way.
+-- soon afterwards.  This lists such events, once nothing is under way.
 CREATE PROCEDURE excuse_reported_losses() LANGUAGE sql AS $$
     WITH report AS MATERIALIZED (SELECT logged_at, description FROM broker.errors WHERE code = 17001)
-    DELETE FROM sent WHERE kind LIKE '% event' AND (conversation, kind, number) IN (
-        SELECT key, kind, number FROM posted p
-        WHERE EXISTS (SELECT FROM outage o WHERE p.time BETWEEN o.time AND o.time + '30 seconds')
-            OR EXISTS (SELECT FROM report WHERE logged_at BETWEEN p.time AND p.time + '30 seconds'
-                       AND (description ~ 'No space left' OR kind = 'server event' AND description ~ '^Server events'))
-        EXCEPT SELECT conversation, kind, number FROM received WHERE kind LIKE '% event');
+    INSERT INTO excused SELECT key, kind, number FROM posted p
+    WHERE EXISTS (SELECT FROM outage o WHERE p.time BETWEEN o.time AND o.time + '30 seconds')
+        OR EXISTS (SELECT FROM report WHERE logged_at BETWEEN p.time AND p.time + '30 seconds'
+                   AND (description ~ 'No space left' OR kind = 'server event' AND description ~ '^Server events'));
     TRUNCATE posted, outage;
 $$;
 
@@ -92,8 +93,9 @@ $$;
 
 SELECT broker_create_queue('notices', activation_procedure => 'back_office.read_event', execute_as => 'teller',
                            on_poison => 'ignore');
-SELECT broker_create_service(scope, 'notices', '{http://schemas.microsoft.com/SQL/Notifications/PostEventNotification}')
-FROM unnest('{database,server}'::text[]) scope;
+SELECT broker_create_service(name, 'notices', '{http://schemas.microsoft.com/SQL/Notifications/PostEventNotification}')
+FROM unnest('{database,server,remote}'::text[]) name;
+GRANT INSERT ON notices TO link;
 
 
 -- Dialogs from the desk to itself, which has retention and a priority
@@ -147,6 +149,7 @@ BEGIN
             CALL note_received(m.conversation_id, CASE
                 WHEN m.message_type_name LIKE '%/DialogTimer' THEN 'timer'
                 WHEN (broker_error_details(m.message_body)).code = 1 THEN 'refusal'
+                WHEN (broker_error_details(m.message_body)).code = 500 THEN 'poison message that ends its dialog'
                 WHEN (broker_error_details(m.message_body)).code = -8489 THEN 'end of a lifetime'
                 ELSE m.message_text END);
             PERFORM broker_end_conversation(m.conversation_handle);
@@ -213,7 +216,7 @@ BEGIN
     IF clock_timestamp() < words[4]::timestamptz THEN
         INSERT INTO breach VALUES ('early', m.message_text);
     END IF;
-    IF words[1] = 'poison job' AND words[3] = '0' AND m.message_text NOT IN (TABLE pardon) THEN
+    IF words[1] LIKE 'poison job%' AND words[3] = '0' AND m.message_text NOT IN (TABLE pardon) THEN
         RAISE 'the job is poison';
     END IF;
 END
@@ -229,13 +232,13 @@ INSERT INTO duty VALUES
     ('poison_job', 'poison job');
 
 CREATE PROCEDURE open_office() LANGUAGE sql AS $$
-    SELECT broker_create_event_notification(scope, events, scope, scope, if_not_exists => true) FROM watched
+    SELECT broker_create_event_notification(name, events, name, scope, queue, broker, if_not_exists => true) FROM watched
 $$;
 
 -- Dropping a notification sends the events that wait, and ends its dialog.
 CREATE PROCEDURE close_office() LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM broker_drop_event_notification(scope, true, scope) FROM watched;
+    PERFORM broker_drop_event_notification(name, true, scope, queue) FROM watched;
     COMMIT;
     WHILE EXISTS (TABLE memos) LOOP
         CALL pardon_dead_letters();

@@ -9,7 +9,7 @@ FROM (SELECT 'VIEW ' || oid::regclass, relname::text FROM pg_class WHERE relname
       SELECT 'ROUTINE ' || oid::regprocedure, proname FROM pg_proc
       WHERE proname ~ '^(read_(inbox|change|event|desk|memo)|readtransfers|file)(_2)?$'
       UNION ALL
-      SELECT 'SERVER ' || srvname, srvname FROM pg_foreign_server WHERE srvname ~ '^(hub|east|west)(_2)?$'
+      SELECT 'SERVER ' || srvname, srvname FROM pg_foreign_server WHERE srvname ~ '^(hub|mirror|east|west)(_2)?$'
       UNION ALL
       SELECT 'ROLE ' || rolname, rolname FROM pg_roles
       WHERE rolname ~ '^(teller|east|west|branch)(_2)?$' AND current_database() = 'postgres'

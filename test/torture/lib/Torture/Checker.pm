@@ -19,7 +19,7 @@ sub compare_ledgers
 
 	for my $bank (@banks)
 	{
-		for my $table (qw(sent received))
+		for my $table (qw(sent received excused))
 		{
 			my $file = "$directory/$table-" . $bank->name;
 
@@ -30,7 +30,10 @@ sub compare_ledgers
 	my @findings = split /\n/, $auditor->query(
 		'CREATE TEMP TABLE sent (conversation uuid, kind text, number integer, amount integer)',
 		'CREATE TEMP TABLE received (LIKE sent, turn bigint)',
+		'CREATE TEMP TABLE excused (conversation uuid, kind text, number integer)',
 		@load, q{SET work_mem = '256MB'}, q{
+		DELETE FROM sent WHERE kind LIKE '% event' AND (conversation, kind, number) IN (
+			TABLE excused EXCEPT SELECT conversation, kind, number FROM received WHERE kind LIKE '% event');
 		WITH tally AS (
 			SELECT conversation, kind, number, sum(sends) AS sends, sum(receipts) AS receipts
 			FROM (SELECT *, 1 AS sends, 0 AS receipts FROM sent

@@ -24,6 +24,7 @@ sub new
 sub name { my ($self) = @_; return $self->{name} }
 sub site { my ($self) = @_; return $self->{site} }
 sub is_main { my ($self) = @_; return $self->{name} eq $self->{site}->name }
+sub broker_id { my ($self) = @_; return $self->query('SELECT service_broker_guid FROM broker.databases') }
 sub dbname { my ($self) = @_; return $self->{dbname} }
 
 sub psql

@@ -8,7 +8,7 @@ use Exporter qw(import);
 use POSIX qw(WNOHANG _exit);
 use Time::HiRes qw(sleep time);
 
-our @EXPORT = qw(spawn exit_status kill_family run_command read_file empty_file wait_until);
+our @EXPORT = qw(spawn exit_status kill_family run_command read_file empty_file wait_until loopback_address);
 
 my $PATIENCE = $ENV{PG_TEST_TIMEOUT_DEFAULT} // 180;
 
@@ -84,6 +84,13 @@ sub run_command
 	close $pipe or die "$command[0] failed: $output\n";
 	chomp $output;
 	return $output;
+}
+
+# One of 255 addresses that belong to this run.  The process id keeps two runs apart.
+sub loopback_address
+{
+	my ($number) = @_;
+	return join '.', 127, ($owner >> 8) % 254 + 1, $owner % 256, $number;
 }
 
 # An error in the condition counts as "not yet".

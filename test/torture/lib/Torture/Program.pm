@@ -1,9 +1,10 @@
-# A broker-worker that is kept running.  It connects through its site's proxy, which follows a failover and can be cut.
+# A broker-worker that is kept running.  It connects through its site's proxies, which can be cut.
 package Torture::Program;
 
 use strict;
 use warnings;
 
+use List::Util qw(pairmap);
 use Torture::Process;
 
 # new(DATABASE, ARGUMENT...): the program becomes one of the site's.
@@ -34,7 +35,7 @@ sub supervise
 	$self->{pid} = spawn(
 		$database->site->log_file . '.programs',
 		qw(broker-worker -j 2 --grace 50ms -d),
-		"host=127.0.0.1 port=${\ $database->site->proxy->port} user=postgres dbname=${\ $database->dbname}",
+		join(q{ }, pairmap { "$a=$b" } $database->site->connection_options, user => 'postgres', dbname => $database->dbname),
 		@{ $self->{arguments} });
 	return;
 }

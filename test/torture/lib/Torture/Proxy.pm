@@ -1,4 +1,4 @@
-# The network in front of a site: a loopback port that leads to a unix socket.
+# The network in front of a server: a loopback port that leads to it.
 package Torture::Proxy;
 
 use strict;
@@ -6,21 +6,37 @@ use warnings;
 
 use IO::Select;
 use IO::Socket::INET;
-use IO::Socket::UNIX;
 use Socket qw(IPPROTO_TCP TCP_NODELAY);
 use Torture::Process;
 
-# The socket's path may be a link, which is followed for each new connection.
-sub new
-{
-	my ($class, $path, $log) = @_;
-	my $listener = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 16)
-	  or die "could not listen: $!\n";
+my $last_port = 25_432;
 
-	return bless { port => $listener->sockport, pid => spawn($log, sub { _serve($listener, $path) }) }, $class;
+# It refuses connections until it is given a server.
+sub new { my ($class, $log) = @_; return bless { port => ++$last_port, log => $log }, $class }
+
+# All proxies have the same host.
+sub host { return loopback_address(255) }
+sub port { my ($self) = @_; return $self->{port} }
+
+sub stop
+{
+	my ($self) = @_;
+
+	kill_family($_) for delete $self->{pid} // ();
+	return;
 }
 
-sub port { my ($self) = @_; return $self->{port} }
+sub lead_to
+{
+	my ($self, $server) = @_;
+
+	$self->stop;
+	my $listener = IO::Socket::INET->new(LocalAddr => host(), LocalPort => $self->{port}, ReuseAddr => 1, Listen => 16)
+	  or die "could not listen: $!\n";
+	local $SIG{USR1} = local $SIG{USR2} = 'IGNORE';
+	$self->{pid} = spawn($self->{log}, sub { _serve($listener, $server->address) });
+	return;
+}
 
 # Closes every connection, wherever in a message it is.
 sub cut { my ($self) = @_; return kill USR1 => $self->{pid} }
@@ -31,20 +47,20 @@ sub lose_answers { my ($self) = @_; return kill USR2 => $self->{pid} }
 # A connection is two ends, each with the bytes that wait to be written to it.
 sub _accept
 {
-	my ($listener, $path) = @_;
+	my ($listener, $address) = @_;
 	my $client = { socket => scalar $listener->accept, output => q{} };
-	my $server = { socket => IO::Socket::UNIX->new(Peer => $path), output => q{}, is_server => 1 };
+	my $server = { socket => IO::Socket::INET->new($address), output => q{}, is_server => 1 };
 
 	return if !$client->{socket} || !$server->{socket};
 	$_->{socket}->blocking(0) for $client, $server;
-	setsockopt $client->{socket}, IPPROTO_TCP, TCP_NODELAY, 1;
+	setsockopt $_->{socket}, IPPROTO_TCP, TCP_NODELAY, 1 for $client, $server;
 	($client->{other}, $server->{other}) = ($server->{socket}, $client->{socket});
 	return map { $_->{socket} => $_ } $client, $server;
 }
 
 sub _serve
 {
-	my ($listener, $path) = @_;
+	my ($listener, $address) = @_;
 	my ($must_cut, $loses_answers, %ends);
 
 	local $SIG{USR1} = sub { $must_cut = 1 };
@@ -61,7 +77,7 @@ sub _serve
 
 		for my $socket (@{ $readable // [] })
 		{
-			%ends = (%ends, _accept($listener, $path)) if $socket == $listener;
+			%ends = (%ends, _accept($listener, $address)) if $socket == $listener;
 			my $end = $ends{$socket} or next;
 			my $bytes;
 

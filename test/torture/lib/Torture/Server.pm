@@ -1,14 +1,26 @@
-# One PostgreSQL server, run as a child, on a unix socket in its own directory.
+# One PostgreSQL server, run as a child.  It has a unix socket in its directory, and a loopback address of its own.
 package Torture::Server;
 
 use strict;
 use warnings;
 
 use File::Path qw(remove_tree);
+use File::Temp qw(tempdir);
 use Torture::Process;
+use Torture::Proxy;
 
-my $SETTINGS = <<'END_OF_SETTINGS';
-listen_addresses = ''
+my $PORT = 25_432;
+my $KEYS = tempdir();
+my $servers = 0;
+
+run_command(qw(openssl req -x509 -newkey rsa:2048 -nodes -subj), '/CN=' . Torture::Proxy::host(),
+	'-keyout', "$KEYS/key", '-out', certificate_file());
+
+my $SETTINGS = <<"END_OF_SETTINGS";
+port = $PORT
+ssl = on
+ssl_cert_file = '${\ certificate_file()}'
+ssl_key_file = '$KEYS/key'
 shared_preload_libraries = broker
 max_worker_processes = 20
 max_prepared_transactions = 2
@@ -23,6 +35,9 @@ fsync = off                     # the operating system survives every fault
 log_checkpoints = off
 log_line_prefix = '%m [%p] %b %e '
 END_OF_SETTINGS
+
+# All servers have the same certificate for TLS, which names the proxies' host.
+sub certificate_file { return "$KEYS/certificate" }
 
 sub _initialize
 {
@@ -44,11 +59,12 @@ sub new
 	my ($class, $bindir, $directory, $log, $primary) = @_;
 	my $self = bless { bindir => $bindir, directory => $directory, log => $log }, $class;
 
+	$self->{host} = loopback_address($servers++ % 254 + 1);
 	if ($primary)
 	{
 		run_command("$bindir/pg_basebackup", qw(--no-sync --checkpoint=fast --write-recovery-conf --no-manifest),
 			'-D', $directory, '-d', $primary->connection('postgres'));
-		unlink $self->socket_path . '.lock';
+		unlink "$directory/.s.PGSQL.$PORT.lock";
 	}
 	else
 	{
@@ -58,12 +74,12 @@ sub new
 }
 
 sub bindir { my ($self) = @_; return $self->{bindir} }
-sub socket_path { my ($self) = @_; return "$self->{directory}/.s.PGSQL.5432" }
+sub address { my ($self) = @_; return "$self->{host}:$PORT" }
 
 sub connection
 {
 	my ($self, $dbname) = @_;
-	return "host=$self->{directory} port=5432 user=postgres dbname=$dbname connect_timeout=30";
+	return "host=$self->{directory} port=$PORT user=postgres dbname=$dbname connect_timeout=30";
 }
 
 sub psql
@@ -88,7 +104,7 @@ sub await_ready
 	return wait_until(
 		"the server in $self->{directory} is ready",
 		sub {
-			$self->{pid} = spawn($self->{log}, "$self->{bindir}/postgres", '-D', $self->{directory}, '-k', $self->{directory})
+			$self->{pid} = spawn($self->{log}, "$self->{bindir}/postgres", '-h', $self->{host}, map { $_ => $self->{directory} } qw(-D -k))
 			  if !$self->{pid} || defined exit_status($self->{pid});
 			return $self->query('SELECT 1');
 		});

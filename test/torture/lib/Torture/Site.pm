@@ -1,4 +1,5 @@
-# A place in the network: a small disk, the server that is now the primary, and its address.
+# A place in the network: a small disk, the server that is now the primary, and two ports.  Each failover moves the
+# primary to the other port.
 package Torture::Site;
 
 use strict;
@@ -21,21 +22,37 @@ sub new
 	run_command(qw(mount -t tmpfs -o), "size=${disk_size}m", 'torture', $self->{disk}) if $disk_size;
 	$self->{disk_size} = $disk_size;
 	$self->{is_updated} = !$ENV{BROKER_RELEASED_BINDIR};
+	$self->{proxies} = [ map { Torture::Proxy->new($self->{log}) } 0, 1 ];
+	$self->{primary} = 0;
 	$self->_take_over($self->_new_server($ENV{BROKER_RELEASED_BINDIR} // $CURRENT_BINDIR));
-	$self->{proxy} = Torture::Proxy->new("$self->{disk}/primary", $self->{log});
 	return $self;
 }
 
 sub name { my ($self) = @_; return $self->{name} }
 sub log_file { my ($self) = @_; return $self->{log} }
 sub server { my ($self) = @_; return $self->{server} }
-sub proxy { my ($self) = @_; return $self->{proxy} }
+sub proxy { my ($self) = @_; return $self->{proxies}[ $self->{primary} ] }
+sub ports { my ($self) = @_; return map { $_->port } @{ $self->{proxies} } }
 sub query { my ($self, @statements) = @_; return $self->{server}->query(@statements) }
 sub is_updated { my ($self) = @_; return $self->{is_updated} }
 sub databases { my ($self) = @_; return @{ $self->{databases} } }
 sub programs { my ($self) = @_; return @{ $self->{programs} // [] } }
 sub add_database { my ($self, $database) = @_; return push @{ $self->{databases} }, $database }
 sub add_program { my ($self, $program) = @_; return push @{ $self->{programs} }, $program }
+
+# libpq's options that list both ports.
+sub addresses
+{
+	my ($self) = @_;
+	return (host => join(q{,}, (Torture::Proxy::host()) x 2), port => join q{,}, $self->ports);
+}
+
+# libpq's options for reaching whichever server is the primary.
+sub connection_options
+{
+	my ($self) = @_;
+	return ($self->addresses, target_session_attrs => 'primary');
+}
 
 # The size of the files.  du complains of one that is removed meanwhile.
 sub megabytes
@@ -54,8 +71,7 @@ sub _take_over
 {
 	my ($self, $server) = @_;
 
-	unlink "$self->{disk}/primary";
-	symlink $server->socket_path, "$self->{disk}/primary" or die "could not link: $!\n";
+	$self->proxy->lead_to($server);
 	$self->{server} = $server;
 	return $server->await_ready;
 }
@@ -107,6 +123,7 @@ sub add_standby
 	my $standby = $self->_new_server($self->{server}->bindir, $self->{server});
 
 	$standby->await_ready;
+	$self->{proxies}[ 1 - $self->{primary} ]->lead_to($standby);
 	$self->query(q{ALTER SYSTEM SET synchronous_standby_names = '*'}, 'SELECT pg_reload_conf()');
 	wait_until('the standby is synchronous',
 		sub { $self->query('SELECT sync_state FROM pg_stat_replication') eq 'sync' });
@@ -126,6 +143,8 @@ sub fail_over
 	$standby->query(q{ALTER SYSTEM SET primary_conninfo = ''}, 'SELECT pg_reload_conf()');
 	sleep rand 0.5;
 	$self->{server}->destroy;
+	$self->proxy->stop;
+	$self->{primary} = 1 - $self->{primary};
 	$standby->query('SELECT pg_promote()');
 	return $self->_take_over($standby);
 }

@@ -1,5 +1,5 @@
 # Banks that pay each other: directly within a site, and otherwise through a forwarder.  See bank.sql,
-# and office.sql and annex.sql for what else they do.
+# and office.sql, annex.sql and mailroom.sql for what else they do.
 package Torture::Workload;
 
 use strict;
@@ -7,25 +7,63 @@ use warnings;
 
 use File::Temp qw(tempdir);
 use FindBin;
-use List::Util qw(all);
+use List::Util qw(all pairmap);
 use Torture::Process;
 use Torture::Program;
+use Torture::Proxy;
+use Torture::Server;
 use Torture::WebServer;
 
-# Routes all of a bank's services to a site.
-sub _route
-{
-	my ($from, $bank, $site) = @_;
-	my ($name, $server, $port) = ($bank->name, $site->name, $site->proxy->port);
+my $EVENT_SERVICE = 'http://schemas.microsoft.com/SQL/Notifications/EventNotificationService';
+my $SERVICES = q{unnest(ARRAY['', '/secured', '/anonymous', '/kiosk', '/converted']) s};
 
-	return $from->query(
-		qq{CREATE SERVER IF NOT EXISTS $server FOREIGN DATA WRAPPER broker
-			OPTIONS (host '127.0.0.1', port '$port', dbname 'postgres');
-		CREATE USER MAPPING IF NOT EXISTS FOR PUBLIC SERVER $server
-			OPTIONS (user 'link', password_required 'false');
-		GRANT USAGE ON FOREIGN SERVER $server TO link;
-		SELECT broker_create_route('$name' || s, '$server', '$name' || s)
-		FROM unnest(ARRAY['', '/secured', '/anonymous', '/kiosk', '/converted']) s});
+sub _declare_server
+{
+	my ($database, $name, @options) = @_;
+	my $options = join ', ', pairmap { "$a '$b'" } @options;
+
+	return $database->query(
+		qq{CREATE SERVER IF NOT EXISTS $name FOREIGN DATA WRAPPER broker OPTIONS ($options, dbname 'postgres');
+		CREATE USER MAPPING IF NOT EXISTS FOR PUBLIC SERVER $name OPTIONS (user 'link', password_required 'false');
+		GRANT USAGE ON FOREIGN SERVER $name TO link});
+}
+
+# The forwarder reaches a bank without TLS, by one foreign server that lists both ports of the bank's site.
+sub _route_from_forwarder
+{
+	my ($forwarder, $bank) = @_;
+	my ($name, $server) = ($bank->name, $bank->site->name);
+
+	_declare_server($forwarder, $server, $bank->site->addresses, sslmode => 'disable');
+	return $forwarder->query("SELECT broker_create_route('$name' || s, '$server', '$name' || s) FROM $SERVICES");
+}
+
+# A bank reaches the forwarder with TLS, by routes that have a mirror address.
+sub _route_to_forwarder
+{
+	my ($forwarder, $bank, $other) = @_;
+	my ($name, $id, @ports) = ($other->name, $other->broker_id, $forwarder->site->ports);
+	my @tls = (sslmode => 'verify-full', sslrootcert => Torture::Server::certificate_file());
+
+	_declare_server($bank, $_, host => Torture::Proxy::host(), port => shift @ports, @tls) for qw(hub mirror);
+	return $bank->query(
+		"SELECT broker_create_route('$name' || s, 'hub', '$name' || s, '$id', mirror_address => 'mirror') FROM $SERVICES");
+}
+
+# Makes one bank send its DDL events to another, by copies of the routes that their payments take.
+sub _send_events
+{
+	my ($self, $bank, $other) = @_;
+
+	for my $way ([ $bank, $other, 'remote' ], [ $other, $bank, $EVENT_SERVICE ])
+	{
+		my ($from, $to, $service) = @$way;
+
+		$_->query(
+			"SELECT broker_create_route(name || '/events', address, '$service', '${\ $to->broker_id}', mirror_address => mirror_address)
+			FROM broker.routes WHERE name = '${\ $to->name}'") for $from, $self->{forwarder};
+	}
+	return $bank->query("CALL watch_for('${\ $other->broker_id}')");
 }
 
 # Makes the files of a bank's next certificate, which expires after its others.  Returns its name, and SQL for both texts.
@@ -68,7 +106,7 @@ sub _introduce
 sub new
 {
 	my ($class, $forwarder, @banks) = @_;
-	my $self = bless { banks => \@banks, quota => 0, payers => [], clerks => [], annexes => [] }, $class;
+	my $self = bless { forwarder => $forwarder, banks => \@banks, quota => 0, payers => [], clerks => [], annexes => [] }, $class;
 
 	$self->{keys} = tempdir(CLEANUP => 1);
 	for my $database (grep { $_->is_main } $forwarder, @banks)
@@ -82,12 +120,12 @@ sub new
 	$self->_open_bank($_) for @banks;
 	for my $bank (@banks)
 	{
-		_route($forwarder, $bank, $bank->site);
+		_route_from_forwarder($forwarder, $bank);
 		for my $other (grep { $_ != $bank } @banks)
 		{
 			$bank->query("INSERT INTO payee VALUES ('${\ $other->name}', 2)");
 			next if $other->site == $bank->site;
-			_route($bank, $other, $forwarder->site);
+			_route_to_forwarder($forwarder, $bank, $other);
 			$self->_introduce($bank, $other);
 		}
 		push @{ $self->{payers} }, map { { bank => $bank, id => $_ } } 0, 1;
@@ -104,7 +142,7 @@ sub open_annex
 	my ($bank) = grep { $_->is_main && $_->site == $site } $self->banks or return;
 	my $web = Torture::WebServer->new($site->log_file . '.requests', $site->log_file . '.programs');
 
-	$bank->load(qw(converted annex));
+	$bank->load(qw(converted mailroom annex));
 	Torture::Program->new($bank, qw(-q hooks --lease 3s --timeout 2s --post), $web->url);
 	Torture::Program->new($bank, qw(-q kiosk --activate -- sh -c), 'exec psql -Xq -d "$BROKER_DATABASE" -c "CALL read_kiosk()"');
 
@@ -113,6 +151,7 @@ sub open_annex
 	{
 		$bank->query("INSERT INTO transferee VALUES ('${\ $other->name}/converted')");
 		$other->query("INSERT INTO transferee VALUES ('${\ $bank->name}/converted')");
+		$self->_send_events($bank, $other);
 	}
 	return push @{ $self->{annexes} }, { bank => $bank, web => $web };
 }
@@ -227,8 +266,8 @@ sub close_dialogs
 	my ($self) = @_;
 
 	$self->_kill_clerks;
+	$_->{bank}->query('CALL close_annex()', 'CALL close_mailroom()') for @{ $self->{annexes} };
 	$_->query('CALL close_dialogs()', 'CALL close_office()') for $self->banks;
-	$_->{bank}->query('CALL close_annex()') for @{ $self->{annexes} };
 	return;
 }
 
@@ -242,7 +281,7 @@ sub is_drained
 	return all { !$_->query('SELECT broker_retry(queue, queuing_order) FROM broker.dead_letters', @queries) } $self->banks;
 }
 
-# Adds what the web servers have done, and takes out the events whose loss the broker has reported.
+# Adds what the web servers have done, and notes the events whose loss the broker has reported.
 sub complete_ledgers
 {
 	my ($self) = @_;
@@ -262,7 +301,7 @@ sub empty_ledgers
 {
 	my ($self) = @_;
 
-	$_->query('TRUNCATE sent, received, breach, paid_by', 'UPDATE account SET balance = 0') for $self->banks;
+	$_->query('TRUNCATE sent, received, excused, breach, paid_by', 'UPDATE account SET balance = 0') for $self->banks;
 	return;
 }
 

@@ -4,7 +4,9 @@ package Torture::World;
 use strict;
 use warnings;
 
+use List::Util qw(all);
 use Time::HiRes qw(sleep);
+use Torture::Coordinator;
 use Torture::Database;
 use Torture::Process;
 use Torture::Site;
@@ -44,7 +46,11 @@ sub begin_new_features
 	my ($self, $site) = @_;
 
 	push @{ $self->{workshops} }, Torture::Workshop->new($_) for $self->{premises}{ $site->name } // ();
-	return $self->workload->open_annex($site);
+	$self->workload->open_annex($site);
+
+	my @nodes = grep { $_->is_main } $self->workload->banks;
+	$self->{coordinator} //= Torture::Coordinator->new($self->forwarder, @nodes) if all { $_->site->is_updated } @nodes;
+	return;
 }
 
 # Returns the rows of all databases, each after its database's name.
@@ -73,13 +79,14 @@ sub await
 		});
 }
 
-# Kills the clerks and the workshops' clients, wherever they have got to, and starts others.  A workshop
-# gets most of its jobs while its own site is struck.
+# Kills the clerks and the clients of the coordinator and the workshops, wherever they have got to, and starts others.
+# A workshop gets most of its jobs while its own site is struck.
 sub replace_clients
 {
 	my ($self, $site) = @_;
 
 	$self->workload->replace_clerks;
+	$_->replace_client for $self->{coordinator} // ();
 	$_->work($_->database->site == $site ? 50 : 8) for $self->workshops;
 	return;
 }
@@ -101,6 +108,7 @@ sub drain
 {
 	my ($self) = @_;
 
+	$_->close_down for $self->{coordinator} // ();
 	$self->workload->close_dialogs;
 	$self->await('every dialog has ended', sub { $self->workload->is_drained });
 	return $self->workload->complete_ledgers;
