@@ -423,6 +423,13 @@ LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION @extschema@.broker_cancel IS
     'Removes a job, or asks its worker to stop if it is leased';
 
+CREATE FUNCTION @extschema@.broker_end_lease(
+    queue regclass, queuing_order bigint DEFAULT NULL, unique_key text DEFAULT NULL)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION @extschema@.broker_end_lease IS
+    'Ends a job''s lease without its token, as if the lease had run out';
+
 CREATE FUNCTION @extschema@.broker_reschedule(
     queue regclass, run_at timestamptz, queuing_order bigint DEFAULT NULL, unique_key text DEFAULT NULL)
 RETURNS boolean

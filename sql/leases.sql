@@ -75,6 +75,19 @@ CALL await($$jobs('q') = 'late:dead:3'$$);
 SELECT broker_purge('q');
 SELECT acknowledged, lease_failures FROM broker.queue_stats WHERE name = 'test.q';
 
+-- A lease can be ended without its token, with the same effects.  A job that was cancelled then goes.
+SELECT broker_enqueue('q', 'orphan', key => 'k', unique_key => 'u') AS id \gset
+SELECT FROM broker_enqueue('q', 'next', key => 'k');
+SELECT broker_end_lease('q', :id), lease('q', length => '1 day');
+BEGIN; SELECT broker_end_lease('q', :id); ROLLBACK;
+SELECT jobs('q');
+SELECT broker_end_lease('q', :id), broker_extend(token('orphan'));
+SELECT message_text, state, attempts, last_error FROM broker.jobs ORDER BY queuing_order;
+SELECT lease('q', length => '1 day');
+SELECT broker_cancel('q', :id), broker_end_lease('q', unique_key => 'u'), broker_end_lease('q', :id);
+SELECT jobs('q');
+SELECT broker_purge('q');
+
 -- The delay doubles up to its limit, and jitter spreads it.
 SELECT broker_declare_queue('slow', retry_delay => '1 hour', max_retry_delay => '3 hours', retry_jitter => 0);
 SELECT FROM broker_enqueue('slow', 's');
@@ -159,7 +172,8 @@ SET ROLE regress_onlooker;
 SELECT try(call) FROM unnest(ARRAY[
     $$broker_lease('few')$$, $$broker_ack(token('f4'))$$, $$broker_nack(token('f4'))$$,
     $$broker_extend(token('f4'))$$, $$broker_cancel('few', 1)$$, $$broker_reschedule('few', now(), 1)$$,
-    $$broker_drain('few')$$, $$broker_pause('few')$$, $$broker_replay('q')$$]) call;
+    $$broker_drain('few')$$, $$broker_pause('few')$$, $$broker_replay('q')$$,
+    $$broker_end_lease('few', 1)$$]) call;
 SELECT DISTINCT queue FROM broker.jobs;
 RESET ROLE;
 DROP OWNED BY regress_onlooker;

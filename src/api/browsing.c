@@ -125,7 +125,7 @@ broker_queue_messages(PG_FUNCTION_ARGS)
 		message_decode(&browser->scan, &message);
 		if (!show_message(queue, &message, browser->snapshot, &endpoint, &row))
 			continue;
-		if (message_is_behind(&browser->blockers, &message))
+		if (message_blocker(&browser->blockers, &message) != NULL)
 			message_row_put(&row, COLUMN_STATUS, Int16GetDatum(STATUS_WAITING));
 		SRF_RETURN_NEXT(call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc,
 																row.values, row.nulls)));

@@ -1,6 +1,6 @@
 /*
  * job_control.c
- *	  SQL functions that cancel, reschedule, replay, drain and purge jobs.
+ *	  SQL functions that cancel, reschedule, replay, drain and purge jobs, or end their leases.
  */
 #include "postgres.h"
 
@@ -37,6 +37,18 @@ broker_cancel(PG_FUNCTION_ARGS)
 	api_enter();
 	unique_key = arg_job(fcinfo, 1, &id);
 	PG_RETURN_BOOL(job_cancel(arg_oid(fcinfo, 0), id, unique_key));
+}
+
+API_FUNCTION(broker_end_lease);
+Datum
+broker_end_lease(PG_FUNCTION_ARGS)
+{
+	text *unique_key;
+	int64 id;
+
+	api_enter();
+	unique_key = arg_job(fcinfo, 1, &id);
+	PG_RETURN_BOOL(job_end_lease(arg_oid(fcinfo, 0), id, unique_key));
 }
 
 API_FUNCTION(broker_reschedule);

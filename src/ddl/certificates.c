@@ -30,8 +30,9 @@ check_role(const char *name)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("must be able to SET ROLE \"%s\"", name),
-				 errhint(
-					 "The holder of a role's certificate sends messages as that role.")));
+				 errdetail(
+					 "The holder of a role's certificate sends messages as that role."),
+				 errhint("Have the role granted to you, or do this as a superuser.")));
 	return role_store(role);
 }
 

@@ -1,9 +1,9 @@
 /*
  * control.c
- *	  Cancels and reschedules jobs.
+ *	  Cancels and reschedules jobs, and ends their leases.
  *
- * Neither operation waits for a transaction that has received, leased or acknowledged the
- * job.  Both wait for one that is changing the job in some other way, and then look at
+ * No operation waits for a transaction that has received, leased or acknowledged the
+ * job.  Each waits for one that is changing the job in some other way, and then looks at
  * the job again.
  */
 #include "postgres.h"
@@ -119,6 +119,14 @@ reschedule(const Queue *queue, Message *job, TimestampTz time, bool *done)
 }
 
 static bool
+end_lease(const Queue *queue, Message *job, TimestampTz time, bool *done)
+{
+	if (job->lane != LANE_LEASED)
+		return true;
+	return *done = lease_cut_short(queue, job);
+}
+
+static bool
 act_on_job(const Queue *queue, int64 id, JobAction action, TimestampTz time)
 {
 	bool done = false;
@@ -158,6 +166,12 @@ bool
 job_cancel(Oid relation, int64 id, text *unique_key)
 {
 	return act(relation, id, unique_key, cancel, 0);
+}
+
+bool
+job_end_lease(Oid relation, int64 id, text *unique_key)
+{
+	return act(relation, id, unique_key, end_lease, 0);
 }
 
 bool

@@ -57,6 +57,7 @@ extern void job_await(RowUse use, TransactionId user);
 extern bool job_move(const Queue *queue, const Message *job, Message *changed,
 					 TimestampTz run_at);
 extern bool job_cancel(Oid relation, int64 id, text *unique_key);
+extern bool job_end_lease(Oid relation, int64 id, text *unique_key);
 extern bool job_reschedule(Oid relation, TimestampTz run_at, int64 id, text *unique_key);
 
 /* states.c */

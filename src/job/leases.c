@@ -236,6 +236,17 @@ lease_nack(const LeaseToken *token, const Nack *nack)
 }
 
 /*
+ * Ends a lease early, with the same effects as if it had run out.  Returns false if
+ * another transaction has locked or changed the row.
+ */
+bool
+lease_cut_short(const Queue *queue, Message *job)
+{
+	return end_lease(queue, job, &(Nack){"the lease was ended early", .counts = true},
+					 true, true);
+}
+
+/*
  * For the housekeeper: ends a lease that has run out.  Returns false if it must be tried
  * again later.  The job has already waited for the whole lease, so it gets no retry
  * delay.

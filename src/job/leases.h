@@ -40,6 +40,7 @@ extern bool		  lease_rewrite(const Queue *queue, const Message *job, Message *ch
 extern LeaseState lease_extend(const LeaseToken *token, int64 length, Jsonb *progress);
 extern bool		  lease_ack(const LeaseToken *token, Jsonb *result);
 extern bool		  lease_nack(const LeaseToken *token, const Nack *nack);
+extern bool		  lease_cut_short(const Queue *queue, Message *job);
 extern bool		  lease_expire(const Queue *queue, Message *job);
 
 #endif

@@ -17,7 +17,7 @@
 #include "utils/hsearch.h"
 
 #include "dialog/dialog.h"
-#include "store/messages.h"
+#include "store/blockers.h"
 
 typedef struct QueueCensus
 {
@@ -32,6 +32,10 @@ typedef struct QueueCensus
 	/* The ready messages other than EndDialog and Error. */
 	int64		work;
 	TimestampTz oldest_work; /* when the first of them became ready */
+
+	/* The same time for the messages that are behind a leased or delayed one, and that one. */
+	TimestampTz oldest_blocked;
+	Blocker		blocker;
 } QueueCensus;
 
 typedef struct ServiceCensus

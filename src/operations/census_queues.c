@@ -9,7 +9,6 @@
 #include "base/compat.h"
 #include "base/hash_table.h"
 #include "operations/census.h"
-#include "store/blockers.h"
 #include "store/surveyed_rows.h"
 
 typedef struct Tally
@@ -22,12 +21,19 @@ typedef struct Tally
 static void
 count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
 {
-	bool behind = message_is_behind(blockers, message);
+	const Blocker *blocker = message_blocker(blockers, message);
+	bool		   behind = blocker != NULL;
+	TimestampTz	   since = Max(message->enqueued_at, message->job.run_at);
 
 	counts->delayed += message->lane == LANE_DELAYED;
 	counts->behind += behind;
 	counts->leased += message->lane == LANE_LEASED;
 	counts->parked += message->lane == LANE_PARKED;
+	if (behind && blocker->lane != LANE_PARKED && since < counts->oldest_blocked)
+	{
+		counts->oldest_blocked = since;
+		counts->blocker = *blocker;
+	}
 	if (behind || lane_blocks_line(message->lane))
 		return;
 
@@ -36,8 +42,7 @@ count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
 	if (message->type == TYPE_END_DIALOG || message->type == TYPE_ERROR)
 		return;
 	counts->work++;
-	counts->oldest_work =
-		Min(counts->oldest_work, Max(message->enqueued_at, message->job.run_at));
+	counts->oldest_work = Min(counts->oldest_work, since);
 }
 
 /* A list of QueueCensus. */
@@ -61,7 +66,10 @@ census_of_queues(void)
 			continue;
 		tally = hash_search(tallies, &queue->base.id, HASH_ENTER, NULL);
 		*tally = (Tally){queue->base.id,
-						 {.queue = queue, .oldest = NEVER, .oldest_work = NEVER},
+						 {.queue = queue,
+						  .oldest = NEVER,
+						  .oldest_work = NEVER,
+						  .oldest_blocked = NEVER},
 						 {queue->base.id, GetActiveSnapshot(), CurrentMemoryContext}};
 		all = lappend(all, &tally->counts);
 		message_survey_choose_queue(&survey, queue->base.id);

@@ -136,6 +136,61 @@ check_dead_letters(Health *health, const QueueCensus *counts)
 							  "broker_retry", queue_literal(queue)));
 }
 
+static void
+report_blocker(Health *health, const QueueCensus *counts, const Message *first)
+{
+	const Queue *queue = counts->queue;
+	bool		 is_leased = first->lane == LANE_LEASED;
+	long long	 id = first->queuing_order;
+	const char	*remedy =
+		"-- Correct the cause.  The message is then retried when its wait is over.";
+	const char *error = "";
+
+	if (is_leased)
+		remedy =
+			health_call(health,
+						"Only if its worker has died, since it would otherwise run twice:",
+						"broker_end_lease",
+						psprintf("%s, %lld", queue_literal(queue), id));
+	else if (message_is_job(first))
+		remedy =
+			health_call(health,
+						"Correct the cause first.  To end the wait:", "broker_reschedule",
+						psprintf("%s, now(), %lld", queue_literal(queue), id));
+	if (first->last_error != NULL)
+		error = psprintf("  It last failed with: %s",
+						 visible_error(queue, text_to_cstring(first->last_error)));
+	health_report(
+		health, SEVERITY_WARNING, "blocked", queue_subject(queue),
+		psprintf("A message has waited for %s behind message %lld of the same %s, which is %s for another %s.%s",
+				 health_duration(health->census.now - counts->oldest_blocked), id,
+				 message_is_job(first) ? "key" : "dialog",
+				 is_leased ? "leased" : "not to be retried",
+				 health_duration(Max(first->place - health->census.now, 0)), error),
+		remedy);
+}
+
+static void
+check_blocked(Health *health, const QueueCensus *counts)
+{
+	const Blocker *blocker = &counts->blocker;
+	Message		   message;
+	RowScan		   scan;
+
+	if (counts->oldest_blocked > health->census.overdue)
+		return;
+	lane_scan_begin(&scan, counts->queue->base.id, blocker->lane, GetActiveSnapshot());
+	while (message_scan_next(&scan, &message))
+	{
+		if (message.line == blocker->line && message.position == blocker->position)
+		{
+			report_blocker(health, counts, &message);
+			break;
+		}
+	}
+	scan_end(&scan);
+}
+
 static char *
 remedy_for_backlog(const Health *health, const QueueCensus *counts)
 {
@@ -192,5 +247,6 @@ check_queue(Health *health, const QueueCensus *counts)
 	if (!explained)
 		check_backlog(health, counts);
 	check_dead_letters(health, counts);
+	check_blocked(health, counts);
 	check_distribution(health, counts);
 }

@@ -11,12 +11,6 @@
 #include "base/hash_table.h"
 #include "store/blockers.h"
 
-typedef struct Blocker
-{
-	int64 line;
-	int64 position;
-} Blocker;
-
 static void
 read_lane(Blockers *blockers, int16 lane)
 {
@@ -35,20 +29,21 @@ read_lane(Blockers *blockers, int16 lane)
 			blockers->lines = hash_table_create("broker blockers", sizeof(int64),
 												sizeof(Blocker), blockers->context);
 		blocker = hash_search(blockers->lines, &message.line, HASH_ENTER, &found);
-		blocker->position =
-			found ? Min(blocker->position, message.position) : message.position;
+		if (!found || message.position < blocker->position)
+			*blocker = (Blocker){message.line, message.position, lane};
 	}
 	scan_end(&scan);
 }
 
-bool
-message_is_behind(Blockers *blockers, const Message *message)
+/* Returns NULL unless the message is ready but for an earlier one. */
+const Blocker *
+message_blocker(Blockers *blockers, const Message *message)
 {
 	const Blocker *blocker;
 
 	if (message->line == NO_LINE || message->lane >= LANE_RECEIVED ||
 		lane_blocks_line(message->lane))
-		return false;
+		return NULL;
 	if (!blockers->known)
 	{
 		read_lane(blockers, LANE_LEASED);
@@ -59,5 +54,5 @@ message_is_behind(Blockers *blockers, const Message *message)
 	blocker = blockers->lines ?
 				  hash_search(blockers->lines, &message->line, HASH_FIND, NULL) :
 				  NULL;
-	return blocker != NULL && blocker->position < message->position;
+	return blocker != NULL && blocker->position < message->position ? blocker : NULL;
 }

@@ -9,6 +9,14 @@
 
 #include "store/messages.h"
 
+/* The first message of a line that is leased, delayed or parked. */
+typedef struct Blocker
+{
+	int64 line;
+	int64 position;
+	int16 lane;
+} Blocker;
+
 /* The caller sets the first three fields, and zeroes the rest. */
 typedef struct Blockers
 {
@@ -20,6 +28,6 @@ typedef struct Blockers
 	HTAB *lines; /* NULL if no line is blocked */
 } Blockers;
 
-extern bool message_is_behind(Blockers *blockers, const Message *message);
+extern const Blocker *message_blocker(Blockers *blockers, const Message *message);
 
 #endif

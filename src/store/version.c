@@ -66,9 +66,11 @@ extension_report_unusable(int elevel, ExtensionState state)
 						 errmsg("extension \"broker\" is not installed in this database"),
 						 errhint("Run CREATE EXTENSION broker.")));
 	else
-		ereport(elevel,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("extension \"broker\" is stopped in database \"%s\" until it is updated to version %s",
-						get_database_name(MyDatabaseId), EXTENSION_VERSION),
-				 errhint("Run ALTER EXTENSION broker UPDATE in that database.")));
+		ereport(
+			elevel,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("extension \"broker\" is stopped in database \"%s\" until it is updated to version %s",
+					get_database_name(MyDatabaseId), EXTENSION_VERSION),
+			 errhint(
+				 "Run ALTER EXTENSION broker UPDATE in that database.  Restart the server first, if it has not been restarted since the new files were installed.")));
 }

@@ -146,6 +146,19 @@ is_cured($node, 'warning', 'dead_letters', 'public.jobs',
 	'1 dead letter, with 1 message waiting behind.*"picky"', first => $mend);
 is_handled('behind');
 
+run(qq{$break;
+	SELECT broker_alter_queue('jobs', retry_delay => '1 hour');
+	SELECT broker_enqueue_batch('jobs', '{retried,blocked}', key => 'k')});
+is_cured($node, 'warning', 'blocked', 'public.jobs', 'same key, which is not to be retried for another .*"picky"', first => $mend);
+is_handled('blocked');
+
+run(q{
+	SELECT broker_alter_queue('jobs', retry_delay => '0');
+	SELECT broker_enqueue_batch(broker_create_queue('lent'), '{abandoned,blocked}', key => 'k');
+	SELECT broker_lease('lent', lease => '1 day')});
+is_cured($node, 'warning', 'blocked', 'public.lent', 'same key, which is leased for another');
+run(q{SELECT broker_drop_queue('lent')});
+
 run(q{SELECT broker_enqueue(broker_create_queue('"Nobody''s"'), 'unattended')});
 is_cured($node, 'warning', 'backlog', q{public."Nobody's"}, '1 message waiting',
 	with => { routine => 'handle' });
