@@ -50,6 +50,10 @@ SELECT through(body) FROM unnest(ARRAY[
     convert_to(E'\n<é/>', 'LATIN1'), convert_to(declared('US-ASCII', E'\r\n\n<é/>'), 'LATIN1'), utf8(declared('no-such', '<a/>')),
     utf8(declared('Shift_JIS', '<a/>')) || '\x95', convert_to(declared('ISO-8859-1', '<!DOCTYPE é><é/>'), 'LATIN1')]) body;
 
+-- A converter holds back a letter that an accent might follow, but not the last one.
+SELECT through(convert_to(declared('windows-1255', '<a/>שלום'), 'WIN1255')),
+       through(convert_to(declared('windows-1258', '<a/>café'), 'WIN1258'));
+
 -- A character may straddle the slices in which a body is converted.
 SELECT through(convert_to(declared('Shift_JIS', content), 'SJIS')) = content
 FROM generate_series(0, 1) pad, concat(repeat('x', pad), repeat('表', 70000)) content;

@@ -157,6 +157,27 @@ convert_slice(xmlCharEncodingHandlerPtr converter, xmlBufferPtr in, xmlBufferPtr
 	return xmlBufferLength(in) < MAX_CONVERSION_INPUT_LENGTH;
 }
 
+/*
+ * The converters for Hebrew and Vietnamese hold back each letter until they know that no
+ * accent follows it.  libxml2 has no call that ends the input, so we send a line break
+ * after the last letter and remove it again.  In UTF-16 or UTF-32, that one byte is less
+ * than a character and gives no output.
+ */
+static bool
+flush_converter(xmlCharEncodingHandlerPtr converter, xmlBufferPtr in, xmlBufferPtr out,
+				StringInfo utf8)
+{
+	int before = utf8->len;
+
+	if (xmlBufferAdd(in, BAD_CAST "\n", 1) != 0)
+		body_xml_out_of_memory();
+	if (!convert_slice(converter, in, out, utf8))
+		return false;
+	if (utf8->len > before && utf8->data[utf8->len - 1] == '\n')
+		utf8->data[--utf8->len] = '\0';
+	return true;
+}
+
 static bool
 convert(xmlCharEncodingHandlerPtr converter, xmlBufferPtr in, xmlBufferPtr out,
 		const Encoded *bytes, StringInfo utf8)
@@ -172,7 +193,7 @@ convert(xmlCharEncodingHandlerPtr converter, xmlBufferPtr in, xmlBufferPtr out,
 		if (!convert_slice(converter, in, out, utf8))
 			return false;
 	}
-	return xmlBufferLength(in) == 0;
+	return xmlBufferLength(in) == 0 && flush_converter(converter, in, out, utf8);
 }
 
 /*
