@@ -149,6 +149,25 @@ release(Job *job)
 	job->run = NULL;
 }
 
+static bool
+is_executable(const char *path)
+{
+	struct stat file;
+
+	return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+}
+
+/* The system's own words for these errors do not say that a script's first line is at fault. */
+static const char *
+advice_on(int error)
+{
+	if (error == ENOENT && is_executable(program))
+		return " (its interpreter is missing, or its first line has a Windows line end)";
+	if (error == ENOEXEC)
+		return " (a script must start with \"#!\", with no byte order mark before that)";
+	return "";
+}
+
 /*
  * Ends a job whose command could not be started.  That counts as the job's failure only
  * if its facts are too large for the environment.  A shortage of resources pauses the
@@ -165,7 +184,8 @@ end_unstarted(Job *job, int error)
 		error == ETXTBSY)
 		jobs_pause(SECOND);
 	else if (error != E2BIG)
-		worker_fail("could not execute \"%s\": %s", program, strerror(error));
+		worker_fail("could not execute \"%s\": %s%s", program, strerror(error),
+					advice_on(error));
 	pg_free(reason);
 }
 
@@ -310,14 +330,6 @@ reap_children(void)
 		}
 		(void) waitpid(death.si_pid, NULL, 0);
 	}
-}
-
-static bool
-is_executable(const char *path)
-{
-	struct stat file;
-
-	return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
 }
 
 /* Searches PATH at the start, so that a wrong name is reported before the first job comes. */

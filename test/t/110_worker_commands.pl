@@ -128,13 +128,17 @@ enqueue($node, new_queue($node, 'strays'), 'sleep 600 & echo $! >stray.pid');
 drain($node, qw(-q strays -- sh));
 ok(wait_until('it dies', sub { !is_running(pid_of('stray')) }), 'what a command leaves running is killed');
 
-append_to_file("$scratch/broken", "#!/no/such/interpreter\n");
+append_to_file("$scratch/broken", "#!/bin/sh\r\n");
 chmod 0755, "$scratch/broken";
 enqueue($node, new_queue($node, 'unstarted'), 1 .. 3);
 $worker = start_worker($node, qw(-q unstarted -- ./broken));
-like($worker->finish . $worker->output, qr/\A1.*could not execute "[.]\/broken": No such file/s,
+like($worker->finish . $worker->output, qr/\A1.*could not execute "[.]\/broken": No such file.*Windows line end/s,
 	'a command that cannot be executed ends the worker');
-is(query($node, job_states('unstarted')), "ready|0\nready|0\nready|0", 'and costs no attempt');
+append_to_file("$scratch/bare", "true\n");
+chmod 0755, "$scratch/bare";
+$worker = start_worker($node, qw(-q unstarted -- ./bare));
+like($worker->finish . $worker->output, qr/\A1.*a script must start with "#!"/s, 'so does a script that names no interpreter');
+is(query($node, job_states('unstarted')), "ready|0\nready|0\nready|0", 'and neither costs an attempt');
 
 # Each of these jobs enqueues the next in another queue, which has been empty until then.
 new_queue($node, $_) for qw(ping pong);
