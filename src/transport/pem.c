@@ -17,6 +17,7 @@
 #include "transport/pem.h"
 
 #define BEGIN_MARK "-----BEGIN "
+#define END_WORDS "END CERTIFICATE"
 
 static int
 no_passphrase(char *buffer, int size, int writing, void *arg)
@@ -29,7 +30,8 @@ no_passphrase(char *buffer, int size, int writing, void *arg)
  *
  * OpenSSL ignores a PEM block that does not start at the beginning of a line.  That
  * happens after a byte order mark, in indented text, and where files were joined without
- * a line break.  So we start each block on a new line, and end all lines with a newline.
+ * a line break.  Nor does it read a block that has empty lines.  So we start each block on
+ * a new line, end all lines with a newline, and leave out the empty ones.
  */
 static BIO *
 open_text(const char *text)
@@ -47,8 +49,7 @@ open_text(const char *text)
 
 		if (!at_start && strncmp(c, BEGIN_MARK, strlen(BEGIN_MARK)) == 0)
 			appendStringInfoChar(&tidy, '\n');
-		if (IS_HIGHBIT_SET(*c) || (*c == '\r' && c[1] == '\n') ||
-			(at_start && (*c == ' ' || *c == '\t')))
+		if (IS_HIGHBIT_SET(*c) || (at_start && strchr(" \t\r\n", *c) != NULL))
 			continue;
 		appendStringInfoChar(&tidy, *c == '\r' ? '\n' : *c);
 	}
@@ -130,6 +131,23 @@ choose_leaf(STACK_OF(X509) * all, EVP_PKEY *own)
 }
 
 /*
+ * Counts the certificates by the words of their last lines.  If a certificate's first line
+ * is damaged, OpenSSL takes all of it for a comment, and reports no error.
+ */
+static int
+count_certificates(const char *text)
+{
+	int count = 0;
+
+	while ((text = strstr(text, END_WORDS)) != NULL)
+	{
+		text += strlen(END_WORDS);
+		count += strncmp(text, " REQUEST", strlen(" REQUEST")) != 0;
+	}
+	return count;
+}
+
+/*
  * Finds the leaf certificate, which is the one at the end of the text's chain.  "own" is
  * its private key, or NULL if that is unknown.  Returns NULL, or else what is wrong.
  */
@@ -144,7 +162,7 @@ pem_read_certificate(const char *text, EVP_PKEY *own, X509 **result)
 	*result = NULL;
 	ERR_clear_error();
 	while (bio != NULL &&
-		   (x509 = PEM_read_bio_X509(bio, NULL, no_passphrase, NULL)) != NULL)
+		   (x509 = PEM_read_bio_X509_AUX(bio, NULL, no_passphrase, NULL)) != NULL)
 	{
 		if (sk_X509_push(all, x509) <= 0)
 		{
@@ -153,13 +171,14 @@ pem_read_certificate(const char *text, EVP_PKEY *own, X509 **result)
 		}
 	}
 
-	/*
-	 * We refuse a text that could not be read to its end, as the leaf may be in the rest.
-	 */
-	if (sk_X509_num(all) <= 0)
-		problem = "The text holds no X.509 certificate in PEM form, or is over 64 kB.";
-	else if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
+	/* We refuse a text of which a part could not be read, as the leaf may be there. */
+	if (bio == NULL)
+		problem = "The text is over 64 kB.";
+	else if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE ||
+			 sk_X509_num(all) < count_certificates(text))
 		problem = "A part of the text is damaged or cut short.";
+	else if (sk_X509_num(all) <= 0)
+		problem = "The text holds no X.509 certificate in PEM form.";
 	else if ((*result = choose_leaf(all, own)) == NULL)
 		problem = "The text holds several certificates that are not one chain.";
 	else

@@ -51,8 +51,20 @@ for my $chain ('leaf middle root', 'root middle leaf', 'middle leaf root', 'root
 is(install("$crt{root}$crt{middle}"), 'CN=middle|f', 'a chain may end in an authority');
 is(install("$crt{other}$crt{leaf}", literal($key{leaf})), 'CN=leaf|t', 'a key picks its own certificate');
 is(install("$crt{other}$crt{leaf}"), 'The text holds several certificates that are not one chain.', 'nothing else does');
-is(install($crt{root} . substr $crt{leaf}, 0, 500), 'A part of the text is damaged or cut short.',
-	'the authority does not stand in for a damaged leaf');
+
+my $DAMAGED = 'A part of the text is damaged or cut short.';
+my %damaged = (
+	'is cut short' => substr($crt{leaf}, 0, 500),
+	'lacks its first character' => substr($crt{leaf}, 1),
+	'lacks its first line' => $crt{leaf} =~ s/.*\n//r,
+	'has the dashes of a word processor' => $crt{leaf} =~ s/-----/\xE2\x80\x94\xE2\x80\x93/gr,
+	'is on one line' => $crt{leaf} =~ s/\n(?!\z)/ /gr);
+
+is(install($crt{middle} . $damaged{$_}), $DAMAGED, "the authority does not stand in for a leaf that $_")
+  for sort keys %damaged;
+is(install($damaged{'is cut short'}), $DAMAGED, 'a damaged certificate is not called a missing one');
+is(install($crt{middle} . $crt{leaf} =~ s/ CERTIFICATE/ TRUSTED CERTIFICATE/gr), 'CN=leaf|f', 'a leaf may be marked as trusted');
+is(install($crt{leaf} . $crt{other} =~ s/ CERTIFICATE/ CERTIFICATE REQUEST/gr), 'CN=leaf|f', 'a request is passed over');
 
 my $BOM = "\xEF\xBB\xBF";
 my @parts = ($crt{root}, $key{leaf}, $crt{middle}, $crt{leaf});
@@ -61,6 +73,7 @@ my %files = (
 	'a key among its chain' => $whole,
 	'CRLF' => $whole =~ s/\n/\r\n/gr,
 	'CR' => $whole =~ s/\n/\r/gr,
+	'CRLF converted twice' => $whole =~ s/\n/\r\r\n/gr,
 	'a byte order mark' => $BOM . join(q{}, reverse @parts),
 	'a byte order mark on each part' => join(q{}, map { $BOM . $_ } @parts),
 	'text around' => join("Bag Attributes\n    friendlyName: B\xC3\xBCro\n", q{}, @parts, q{}),
