@@ -10,6 +10,8 @@
  */
 #include "postgres.h"
 
+#include <sys/stat.h>
+
 #include "commands/defrem.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
@@ -58,6 +60,19 @@ acquire_descriptor(void)
 }
 
 /*
+ * Does the option make libpq read a pipe or a device?  That might never end, and could not
+ * be interrupted.  The other options that name a file are only for superusers.
+ */
+static bool
+names_special_file(const char *keyword, const char *value)
+{
+	struct stat file;
+
+	return (strcmp(keyword, "sslrootcert") == 0 || strcmp(keyword, "sslcrl") == 0) &&
+		   stat(value, &file) == 0 && !S_ISREG(file.st_mode);
+}
+
+/*
  * Starts to connect to the current host.  "addresses" has what its name resolved to, and
  * is NIL if no look-up was needed.
  */
@@ -75,6 +90,10 @@ dial(Channel *channel, List *addresses)
 	{
 		keywords[i] = ((DefElem *) list_nth(host->options, i))->defname;
 		values[i] = defGetString(list_nth(host->options, i));
+		if (names_special_file(keywords[i], values[i]))
+			return login_failure(channel,
+								 psprintf("option %s does not name a regular file",
+										  keywords[i]));
 	}
 
 	/*

@@ -4,6 +4,7 @@ use warnings;
 
 use BrokerNetwork;
 use BrokerTest;
+use POSIX ();
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -93,7 +94,18 @@ query(
 	$shop, qq{ALTER SERVER hq OPTIONS (SET host 'other.example', hostaddr '127.0.0.1',
 	sslmode 'verify-full', sslrootcert '$directory/server.crt')});
 status_like($shop, $handle, 'does not match host name', 'verify-full refuses the wrong name');
-query($shop, q{ALTER SERVER hq OPTIONS (SET host 'hq.example')});
+
+# libpq would wait for ever on a pipe, and no other route would be served.
+my $pipe = "$directory/pipe";
+POSIX::mkfifo($pipe, oct 600) or die "could not create $pipe: $!";
+for my $options ("SET sslrootcert '$pipe'", "SET sslrootcert '$directory/server.crt', sslcrl '$pipe'")
+{
+	my ($option) = $options =~ /(\w+) '\Q$pipe\E'/;
+
+	query($shop, "SET ROLE clerk; ALTER SERVER hq OPTIONS ($options)");
+	status_like($shop, $handle, "option $option does not name a regular file", "$option cannot be a pipe");
+}
+query($shop, q{ALTER SERVER hq OPTIONS (SET host 'hq.example', DROP sslcrl)});
 eventually_is($hq, 'SELECT message_text FROM office_queue', 'second', 'and delivers to the right one');
 eventually_is($shop, "SELECT broker_send('$handle') > 0, bool_or(is_encrypted) FROM broker.dm_broker_connections", 't|t', 'over TLS');
 
