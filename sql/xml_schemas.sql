@@ -41,6 +41,17 @@ SELECT broker_create_xml_schema_collection('plain',
 CALL accept('sign', 'valid_xml', 'plain');
 SELECT verdict('sign', utf8('<e>&lt;"&#9;</e>')), verdict('sign', utf8('<e>&lt;" </e>'));
 
+-- White space around a number or a date does not count, with any version of libxml2.
+SELECT broker_create_xml_schema_collection('spaced', xsd('
+    <xs:element name="day" type="xs:date"/><xs:element name="int" type="xs:int"/>
+    <xs:element name="digit"><xs:simpleType><xs:restriction base="xs:long"><xs:maxInclusive value="9"/></xs:restriction></xs:simpleType></xs:element>
+    <xs:element name="sum"><xs:complexType><xs:simpleContent><xs:extension base="xs:unsignedInt">
+        <xs:attribute name="at" type="xs:time"/></xs:extension></xs:simpleContent></xs:complexType></xs:element>'));
+CALL accept('spaced', 'valid_xml', 'spaced');
+SELECT verdict('spaced', utf8(replace(body, '_', E'\n\t '))), body FROM unnest(ARRAY[
+    '<day>_2024-02-29_</day>', '<int>_1_</int>', '<digit>_9_</digit>', '<sum at="_12:00:00_">_1_</sum>',
+    '<day>_2023-02-29_</day>', '<int>1_2</int>', '<int>_</int>', '<digit>_10_</digit>']) body;
+
 -- Schemas that cannot be compiled.  The wording is libxml2's, so only the SQLSTATE is shown.
 SELECT label, left(try(format('broker_create_xml_schema_collection(%L, %L)', label, source)), 5) FROM (VALUES
     ('empty', ''), ('no schema', '<schema/>'), ('trailing text', xsd('') || 'x'), ('ill formed', xsd('<xs:element')),

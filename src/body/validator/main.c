@@ -23,6 +23,7 @@
 
 #include <libxml/parserInternals.h>
 #include <libxml/xmlschemas.h>
+#include <libxml/xmlschemastypes.h>
 
 #include "body/libxml.h"
 #include "body/validator/protocol.h"
@@ -371,6 +372,25 @@ serve(const char *data)
 	}
 }
 
+/*
+ * XML Schema ignores white space around a number or a date, but libxml2 2.9 removes it only
+ * for a type that has a pattern or an enumeration.  So we mark the built-in types as such
+ * types are marked.  Those that a schema derives from them inherit the marks.
+ * Version 2.15 needs no such help.
+ */
+static void
+ignore_surrounding_space(void)
+{
+#if LIBXML_VERSION < 21500
+	for (xmlSchemaValType type = XML_SCHEMAS_TIME; type <= XML_SCHEMAS_UBYTE; type++)
+	{
+		if (type <= XML_SCHEMAS_DURATION || type >= XML_SCHEMAS_INTEGER)
+			xmlSchemaGetBuiltInType(type)->flags |=
+				(XML_SCHEMAS_TYPE_HAS_FACETS) | (XML_SCHEMAS_TYPE_NORMVALUENEEDED);
+	}
+#endif
+}
+
 static void
 quit_if_orphaned(int signal_number)
 {
@@ -415,6 +435,7 @@ main(int argc, char **argv)
 	xmlInitParser();
 	xmlSetExternalEntityLoader(load_document);
 	xmlSetStructuredErrorFunc(NULL, on_error);
+	ignore_surrounding_space();
 
 	while (fread(&request, sizeof(request), 1, stdin) == 1)
 	{
