@@ -633,8 +633,11 @@ ALTER FUNCTION broker_internal.event_types SUPPORT broker_internal.view_support;
 ALTER FUNCTION broker_internal.queue_stats SUPPORT broker_internal.view_support;
 ALTER FUNCTION broker_internal.counters SUPPORT broker_internal.view_support;
 
+-- The subquery keeps the view from being updatable.  Members of pg_write_all_data could otherwise
+-- write pg_database through it.
 CREATE OR REPLACE VIEW broker_internal.database_owner AS
-SELECT datdba FROM pg_database WHERE datname = current_database() AND broker_internal.load_library();
+SELECT datdba FROM (SELECT datdba FROM pg_database WHERE datname = current_database()) d
+WHERE broker_internal.load_library();
 
 CREATE OR REPLACE VIEW broker.service_contract_message_usages AS
 SELECT c.id AS service_contract_id, t.id AS message_type_id,

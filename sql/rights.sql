@@ -211,6 +211,11 @@ RESET ROLE;
 RESET session_replication_role;
 REVOKE pg_write_all_data FROM regress_nobody;
 
+-- Nor can it write through a view, which would reach a table with the rights of a superuser.
+SELECT oid::regclass FROM pg_class
+WHERE relnamespace IN ('broker'::regnamespace, 'broker_internal'::regnamespace) AND relkind = 'v'
+  AND pg_relation_is_updatable(oid, true) <> 0;
+
 -- Default privileges reach a new queue as they do any view.
 ALTER DEFAULT PRIVILEGES IN SCHEMA shop GRANT DELETE ON TABLES TO regress_nobody;
 SELECT broker_create_queue('shop.later');
