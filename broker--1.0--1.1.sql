@@ -695,8 +695,11 @@ WHERE q.may_list;
 -- The views of jobs name a queue or a topic as text, which every driver can read.  The older
 -- views have a regclass, so the two can be compared.
 CREATE DOMAIN broker.relation_name AS text;
+
+-- The server also chooses this operator for anybody's comparison of an untyped value with a
+-- regclass.  Without the operator that value would be read as an OID, so an OID must match too.
 CREATE FUNCTION broker.relation_name_eq(broker.relation_name, regclass) RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE RETURN $1::text = $2::text;
+LANGUAGE sql STABLE PARALLEL SAFE RETURN $1::text IN ($2::text, $2::oid::text);
 COMMENT ON FUNCTION broker.relation_name_eq IS 'Implements the = operator';
 CREATE OPERATOR @extschema@.= (
     LEFTARG = broker.relation_name, RIGHTARG = regclass, FUNCTION = broker.relation_name_eq);

@@ -168,6 +168,8 @@ $$;
 SELECT pages_read(:ready), pages_read(:delayed);
 SELECT current_schema || '.c' AS qualified \gset
 SELECT queue = :'qualified', queue <> :'qualified', queue = 'C', queue = 'missing' FROM broker.jobs WHERE queuing_order = :ready;
+-- Our operator for a regclass must not change what a query of the catalogs means.
+SELECT '1259' = 'pg_class'::regclass, '1259' = 'pg_type'::regclass;
 SELECT state FROM broker.jobs WHERE queuing_order IN (:ready, NULL, :delayed, :ready) ORDER BY 1;
 SET plan_cache_mode = force_generic_plan;
 PREPARE by_id(bigint) AS SELECT state FROM broker.jobs WHERE $1 = queuing_order AND queue = 'c'::regclass;
