@@ -27,6 +27,17 @@ SELECT try(command) FROM unnest(ARRAY[
 -- Nor can they drop it by dropping another view of that name.
 CREATE VIEW lost AS SELECT 1;
 DROP VIEW lost;
+
+-- A command that has failed leaves nothing behind that could let the next one through.
+SELECT 'CREATE OR REPLACE VIEW lost AS ' || rtrim(pg_get_viewdef('copy'), ';') AS replace \gset
+BEGIN;
+CREATE VIEW lost AS SELECT 1;
+SAVEPOINT before;
+:replace;
+ROLLBACK TO before;
+DROP VIEW lost;
+:replace;
+ROLLBACK;
 RESET ROLE;
 SELECT name FROM broker.services ORDER BY 1;
 

@@ -13,13 +13,13 @@
 
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
-#include "executor/executor.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
 #include "base/compat.h"
 #include "ddl/ddl.h"
 #include "ddl/references.h"
+#include "ddl/running_command.h"
 #include "shmem/outcome.h"
 #include "store/ids.h"
 #include "store/placeholders.h"
@@ -281,58 +281,46 @@ column_is(const Row *row, int column, const char *value)
 	return !row->nulls[column] && strcmp(row_get_string(row, column), value) == 0;
 }
 
+typedef struct Drop
+{
+	Node *command;
+	List *schemas; /* the names of those that it has dropped */
+} Drop;
+
+static void
+follow_object(const Row *row, void *arg)
+{
+	Drop *drop = arg;
+
+	if (column_is(row, DROPPED_TYPE, "view"))
+		follow_view(drop->command, row);
+	else if (DatumGetInt32(row->values[DROPPED_COLUMN]) != 0 && tables_installed())
+		change_triggers_lose_column(DatumGetObjectId(row->values[DROPPED_ID]),
+									row_get_string(row, DROPPED_IDENTITY),
+									cascades(drop->command));
+	else if (DatumGetObjectId(row->values[DROPPED_CLASS]) == NamespaceRelationId)
+		drop->schemas = lappend(drop->schemas, row_get_string(row, DROPPED_NAME));
+	else if (IsA(drop->command, DropOwnedStmt) &&
+			 column_is(row, DROPPED_SCHEMA_NAME, "broker_internal"))
+		follow_function(drop->command, row_get_string(row, DROPPED_IDENTITY));
+}
+
 /* Runs as an event trigger, on sql_drop. */
 void
 queues_after_drop(Node *command)
 {
-	ReturnSetInfo	result = {.type = T_ReturnSetInfo, .allowedModes = SFRM_Materialize};
-	List		   *schemas = NIL;
-	FmgrInfo		function;
-	ListCell	   *cell;
-	TupleTableSlot *slot;
-
-	LOCAL_FCINFO(call, 0);
+	Drop	  drop = {command};
+	ListCell *cell;
 
 	/* Such a command can reach neither a view nor a single column. */
 	if (IsA(command, DropStmt) && !cascades(command) && !drops(command, OBJECT_VIEW) &&
 		!drops(command, OBJECT_SCHEMA) && !drops(command, OBJECT_EXTENSION))
 		return;
 
-	/*
-	 * We call pg_event_trigger_dropped_objects() directly, because planning a query
-	 * would cost more than the rest of most commands.
-	 */
-	result.econtext = CreateStandaloneExprContext();
-	fmgr_info(F_PG_EVENT_TRIGGER_DROPPED_OBJECTS, &function);
-	InitFunctionCallInfoData(*call, &function, 0, InvalidOid, NULL, (Node *) &result);
-	(void) FunctionCallInvoke(call);
-
-	slot = MakeSingleTupleTableSlot(result.setDesc, &TTSOpsMinimalTuple);
-	while (tuplestore_gettupleslot(result.setResult, true, false, slot))
-	{
-		int count = DROPPED_IDENTITY + 1;
-		Row row;
-
-		slot_getsomeattrs(slot, count);
-		memcpy(row.values, slot->tts_values, count * sizeof(Datum));
-		memcpy(row.nulls, slot->tts_isnull, count * sizeof(bool));
-		if (column_is(&row, DROPPED_TYPE, "view"))
-			follow_view(command, &row);
-		else if (DatumGetInt32(row.values[DROPPED_COLUMN]) != 0 && tables_installed())
-			change_triggers_lose_column(DatumGetObjectId(row.values[DROPPED_ID]),
-										row_get_string(&row, DROPPED_IDENTITY),
-										cascades(command));
-		else if (DatumGetObjectId(row.values[DROPPED_CLASS]) == NamespaceRelationId)
-			schemas = lappend(schemas, row_get_string(&row, DROPPED_NAME));
-		else if (IsA(command, DropOwnedStmt) &&
-				 column_is(&row, DROPPED_SCHEMA_NAME, "broker_internal"))
-			follow_function(command, row_get_string(&row, DROPPED_IDENTITY));
-	}
-	ExecDropSingleTupleTableSlot(slot);
-	tuplestore_end(result.setResult);
-	FreeExprContext(result.econtext, true);
+	command_visit_rows(F_PG_EVENT_TRIGGER_DROPPED_OBJECTS, DROPPED_IDENTITY + 1,
+					   follow_object, &drop);
 
 	/* Any queues that are still in the dropped schemas had no view. */
-	foreach(cell, schemas)
+	foreach(cell, drop.schemas)
 		follow_schema(command, lfirst(cell));
 }

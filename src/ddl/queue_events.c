@@ -10,50 +10,48 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_rewrite.h"
 #include "commands/tablecmds.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "base/compat.h"
 #include "ddl/ddl.h"
 #include "ddl/references.h"
+#include "ddl/running_command.h"
 #include "shmem/outcome.h"
 #include "store/queue_names.h"
 
-/* A command in progress on a view.  Other triggers can nest commands. */
+/* The first columns of pg_event_trigger_ddl_commands() */
+enum
+{
+	CHANGED_CLASS,
+	CHANGED_ID,
+	CHANGED_COLUMN
+};
+
+/* A queue's view, as it was found before a command that may rename or redefine it. */
 typedef struct Watch
 {
-	Node *command;
 	Oid	  relation;
-	int32 queue; /* 0 if the view stood for none */
+	int32 queue;
 } Watch;
 
-static List *watches;
-
-static void
-forget_watches(void *arg)
-{
-	watches = NIL;
-}
+static dlist_head watches;
 
 static void
 watch(Node *command, Oid relation, const QueueNames *queue)
 {
-	MemoryContext		   caller = MemoryContextSwitchTo(TopTransactionContext);
-	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
-	Watch				  *entry = palloc(sizeof(Watch));
+	Watch *entry = command_note_add(&watches, command, sizeof(Watch));
 
-	callback->func = forget_watches;
-	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
-	*entry = (Watch){command, relation, queue ? queue->id : 0};
-	watches = lcons(entry, watches);
-	MemoryContextSwitchTo(caller);
+	*entry = (Watch){relation, queue->id};
 }
 
 /*
@@ -90,22 +88,21 @@ static void
 watch_named(Node *command, RangeVar *range)
 {
 	/* We do not check USAGE on the schema here, because the command will. */
-	Oid relation = range->schemaname ?
-					   get_relname_relid(range->relname,
-										 get_namespace_oid(range->schemaname, true)) :
-					   RelnameGetRelid(range->relname);
+	Oid				  relation = range->schemaname ?
+									 get_relname_relid(range->relname,
+													   get_namespace_oid(range->schemaname, true)) :
+									 RelnameGetRelid(range->relname);
+	const QueueNames *queue;
 
-	/* Before PostgreSQL 16, a rule can turn a table into a view. */
-	if ((get_rel_relkind(relation) != RELKIND_VIEW &&
-		 (get_rel_relkind(relation) != RELKIND_RELATION || !IsA(command, RuleStmt))) ||
+	if (get_rel_relkind(relation) != RELKIND_VIEW ||
 		!object_ownercheck(RelationRelationId, relation, GetUserId()))
 		return;
 
 	/* The command is about to take the same lock. */
 	relation = RangeVarGetRelidExtended(range, AccessExclusiveLock, RVR_MISSING_OK,
 										RangeVarCallbackOwnsRelation, NULL);
-	if (OidIsValid(relation))
-		watch(command, relation, queue_names_by_view(relation));
+	if (OidIsValid(relation) && (queue = queue_names_by_view(relation)) != NULL)
+		watch(command, relation, queue);
 }
 
 /* An extension that moves takes along the queues that its script made. */
@@ -162,8 +159,6 @@ follow_view(const Watch *entry)
 	char			 *schema = get_namespace_name(get_rel_namespace(entry->relation));
 	char			 *name = get_rel_name(entry->relation);
 
-	if (entry->queue == 0)
-		queue_follow_new_view(entry->relation);
 	if (queue == NULL || name == NULL)
 		return;
 	if (!queue_view_names(entry->relation, &queue->uuid))
@@ -181,9 +176,9 @@ has_routine_in(const QueueNames *queue, const char *schema)
 }
 
 /*
- * Waits for anybody who is creating, altering or renaming a queue whose view or routine
- * is in the schema.  The schema has already been renamed, so we look for its views by
- * its OID, and not by the name in the queues' rows.
+ * Waits for anybody who is altering or renaming a queue whose view or routine is in the
+ * schema.  The schema has already been renamed, so we look for its views by its OID, and
+ * not by the name in the queues' rows.
  */
 static void
 lock_queues_naming(const char *old_name, Oid schema)
@@ -192,7 +187,6 @@ lock_queues_naming(const char *old_name, Oid schema)
 	int		  count;
 	ListCell *cell;
 
-	LockDatabaseObject(NamespaceRelationId, schema, 0, AccessExclusiveLock);
 	do
 	{
 		count = list_length(locked);
@@ -213,12 +207,9 @@ lock_queues_naming(const char *old_name, Oid schema)
 	} while (list_length(locked) > count);
 }
 
-/*
- * Call this when a schema has been created or renamed.  Queues without a view may be
- * registered under its name, and it may have views for them.
- */
+/* Queues without a view may be registered under a schema's new name, and find one there. */
 static void
-follow_new_schema(const char *name)
+offer_views_of_schema(const char *name, Oid schema)
 {
 	ListCell *cell;
 
@@ -227,23 +218,26 @@ follow_new_schema(const char *name)
 		const QueueNames *queue = lfirst(cell);
 
 		if (strcmp(queue->schema, name) == 0)
-			queue_follow_new_view(
-				get_relname_relid(queue->name, get_namespace_oid(name, false)));
+			queue_follow_new_view(get_relname_relid(queue->name, schema));
 	}
 }
 
 static void
 follow_schema(const char *old_name, const char *new_name)
 {
+	Oid		  schema = get_namespace_oid(new_name, false);
 	ListCell *cell;
 
 	if (strcmp(old_name, "broker") == 0 || strcmp(old_name, "broker_internal") == 0)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot rename schema \"%s\"", old_name),
 						errhint("The broker finds its objects there by name.")));
-	follow_new_schema(new_name);
 
-	lock_queues_naming(old_name, get_namespace_oid(new_name, false));
+	/* Wait for anybody who is creating a queue there, or giving one a view. */
+	LockDatabaseObject(NamespaceRelationId, schema, 0, AccessExclusiveLock);
+	offer_views_of_schema(new_name, schema);
+
+	lock_queues_naming(old_name, schema);
 	foreach(cell, queue_names_all())
 	{
 		const QueueNames *queue = lfirst(cell);
@@ -255,57 +249,89 @@ follow_schema(const char *old_name, const char *new_name)
 	}
 }
 
+/* CREATE RULE can redefine a view and, before PostgreSQL 16, turn a table into one. */
 static Oid
-view_made_by(const ViewStmt *command)
+relation_of_rule(Oid rule)
 {
-	RangeVar *view = view_to_replace(command->view);
+	Relation  catalog = table_open(RewriteRelationId, AccessShareLock);
+	HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_rewrite_oid, rule);
 
-	return view == NULL ? InvalidOid :
-						  get_relname_relid(view->relname,
-											get_namespace_oid(view->schemaname, true));
+	table_close(catalog, AccessShareLock);
+	return tuple ? ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class : InvalidOid;
+}
+
+static void
+collect_relation(const Row *changed, void *arg)
+{
+	List **relations = arg;
+	Oid class = DatumGetObjectId(changed->values[CHANGED_CLASS]);
+	Oid id = DatumGetObjectId(changed->values[CHANGED_ID]);
+
+	if (changed->nulls[CHANGED_CLASS])
+		return;
+	if (class == RewriteRelationId)
+		*relations = list_append_unique_oid(*relations, relation_of_rule(id));
+	else if (class == RelationRelationId &&
+			 DatumGetInt32(changed->values[CHANGED_COLUMN]) == 0)
+		*relations = list_append_unique_oid(*relations, id);
+}
+
+/*
+ * Returns the relations that the command has created, renamed, moved or redefined.  We ask
+ * the server for them.  A name in the command may have stood for one relation when we
+ * looked it up, and for another when the command did.
+ */
+static List *
+changed_relations(Node *command)
+{
+	List *relations = NIL;
+
+	if (IsA(command, ViewStmt) || IsA(command, CreateSchemaStmt) ||
+		target_of(command) != NULL)
+		command_visit_rows(F_PG_EVENT_TRIGGER_DDL_COMMANDS, CHANGED_COLUMN + 1,
+						   collect_relation, &relations);
+	return relations;
+}
+
+/* A changed relation that stood for no queue may now have a queue's name and uuid. */
+static void
+follow_other_relation(Node *command, Oid relation)
+{
+	pg_uuid_t uuid;
+
+	if (!queue_view_uuid(relation, &uuid))
+		return;
+
+	/* Whoever renames the schema cannot see our change yet, so keep them out. */
+	LockDatabaseObject(NamespaceRelationId, get_rel_namespace(relation), 0,
+					   AccessShareLock);
+	queue_follow_new_view(relation);
+
+	/* In a restore, the queue's row comes later. */
+	if (IsA(command, ViewStmt) && tables_installed())
+		view_trigger_add(relation);
 }
 
 void
 queues_after_command(Node *command)
 {
-	bool	  watched = false;
+	List	 *others = changed_relations(command);
 	ListCell *cell;
 
 	if (IsA(command, RenameStmt) && ((RenameStmt *) command)->renameType == OBJECT_SCHEMA)
 		follow_schema(((RenameStmt *) command)->subname,
 					  ((RenameStmt *) command)->newname);
 
-	foreach(cell, watches)
+	foreach(cell, command_notes_take(&watches, command))
 	{
 		const Watch *entry = lfirst(cell);
 
-		if (entry->command == command)
-		{
-			watches = foreach_delete_current(watches, cell);
-			follow_view(entry);
-			watched = true;
-		}
+		follow_view(entry);
+		others = list_delete_oid(others, entry->relation);
 	}
+	foreach(cell, others)
+		follow_other_relation(command, lfirst_oid(cell));
 
-	if (IsA(command, ViewStmt) && !watched)
-	{
-		Oid		  view = view_made_by((ViewStmt *) command);
-		pg_uuid_t uuid;
-
-		queue_follow_new_view(view);
-
-		/* In a restore, the queue's row comes later. */
-		if (queue_view_uuid(view, &uuid) && tables_installed())
-			view_trigger_add(view);
-	}
-	else if (IsA(command, CreateSchemaStmt))
-	{
-		const CreateSchemaStmt *create = (CreateSchemaStmt *) command;
-
-		if (create->schemaElts != NIL)
-			follow_new_schema(create->schemaname ? create->schemaname :
-												   get_rolespec_name(create->authrole));
-	}
-	else if (IsA(command, AlterExtensionStmt))
+	if (IsA(command, AlterExtensionStmt))
 		queues_after_update();
 }

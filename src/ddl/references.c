@@ -9,49 +9,33 @@
 
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "activation/activation.h"
 #include "base/compat.h"
 #include "ddl/ddl.h"
 #include "ddl/references.h"
+#include "ddl/running_command.h"
 
 /* A queue's routine, as it was found before a command that may rename or move it. */
 typedef struct Sighting
 {
-	Node *command;
-	int32 queue;
-	Oid	  routine;
-	Oid	  schema;
-	char *name;
+	int32	 queue;
+	Oid		 routine;
+	Oid		 schema;
+	NameData name;
 } Sighting;
 
-static List *sightings;
-
-static void
-forget_sightings(void *arg)
-{
-	sightings = NIL;
-}
+static dlist_head sightings;
 
 static void
 note_routine(Node *command, const Queue *queue, Oid routine)
 {
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Sighting	 *sighting = palloc(sizeof(Sighting));
+	Sighting *sighting = command_note_add(&sightings, command, sizeof(Sighting));
 
-	if (sightings == NIL)
-	{
-		MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
-
-		callback->func = forget_sightings;
-		MemoryContextRegisterResetCallback(TopTransactionContext, callback);
-	}
-	*sighting = (Sighting){command, queue->base.id, routine, get_func_namespace(routine),
-						   pstrdup(queue->routine_name)};
-	sightings = lappend(sightings, sighting);
-	MemoryContextSwitchTo(caller);
+	*sighting = (Sighting){queue->base.id, routine, get_func_namespace(routine)};
+	namestrcpy(&sighting->name, queue->routine_name);
 }
 
 /* The ids of the queues whose routine has that name, or with NULL any name. */
@@ -112,7 +96,8 @@ follow_routine(const Sighting *sighting)
 	Oid			 schema = get_func_namespace(sighting->routine);
 	const Queue *queue;
 
-	if (name == NULL || (schema == sighting->schema && strcmp(name, sighting->name) == 0))
+	if (name == NULL ||
+		(schema == sighting->schema && strcmp(name, NameStr(sighting->name)) == 0))
 		return;
 
 	/* Lock the queue, or a concurrent alter of it would write the old name back. */
@@ -123,7 +108,7 @@ follow_routine(const Sighting *sighting)
 	definitions_begin();
 	queue = queue_by_id(sighting->queue);
 	if (queue != NULL && queue->routine_kind != ROUTINE_NONE &&
-		strcmp(queue->routine_name, sighting->name) == 0 &&
+		strcmp(queue->routine_name, NameStr(sighting->name)) == 0 &&
 		get_namespace_oid(queue->routine_schema, true) == sighting->schema)
 		queue_rename_routine(sighting->queue, get_namespace_name(schema), name);
 }
@@ -181,16 +166,9 @@ references_after_command(Node *command)
 		change_triggers_follow_column(rename->subname, rename->newname);
 	execute_as_follow_owner(view_changing_hands(command, true), true);
 
-	foreach(cell, sightings)
-	{
-		const Sighting *sighting = lfirst(cell);
+	foreach(cell, command_notes_take(&sightings, command))
+		follow_routine(lfirst(cell));
 
-		if (sighting->command == command)
-		{
-			sightings = foreach_delete_current(sightings, cell);
-			follow_routine(sighting);
-		}
-	}
 	if (may_move_routines(command))
 	{
 		execute_as_follow_routines(routine_to_move(command));

@@ -36,6 +36,8 @@ step a_drop_queue { SELECT broker_drop_queue('mall.shop'); }
 step a_create_rule { SELECT broker_create_priority('new', contract => 'DEFAULT', local_service => 'shop'); }
 step a_rename_view { ALTER VIEW here.inner_queue RENAME TO renamed; }
 step a_rename_schema { ALTER SCHEMA here RENAME TO there; }
+step a_swap_spare { DROP TABLE here.spare; ALTER VIEW here.copy RENAME TO spare; }
+step a_rename_copy { ALTER VIEW there.copy RENAME TO inner_queue; }
 step a_enqueue { SELECT broker_enqueue('jobs', message_type => 'job') > 0 AS done; }
 step a_drop_type { SELECT broker_drop_message_type('job'); }
 step a_commit { COMMIT; }
@@ -51,6 +53,17 @@ step b_drop_rule { SELECT broker_drop_priority('old', if_exists => true); }
 step b_rename_view { ALTER VIEW here.inner_queue RENAME TO renamed; }
 step b_rename_schema { ALTER SCHEMA here RENAME TO there; }
 step b_alter_queue { SELECT broker_alter_queue('here.inner_queue', max_attempts => 1); }
+step b_copy_view
+{
+	CREATE SCHEMA there CREATE TABLE spare ();
+	DO $$ BEGIN EXECUTE 'CREATE VIEW there.copy AS ' || pg_get_viewdef('here.inner_queue'); END $$;
+	SET client_min_messages = warning;
+	DROP VIEW here.inner_queue;
+	DROP SCHEMA here;
+	RESET client_min_messages;
+}
+step b_rename_there { ALTER SCHEMA there RENAME TO here; }
+step b_rename_spare { ALTER TABLE here.spare RENAME TO inner_queue; }
 step b_enqueue { SELECT broker_enqueue('jobs', message_type => 'job') > 0 AS done; }
 step b_drop_type { SELECT broker_drop_message_type('job'); }
 step queues { SELECT schema_name, name, queue FROM broker.service_queues ORDER BY name; }
@@ -76,6 +89,10 @@ permutation b_drop_view a_drop_queue b_create_rule a_commit rules
 permutation a_rename_view b_rename_schema a_commit queues
 permutation a_rename_schema b_rename_view a_commit queues
 permutation a_rename_schema b_alter_queue a_commit queues
+
+# A view that gets a queue's name is noticed, whatever the command found before it waited.
+permutation b_copy_view a_rename_copy b_rename_there a_commit queues
+permutation b_copy_view b_rename_there a_swap_spare b_rename_spare a_commit queues
 
 # No one-way message outlives its type.
 permutation a_enqueue b_drop_type a_commit
