@@ -33,7 +33,15 @@ INSERT INTO app.items VALUES (1, 'renamed'), (2, 'renamed');
 SELECT app.take('"My Queues"."123"');
 SELECT (SELECT count(*) FROM parts.feed), (SELECT count(*) FROM public.feed);
 
--- So does a statement that is under way.
+-- A trigger that is part of CREATE SCHEMA finds its queue in the same way.
+CREATE SCHEMA whole
+    CREATE TABLE items (id integer)
+    CREATE TRIGGER changes AFTER INSERT ON items FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('feed');
+INSERT INTO whole.items VALUES (1);
+SELECT app.take('public.feed');
+DROP SCHEMA whole CASCADE;
+
+-- A statement that is under way follows the queue too.
 CREATE FUNCTION app.rename_queue(old text, new text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE format('ALTER VIEW "My Queues".%I RENAME TO %I', old, new);

@@ -75,6 +75,9 @@ after_command(Node *command)
 	}
 	if (IsA(command, CreateTrigStmt))
 		change_triggers_check_new();
+	else if (IsA(command, CreateSchemaStmt) &&
+			 ((CreateSchemaStmt *) command)->schemaElts != NIL)
+		change_triggers_qualify(); /* it can create triggers too, on its own tables */
 	subscriptions_after_command(command);
 	queues_after_command(command);
 	if (tables_installed())
