@@ -101,6 +101,7 @@ extern void worker_start(Datum arg);
 extern void worker_leave(Departure how);
 extern void worker_check_requests(void);
 extern bool worker_try(void (*work)(void *), void *arg, ErrorData **error);
+extern void worker_release_replication_slots(void);
 extern void worker_begin_transaction(void);
 extern void worker_commit(void);
 extern void worker_report_idle(void);

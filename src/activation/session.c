@@ -214,7 +214,10 @@ session_begin_clean_transaction(void)
 		SetPGVariable("role", NIL, false);
 }
 
-/* Resets the session as DISCARD ALL would, except that cached plans are kept. */
+/*
+ * Resets the session as DISCARD ALL would, except that cached plans are kept.  It also
+ * drops temporary replication slots, and chooses a new random seed.
+ */
 void
 session_reset(void)
 {
@@ -224,6 +227,7 @@ session_reset(void)
 	LockReleaseAll(USER_LOCKMETHOD, true);
 	ResetTempTableNamespace();
 	ResetSequenceCaches();
+	worker_release_replication_slots();
 	DirectFunctionCall1(setseed, Float8GetDatum(pg_prng_double(&pg_global_prng_state)));
 	worker_commit();
 }

@@ -11,6 +11,7 @@
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
+#include "replication/slot.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
@@ -175,6 +176,22 @@ worker_check_requests(void)
 		worker_leave(DEPARTURE_EARLY);
 }
 
+/*
+ * Releases the replication slot that a routine was using when it failed, and drops its
+ * temporary slots.  The end of a transaction does neither.
+ */
+void
+worker_release_replication_slots(void)
+{
+	if (MyReplicationSlot != NULL)
+		ReplicationSlotRelease();
+#if PG_VERSION_NUM >= 170000
+	ReplicationSlotCleanup(false);
+#else
+	ReplicationSlotCleanup();
+#endif
+}
+
 static ErrorData *
 recover(void)
 {
@@ -189,6 +206,7 @@ recover(void)
 	debug_query_string = NULL;
 	AbortOutOfAnyTransaction();
 	PortalErrorCleanup();
+	worker_release_replication_slots();
 	jit_reset_after_error();
 	MemoryContextSwitchTo(work_context);
 	FlushErrorState();

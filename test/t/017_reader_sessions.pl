@@ -6,7 +6,8 @@ use BrokerTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = new_node('main', settings => { 'broker.max_reader_workers' => 1, log_statement => 'none' });
+my $node = new_node('main',
+	settings => { 'broker.max_reader_workers' => 1, log_statement => 'none', wal_level => 'replica' });
 
 # Each message is a statement to run, followed by an expression whose value is recorded.
 query(
@@ -80,8 +81,20 @@ leaves_nothing('SELECT pg_advisory_lock(1)', q{SELECT count(*) FROM pg_locks WHE
 leaves_nothing(q{SELECT nextval('numbers')}, q{outcome('SELECT currval(''numbers'')')}, '55000', 'same');
 leaves_nothing('SET SESSION AUTHORIZATION regress_other', q{session_user ~ '^regress_'},
 	'false', 'same', qw(super1 super2));
+leaves_nothing(q{SELECT pg_create_physical_replication_slot('passing', temporary => true)},
+	'SELECT count(*) FROM pg_replication_slots', 0, 'same', qw(super1 super2));
 
 is(query($node, 'SELECT count(*) FROM broker.errors'), 0, 'none of that gets in the way of its own queue');
+
+# This slot has reserved no WAL, which the server finds out after it has acquired the slot.
+query(
+	$node, q{
+	SELECT pg_create_physical_replication_slot('unreserved');
+	SELECT broker_alter_queue('super1', on_poison => 'dead_letter', max_attempts => 1);
+	SELECT broker_enqueue('super1', ARRAY[$$SELECT pg_replication_slot_advance('unreserved', '0/1')$$, '1']::text)});
+poll_until($node, 'SELECT count(*) FROM broker.dead_letters', 1);
+is((run_in('super1', 'SELECT', q{SELECT active FROM pg_replication_slots WHERE slot_name = 'unreserved'}))[1],
+	'false', 'an error releases the replication slot that the routine was using');
 
 my $second_draw = query($node, 'DO $$ BEGIN PERFORM setseed(0.5); END $$; SELECT random() FROM generate_series(1, 2) OFFSET 1');
 run_in('first', 'SELECT setseed(0.5)', 'random()');
