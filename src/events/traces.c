@@ -13,6 +13,7 @@
 
 #include "access/parallel.h"
 #include "access/xact.h"
+#include "commands/event_trigger.h"
 #include "libpq/libpq-be.h"
 #include "mb/pg_wchar.h"
 #include "tcop/tcopprot.h"
@@ -28,7 +29,7 @@
 
 static emit_log_hook_type next_log_hook;
 
-/* Has the client logged in?  The last step of a login is the backend's first commit. */
+/* Has the client logged in?  See ends_login(). */
 static bool logged_in;
 
 /*
@@ -169,6 +170,23 @@ follow_log(ErrorData *error)
 		next_log_hook(error);
 }
 
+/*
+ * Is this commit the last step of the login?  That is the backend's first commit, unless
+ * the database has login triggers.  They run in a second transaction, and can still refuse
+ * the client.  The condition is the one under which EventTriggerOnLogin() starts that.
+ */
+static bool
+ends_login(void)
+{
+#if PG_VERSION_NUM >= 170000
+	static int commits;
+
+	return ++commits > 1 || !event_triggers || !MyDatabaseHasLoginEventTriggers;
+#else
+	return true;
+#endif
+}
+
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
@@ -177,7 +195,7 @@ at_transaction_end(XactEvent event, void *arg)
 	if (transaction_handles_event)
 		handler_start = GetCurrentTransactionStartTimestamp();
 	transaction_handles_event = false;
-	if (likely(logged_in) || event != XACT_EVENT_COMMIT)
+	if (likely(logged_in) || event != XACT_EVENT_COMMIT || !ends_login())
 		return;
 	if (MyProcPort != NULL && subscribers_want(EVENT_LOGIN, 0))
 		put(EVENT_LOGIN, 0, 0, NULL, NULL);

@@ -165,6 +165,25 @@ eventually_is(
 	"AUDIT_LOGIN good latin 1\nAUDIT_LOGIN_FAILED barred latin 0 28000\nAUDIT_LOGIN_FAILED lost nowhere 0 3D000",
 	'a login is reported as a success or as a failure, never as both');
 
+SKIP:
+{
+	skip 'login triggers need PostgreSQL 17', 1 if $node->pg_version < 17;
+
+	query(
+		$node, q{
+		CREATE FUNCTION screen() RETURNS event_trigger LANGUAGE plpgsql
+		AS $$ BEGIN ASSERT current_setting('application_name') <> 'screened out'; END $$;
+		CREATE EVENT TRIGGER screen ON login EXECUTE FUNCTION screen()}, dbname => 'latin');
+	$node->psql('latin', 'SELECT 1', connstr => $node->connstr('latin') . " application_name='screened $_'")
+	  for qw(out in);
+	eventually_is(
+		$node,
+		listing(qw(EventType ApplicationName Error)) =~
+		  s/ORDER BY/WHERE value(event, 'ApplicationName') ~ '^screened' ORDER BY/r,
+		"AUDIT_LOGIN_FAILED screened out P0004\nAUDIT_LOGIN screened in",
+		'a login that a trigger refuses is a failure');
+}
+
 $node->stop;
 unlike(slurp_file($node->logfile), qr/terminated by signal|could not send an event/, 'nothing went wrong in the server');
 done_testing();
