@@ -12,6 +12,7 @@
 
 #include "activation/activation.h"
 #include "operations/health.h"
+#include "store/finding.h"
 
 char *
 queue_literal(const Queue *queue)
@@ -33,6 +34,16 @@ remedy_alter_queue(const Health *health, const char *comment, const Queue *queue
 					   psprintf("%s, %s", queue_literal(queue), options));
 }
 
+/* The message that stopped a queue may since have been purged, cancelled or cleaned up. */
+static bool
+is_on_queue(const Queue *queue, int64 queuing_order)
+{
+	Message message;
+
+	return message_find(queue, queuing_order, GetActiveSnapshot(), &message) &&
+		   message.lane < LANE_RECEIVED;
+}
+
 /* For a queue that is off or has lost its view. */
 char *
 remedy_for_closed_queue(const Health *health, const Queue *queue)
@@ -52,7 +63,7 @@ remedy_for_closed_queue(const Health *health, const Queue *queue)
 	}
 
 	(void) queue_disabled_reason(queue, &culprit);
-	if (culprit == 0 || !may_watch_queue(queue))
+	if (culprit == 0 || !may_watch_queue(queue) || !is_on_queue(queue, culprit))
 		return remedy_alter_queue(health, NULL, queue, "status => true");
 	return health_call(health,
 					   "Correct the cause first, or drop the message with broker_discard().\n"
@@ -82,7 +93,10 @@ check_closed(Health *health, const QueueCensus *counts)
 	else if (culprit != 0 && reason != NULL)
 	{
 		code = "poison_message";
-		problem = psprintf("The queue is off, because the %s.", reason);
+		problem = psprintf("The queue is off, because the %s.%s", reason,
+						   is_on_queue(queue, culprit) ?
+							   "" :
+							   "  That message is no longer on the queue.");
 	}
 	health_report(health, SEVERITY_ERROR, code, queue_subject(queue),
 				  psprintf("%s  It has %lld message%s waiting.", problem,

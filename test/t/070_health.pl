@@ -139,6 +139,11 @@ run(qq{$break; SELECT broker_enqueue('jobs', 'poison')});
 is_cured($node, 'error', 'poison_message', 'public.jobs', 'failed 5 times: .*"picky"', first => $mend);
 is_handled('poison');
 
+run(qq{$break; SELECT broker_enqueue('jobs', 'purged')});
+poll_until($node, q{SELECT NOT is_enabled FROM broker.queue_stats WHERE name = 'public.jobs'});
+run(qq{SELECT broker_purge('jobs'); $mend});
+is_cured($node, 'error', 'poison_message', 'public.jobs', '"picky".*no longer on the queue');
+
 run(qq{$break;
 	SELECT broker_alter_queue('jobs', on_poison => 'dead_letter');
 	SELECT broker_enqueue_batch('jobs', '{dead,behind}', key => 'k')});
