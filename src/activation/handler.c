@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/objectaccess.h"
 #include "funcapi.h"
 #include "pgstat.h"
 #include "tcop/utility.h"
@@ -90,6 +91,7 @@ call_routine(Oid routine, Datum argument, bool is_reader)
 	PgStat_FunctionCallUsage usage;
 	FmgrInfo				 function;
 
+	InvokeFunctionExecuteHook(routine);
 	fmgr_info(routine, &function);
 	InitFunctionCallInfoData(*call, &function, 1, InvalidOid, NULL, NULL);
 	call->args[0] = (NullableDatum){argument, false};
