@@ -349,8 +349,7 @@ link_input(RowFlow *flow, Stage *from, Stage *to)
 				   IsA(to->node, RecursiveUnionState);
 	if (rule != RULE_MATCH)
 		return;
-	flow->mixes |= ((JoinState *) to->node)->jointype != JOIN_INNER &&
-				   ((JoinState *) to->node)->jointype != JOIN_SEMI;
+	flow->mixes |= IS_OUTER_JOIN(((JoinState *) to->node)->jointype);
 	edge->origin = from->node == outerPlanState(to->node) ? &context->ecxt_outertuple :
 															&context->ecxt_innertuple;
 	edge->by_call = IsA(to->node, NestLoopState) && !IsA(from->node, MaterialState) &&
