@@ -640,8 +640,11 @@ ALTER FUNCTION broker_internal.event_types SUPPORT broker_internal.view_support;
 ALTER FUNCTION broker_internal.queue_stats SUPPORT broker_internal.view_support;
 ALTER FUNCTION broker_internal.counters SUPPORT broker_internal.view_support;
 
+-- The subquery keeps the view from being updatable.  Members of pg_write_all_data could otherwise
+-- write pg_database through it.
 CREATE OR REPLACE VIEW broker_internal.database_owner AS
-SELECT datdba FROM pg_database WHERE datname = current_database() AND broker_internal.load_library();
+SELECT datdba FROM (SELECT datdba FROM pg_database WHERE datname = current_database()) d
+WHERE broker_internal.load_library();
 
 CREATE OR REPLACE VIEW broker.service_contract_message_usages AS
 SELECT c.id AS service_contract_id, t.id AS message_type_id,
@@ -699,8 +702,11 @@ WHERE q.may_list;
 -- The views of jobs name a queue or a topic as text, which every driver can read.  The older
 -- views have a regclass, so the two can be compared.
 CREATE DOMAIN broker.relation_name AS text;
+
+-- The server also chooses this operator for anybody's comparison of an untyped value with a
+-- regclass.  Without the operator that value would be read as an OID, so an OID must match too.
 CREATE FUNCTION broker.relation_name_eq(broker.relation_name, regclass) RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE RETURN $1::text = $2::text;
+LANGUAGE sql STABLE PARALLEL SAFE RETURN $1::text IN ($2::text, $2::oid::text);
 COMMENT ON FUNCTION broker.relation_name_eq IS 'Implements the = operator';
 CREATE OPERATOR @extschema@.= (
     LEFTARG = broker.relation_name, RIGHTARG = regclass, FUNCTION = broker.relation_name_eq);
