@@ -70,7 +70,9 @@ parse(Work *work, const char *text)
 	document = xmlReadMemory(wrapped, (int) strlen(wrapped), NULL, "UTF-8",
 							 XML_PARSE_NONET | XML_PARSE_NOCDATA);
 	pfree(wrapped);
-	if (document == NULL)
+
+	/* At a text of over 10 MB libxml2 may stop, and still return what it has read. */
+	if (document == NULL || pg_xml_error_occurred(work->errors))
 		xml_ereport(work->errors, ERROR, ERRCODE_INVALID_XML_CONTENT,
 					"invalid XML content");
 	wrapper = xmlDocGetRootElement(document);
@@ -131,7 +133,8 @@ serialized(Work *work, xmlNodePtr node)
 	}
 	else if (node->type != XML_NAMESPACE_DECL)
 		xmlSaveTree(saver, work->copy ? work->copy : node);
-	xmlSaveClose(saver);
+	if (xmlSaveClose(saver) < 0)
+		xml_ereport(work->errors, ERROR, ERRCODE_OUT_OF_MEMORY, "could not write XML");
 	return pstrdup((const char *) xmlBufferContent(work->buffer));
 }
 
