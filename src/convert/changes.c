@@ -296,15 +296,18 @@ write_insert(Writer *w, const Step *step)
 		else if (change->top != NULL)
 			sql = psprintf("SELECT * FROM (%s) AS _top LIMIT %s", sql,
 						   top_sql(&w->r, change->top));
-		if (target.local == NULL && change->output != NIL &&
-			is_routine_name(&w->r, change->target->table->written))
-			manual(&w->r,
-				   "OUTPUT is not converted for an INSERT into a table that has the routine's name.  Rename the routine.");
-		else if (target.local == NULL)
-			finish_change(w, step, target.table, name_sql(change->target->table->written),
-						  with,
-						  psprintf("INSERT INTO %s%s\n%s", target.table->sql,
+		if (target.local == NULL)
+		{
+			const char *name = change->target->table->written;
+			const char *alias = alias_sql(&w->r, name);
+
+			finish_change(w, step, target.table, alias, with,
+						  psprintf("INSERT INTO %s%s%s\n%s", target.table->sql,
+								   strcmp(alias, name_sql(name)) == 0 ?
+									   "" :
+									   psprintf(" AS %s", alias),
 								   target.columns, sql));
+		}
 		else if (change->output != NIL)
 			manual(&w->r,
 				   "OUTPUT is not converted for an INSERT into a table variable.  Select from it afterwards.");

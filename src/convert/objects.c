@@ -16,15 +16,16 @@
 #define ADDED_TO_QUEUE \
 	" message_text conversation_id far_service message_key attempt enqueue_time "
 
+/* Every column in this SQL has its table's name, or a variable could stand in for it. */
 #define USER_SCHEMAS \
-	"NOT IN (SELECT oid FROM pg_namespace WHERE nspname ~ '^(pg_|information_schema$|broker$|broker_internal$)')"
+	"NOT IN (SELECT n.oid FROM pg_namespace n WHERE n.nspname ~ '^(pg_|information_schema$|broker$|broker_internal$)')"
 
 #define OBJECTS \
-	"(SELECT name::text, object_id::bigint, schema_id::bigint, type, type_desc, is_ms_shipped FROM broker.service_queues\n" \
-	" UNION ALL SELECT relname, oid::bigint, relnamespace::bigint, 'U', 'USER_TABLE', false FROM pg_class\n" \
-	"   WHERE relkind IN ('r', 'p') AND relnamespace " USER_SCHEMAS "\n" \
-	" UNION ALL SELECT proname, oid::bigint, pronamespace::bigint, 'P', 'SQL_STORED_PROCEDURE', false FROM pg_proc\n" \
-	"   WHERE prokind = 'p' AND pronamespace " USER_SCHEMAS ")"
+	"(SELECT q.name::text, q.object_id::bigint, q.schema_id::bigint, q.type, q.type_desc, q.is_ms_shipped FROM broker.service_queues q\n" \
+	" UNION ALL SELECT c.relname, c.oid::bigint, c.relnamespace::bigint, 'U', 'USER_TABLE', false FROM pg_class c\n" \
+	"   WHERE c.relkind IN ('r', 'p') AND c.relnamespace " USER_SCHEMAS "\n" \
+	" UNION ALL SELECT p.proname, p.oid::bigint, p.pronamespace::bigint, 'P', 'SQL_STORED_PROCEDURE', false FROM pg_proc p\n" \
+	"   WHERE p.prokind = 'p' AND p.pronamespace " USER_SCHEMAS ")"
 
 static bool
 is_listed(const char *list, const char *name)
@@ -146,7 +147,7 @@ system_view(Resolver *r, const char *name)
 		add_field(table, "name", string_type(128))->folded = true;
 		add_field(table, "schema_id", type_of(TYPE_BIGINT));
 		table->sql =
-			"(SELECT nspname::text AS name, oid::bigint AS schema_id FROM pg_namespace)";
+			"(SELECT n.nspname::text AS name, n.oid::bigint AS schema_id FROM pg_namespace n)";
 		if (name[0] == 's')
 			return table;
 		table->sql = name[0] == 'o' ?
@@ -175,7 +176,7 @@ system_view(Resolver *r, const char *name)
 	if (strcmp(name, "databases") == 0)
 	{
 		table->sql =
-			"(SELECT d.*, p.oid::bigint AS database_id FROM broker.databases d JOIN pg_database p ON datname = name)";
+			"(SELECT d.*, p.oid::bigint AS database_id FROM broker.databases d JOIN pg_database p ON p.datname = d.name)";
 		add_field(table, "database_id", type_of(TYPE_BIGINT));
 		find_field(table, "name")->reading = "lower($1)";
 		find_field(table, "name")->folded = true;

@@ -280,7 +280,7 @@ extern const char *own_variable(Resolver *r, const char *name, const char *decla
 extern Local	  *find_local(Resolver *r, const Term *variable);
 extern Scope	  *enter_scope(Resolver *r);
 extern void		   leave_scope(Resolver *r);
-extern bool		   is_routine_name(const Resolver *r, const char *name);
+extern const char *alias_sql(const Resolver *r, const char *name);
 extern Range	  *add_range(Resolver *r, const char *name, Table *table);
 extern Range	  *find_range(Resolver *r, const char *name);
 extern Typed	   field_value(Resolver *r, const Range *range, const Field *field,

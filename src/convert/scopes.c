@@ -102,11 +102,20 @@ leave_scope(Resolver *r)
 	r->scope = r->scope->outer;
 }
 
-/* PL/pgSQL takes the routine's name before a dot for that of its parameters' block. */
-bool
-is_routine_name(const Resolver *r, const char *name)
+/*
+ * Returns the name that a table goes by in a query.  Before a dot, PL/pgSQL takes the
+ * routine's name for the block of its parameters, and NEW and OLD for a trigger's rows.
+ */
+const char *
+alias_sql(const Resolver *r, const char *name)
 {
-	return r->name != NULL && strcmp(name_sql(r->name), name_sql(name)) == 0;
+	const char *sql = name_sql(name);
+
+	if ((r->name != NULL && strcmp(name_sql(r->name), sql) == 0) ||
+		(r->inserted != NULL &&
+		 (pg_strcasecmp(name, "new") == 0 || pg_strcasecmp(name, "old") == 0)))
+		return name_sql(psprintf("_%s", name));
+	return sql;
 }
 
 Range *
@@ -114,9 +123,7 @@ add_range(Resolver *r, const char *name, Table *table)
 {
 	Range *range = make(Range);
 
-	*range =
-		(Range){tsql_identifier(name), name,
-				name_sql(is_routine_name(r, name) ? psprintf("_%s", name) : name), table};
+	*range = (Range){tsql_identifier(name), name, alias_sql(r, name), table};
 	r->scope->ranges = lappend(r->scope->ranges, range);
 	return range;
 }

@@ -168,7 +168,7 @@ resolve_table(Resolver *r, const Source *source)
 	else if (stored && (source->hints & (HINT_LOCK_ROWS | HINT_SKIP_LOCKED)))
 		r->scope->locked = lappend(r->scope->locked, range);
 	if (source->alias == NULL && table->sql[0] != '(' && table != r->inserted &&
-		table != r->deleted && !is_routine_name(r, range->name))
+		table != r->deleted && strcmp(range->sql, name_sql(range->name)) == 0)
 		return table->sql;
 	return strcmp(table->sql, range->sql) == 0 ?
 			   table->sql :
@@ -193,8 +193,6 @@ resolve_table_variable(Resolver *r, const Source *source)
 		add_range(r, source->alias ? source->alias : psprintf("@%s", source->term->text),
 				  local->rows);
 	range->source = source;
-	if (source->alias == NULL)
-		range->sql = name_sql(psprintf("_%s", source->term->text));
 	return rows_sql(local->rows, local->sql, range->sql);
 }
 

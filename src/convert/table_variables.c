@@ -181,11 +181,11 @@ write_variable_change(Writer *w, const Step *step, const Local *local, const Ran
 					 joined(settings, ", "),
 					 others[0] ? psprintf(" FROM %s", others) : "", where);
 	emit(w,
-		 "SELECT coalesce(jsonb_agg(%s, '[]'), count(_set) INTO %s, %s\nFROM jsonb_array_elements(%s) AS _old\nCROSS JOIN %s\nLEFT JOIN LATERAL (%s) AS _match ON true;",
-		 step->kind == STEP_DELETE ? "_old.value) FILTER (WHERE _set IS NULL)" :
-									 "_old.value || coalesce(_set, '{}'))",
+		 "SELECT coalesce(jsonb_agg(%s, '[]'), count(_set) INTO %s, %s\nFROM jsonb_array_elements(%s) AS _stored (_columns)\nCROSS JOIN %s\nLEFT JOIN LATERAL (%s) AS _match ON true;",
+		 step->kind == STEP_DELETE ? "_columns) FILTER (WHERE _set IS NULL)" :
+									 "_columns || coalesce(_set, '{}'))",
 		 own_variable(&w->r, "_added", "jsonb"), own_variable(&w->r, "_count", "integer"),
-		 local->sql, rows_sql(local->rows, "jsonb_build_array(_old.value)", range->sql),
+		 local->sql, rows_sql(local->rows, "jsonb_build_array(_columns)", range->sql),
 		 match);
 	emit(w, "%s := %s;", local->sql,
 		 step->kind == STEP_DELETE ? "_added" : checked(local, "_added"));
