@@ -415,6 +415,27 @@ where_sql(Writer *w, List *conditions)
 	return sql ? psprintf("\nWHERE %s", joined(sql, "\n  AND ")) : "";
 }
 
+/*
+ * Locks the rows that TOP chooses, and returns a WHERE clause that finds them.  This is
+ * a statement of its own, because it may wait for a row and get a version that is newer
+ * than its snapshot.  Rows of different partitions may have the same ctid.
+ */
+static const char *
+write_top_rows(Writer *w, const Term *top, const Range *range, const char *with,
+			   const char *table, const char *where)
+{
+	emit(w,
+		 "SELECT array_agg(_top.tableoid), array_agg(_top.ctid) INTO %s, %s\n"
+		 "FROM (%sSELECT %s.tableoid, %s.ctid FROM %s%s\nLIMIT %s FOR UPDATE%s) AS _top;",
+		 own_variable(&w->r, "_top_tables", "oid[]"),
+		 own_variable(&w->r, "_top_ctids", "tid[]"), with, range->sql, range->sql, table,
+		 where, top_sql(&w->r, top),
+		 range->source->hints & HINT_SKIP_LOCKED ? " SKIP LOCKED" : "");
+	return psprintf(
+		"\nWHERE %s.ctid = ANY (_top_ctids)\n  AND (%s.tableoid, %s.ctid) IN (SELECT * FROM unnest(_top_tables, _top_ctids))",
+		range->sql, range->sql, range->sql);
+}
+
 static void
 write_table_change(Writer *w, const Step *step, const Range *range, const char *with,
 				   const char *table, const char *others, const char *where)
@@ -428,10 +449,7 @@ write_table_change(Writer *w, const Step *step, const Range *range, const char *
 		manual(&w->r,
 			   "A change through WITH, or with both TOP and a join, is not converted.  Choose the rows by their key, in a subquery.");
 	if (change->top != NULL)
-		where =
-			psprintf("\nWHERE ctid = ANY (ARRAY(SELECT ctid FROM %s%s\nLIMIT %s FOR UPDATE%s))",
-					 table, where, top_sql(&w->r, change->top),
-					 range->source->hints & HINT_SKIP_LOCKED ? " SKIP LOCKED" : "");
+		where = write_top_rows(w, change->top, range, with, table, where);
 	foreach(cell, change->settings)
 	{
 		const char *column;
