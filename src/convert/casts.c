@@ -10,7 +10,8 @@
 #include "convert/resolve.h"
 
 /* SQL Server keeps the first three groups of a uniqueidentifier low byte first. */
-#define SWAP_GROUPS "'^(..)(..)(..)(..)(..)(..)(..)(..)', '\\4\\3\\2\\1\\6\\5\\8\\7'"
+#define SWAP_GROUPS \
+	"'^(..)(..)(..)(..)(..)(..)(..)(..)', E'\\\\4\\\\3\\\\2\\\\1\\\\6\\\\5\\\\8\\\\7'"
 
 Typed
 refuse_cast(Resolver *r, DataType from, DataType to)

@@ -52,7 +52,7 @@ target_fields(Writer *w, const Table *table, List *names)
 static const char *
 column_sql(const Field *field)
 {
-	return field->written ? name_sql(field->name) : quote_identifier(field->name);
+	return field->written ? name_sql(field->name) : quoted_name(field->name);
 }
 
 /* Finds where an INSERT or an INTO puts rows of that width.  Returns false if that is manual. */

@@ -86,7 +86,7 @@ date_to_string(Resolver *r, Typed value, int style)
 	if ((style == 0 || style == 100) && (kind == TYPE_DATETIME || kind == TYPE_DATETIME2))
 		return applied(
 			result,
-			"regexp_replace(to_char($1, 'Mon DD YYYY HH12:MIAM'), ' 0(?=\\d[ :])', '  ', 'g')",
+			"regexp_replace(to_char($1, 'Mon DD YYYY HH12:MIAM'), ' 0(?=[0-9][ :])', '  ', 'g')",
 			value);
 	if (style == 126 && kind != TYPE_OFFSET && kind != TYPE_TIME && kind != TYPE_DATE)
 		return typed(result,

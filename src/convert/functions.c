@@ -61,7 +61,7 @@ static const Builtin builtins[] = {
 	 "coalesce((SELECT _c.relname::text FROM pg_class _c WHERE _c.oid = $1), (SELECT _p.proname::text FROM pg_proc _p WHERE _p.oid = $1))"},
 	{"original_login", "", TYPE_STRING, "session_user::text"},
 	{"patindex", "ss", TYPE_INT,
-	 "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^\\^(\\.\\*)+(?=[^$])', ''))"},
+	 "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^.([.][*])+(?=[^$])', ''))"},
 	{"pi", "", TYPE_FLOAT, "pi()"},
 	{"quotename", "s", TYPE_STRING,
 	 "(CASE WHEN length($1) <= 128 THEN '[' || replace($1, ']', ']]') || ']' END)"},

@@ -217,6 +217,7 @@ extern List		  *add_text(List *strings, const char *string);
 extern char		  *filled(const char *pattern, const char *first, const char *second,
 						  const char *third);
 extern const char *literal_sql(const char *text);
+extern const char *quoted_name(const char *name);
 extern const char *name_sql(const char *name);
 extern Typed	   typed(DataType type, const char *sql);
 extern Typed	   compound(DataType type, const char *sql);

@@ -180,8 +180,7 @@ static Typed
 read_field(Resolver *r, Scope *scope, const Range *range, const Field *field,
 		   bool qualified)
 {
-	const char *name =
-		field->written ? name_sql(field->name) : quote_identifier(field->name);
+	const char *name = field->written ? name_sql(field->name) : quoted_name(field->name);
 	Typed value = {name, field->type, .not_null = field->not_null && !range->nullable,
 				   .folded = field->folded, .is_node = field->is_node};
 

@@ -335,7 +335,7 @@ write_identity_insert(Writer *w, const Step *step)
 				 "         FROM %s AS _table) AS _last (id)\n"
 				 "WHERE _s.seqrelid = pg_get_serial_sequence(%s, %s)::regclass\n"
 				 "  AND (_last.id::numeric - coalesce(pg_sequence_last_value(_s.seqrelid), _s.seqstart)) * _s.seqincrement >= 0;",
-				 quote_identifier(field->name), quote_identifier(field->name), table->sql,
+				 quoted_name(field->name), quoted_name(field->name), table->sql,
 				 literal_sql(table->sql), literal_sql(field->name));
 	}
 }

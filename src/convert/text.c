@@ -11,6 +11,14 @@
 
 #define MOST_REMARKS 1000
 
+/* PL/pgSQL reserves these, and SQL does not. */
+#define PLPGSQL_WORDS " begin by declare execute foreach if loop strict while "
+
+/* These need quotes from PostgreSQL 16 or 17 on, and converted code outlasts an upgrade. */
+#define LATER_WORDS \
+	" json json_array json_arrayagg json_exists json_object json_objectagg json_query" \
+	" json_scalar json_serialize json_table json_value merge_action system_user "
+
 char *
 joined(List *strings, const char *separator)
 {
@@ -68,7 +76,17 @@ literal_sql(const char *text)
 	return tsql_trimmed(&sql);
 }
 
-/* Folds and quotes a name.  PL/pgSQL reserves some words that SQL does not. */
+/* Quotes a name, if any version of SQL or PL/pgSQL needs that. */
+const char *
+quoted_name(const char *name)
+{
+	if (name[0] != '\0' && strchr(name, ' ') == NULL &&
+		strstr(PLPGSQL_WORDS LATER_WORDS, psprintf(" %s ", name)) != NULL)
+		return psprintf("\"%s\"", name);
+	return quote_identifier(name);
+}
+
+/* Folds and quotes a name of the script's. */
 const char *
 name_sql(const char *name)
 {
@@ -76,11 +94,7 @@ name_sql(const char *name)
 
 	for (char *c = strpbrk(folded, "\r\n"); c != NULL; c = strpbrk(c, "\r\n"))
 		*c = ' ';
-	if (strchr(folded, ' ') == NULL &&
-		strstr(" begin by declare execute foreach if loop strict while ",
-			   psprintf(" %s ", folded)))
-		return psprintf("\"%s\"", folded);
-	return quote_identifier(folded);
+	return quoted_name(folded);
 }
 
 Typed
