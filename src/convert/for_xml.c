@@ -86,7 +86,7 @@ nested_sql(Resolver *r, const char *name, List *pieces, bool nils)
 	content = content_sql(r, pieces, nils, &attributes);
 	content = element_sql(r, name, attributes, content);
 	return nils ? content :
-				  psprintf("(CASE WHEN num_nonnulls(%s) > 0 THEN %s END)",
+				  psprintf("(CASE WHEN NOT ROW(%s) IS NULL THEN %s END)",
 						   joined(tests, ", "), content);
 }
 

@@ -350,6 +350,20 @@ resolve_quotename(Resolver *r, const Term *term, Typed *result)
 	return false;
 }
 
+/* If there are more strings than a call may have, those after the fixed ones go in an array. */
+static const char *
+variadic_call(const char *name, List *strings, int fixed)
+{
+	if (list_length(strings) > FUNC_MAX_ARGS)
+	{
+		const char *array =
+			psprintf("VARIADIC ARRAY[%s]", joined(list_copy_tail(strings, fixed), ", "));
+
+		strings = add_text(list_truncate(strings, fixed), array);
+	}
+	return psprintf("%s(%s)", name, joined(strings, ", "));
+}
+
 static bool
 resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *result)
 {
@@ -393,7 +407,7 @@ resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *resul
 		((Term *) linitial(term->operands))->kind != TERM_STRING)
 		linitial(sql) = psprintf("coalesce(%s, '')", (char *) linitial(sql));
 	*result = typed(name[0] == 'c' ? type : string_type(LENGTH_MAX),
-					psprintf("%s(%s)", name, joined(sql, ", ")));
+					variadic_call(name, sql, strcmp(name, "concat") == 0 ? 0 : 1));
 	return true;
 }
 

@@ -154,6 +154,11 @@ prepare_procedure(Writer *w, const void *arg)
 {
 	ListCell *cell;
 
+	if (list_length(w->routine->list) > FUNC_MAX_ARGS)
+		manual(&w->r,
+			   psprintf("A procedure has up to %d parameters here.  Pass some of them as XML.",
+						FUNC_MAX_ARGS));
+
 	foreach(cell, w->routine->list)
 	{
 		const Declaration *declared = lfirst(cell);

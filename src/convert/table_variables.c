@@ -174,11 +174,12 @@ write_variable_change(Writer *w, const Step *step, const Local *local, const Ran
 			find_field(local->rows, llast(((ListItem *) lfirst(cell))->target->parts));
 
 		if (field != NULL)
-			settings = add_text(settings, psprintf("%s, %s", literal_sql(field->name),
+			settings = add_text(settings, psprintf("jsonb_build_object(%s, %s)",
+												   literal_sql(field->name),
 												   stored(value, field->type)));
 	}
-	match = psprintf("SELECT jsonb_build_object(%s) AS _set%s%s LIMIT 1",
-					 joined(settings, ", "),
+	match = psprintf("SELECT %s AS _set%s%s LIMIT 1",
+					 settings ? joined(settings, " || ") : "true",
 					 others[0] ? psprintf(" FROM %s", others) : "", where);
 	emit(w,
 		 "SELECT coalesce(jsonb_agg(%s, '[]'), count(_set) INTO %s, %s\nFROM jsonb_array_elements(%s) AS _stored (_columns)\nCROSS JOIN %s\nLEFT JOIN LATERAL (%s) AS _match ON true;",

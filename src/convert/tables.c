@@ -89,6 +89,24 @@ write_type_records(Writer *w, const Table *table, List *fields)
 	}
 }
 
+/* Does the SQL call one of the built-in functions that a generated column cannot have? */
+static bool
+calls_mutable(const char *sql)
+{
+	static const char *const calls[] = {"clock_timestamp(", "concat(",
+										"concat_ws(",		"convert_to(",
+										"random(",			"gen_random_uuid(",
+										"to_char(",			"broker.to_string(",
+										"broker.try_cast("};
+
+	for (size_t i = 0; i < lengthof(calls); i++)
+	{
+		if (strstr(sql, calls[i]) != NULL)
+			return true;
+	}
+	return false;
+}
+
 static const char *
 column_definition(Writer *w, const Declaration *column, Field *field)
 {
@@ -96,10 +114,17 @@ column_definition(Writer *w, const Declaration *column, Field *field)
 	const char *rest = "";
 
 	w->r.line = column->position.line;
+	if (strstr(" cmax cmin ctid tableoid xmax xmin ", psprintf(" %s ", name)) != NULL)
+		manual(&w->r,
+			   psprintf("Every table has a system column named %s here.  Rename the column.",
+						name));
 	if (column->type == NULL)
 	{
 		Typed formula = resolve_value(&w->r, column->value);
 
+		if (calls_mutable(formula.sql))
+			manual(&w->r,
+				   "A computed column is stored here, and cannot have this function.  Join strings with +, or compute the value in a view.");
 		field->type = formula.type;
 		rest = psprintf(" GENERATED ALWAYS AS (%s) STORED", formula.sql);
 	}
