@@ -1166,6 +1166,25 @@ $$;
 COMMENT ON PROCEDURE broker.alter_procedure IS
     'ALTER PROCEDURE: replaces a procedure, and keeps its owner and grants even if its parameters change';
 
+CREATE PROCEDURE broker.drop_triggers(function text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    called oid := to_regprocedure(function || '()');
+    command text;
+BEGIN
+    FOR command IN
+        SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
+        WHERE tgfoid = called AND tgparentid = 0
+        UNION ALL
+        SELECT format('DROP EVENT TRIGGER %I', evtname) FROM pg_event_trigger WHERE evtfoid = called
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE broker.drop_triggers IS
+    'ALTER TRIGGER: drops the triggers that call a function, and keeps the function';
+
 CREATE FUNCTION broker.enter_trigger(name text) RETURNS boolean
 LANGUAGE c AS 'MODULE_PATHNAME', 'broker_enter_trigger';
 COMMENT ON FUNCTION broker.enter_trigger IS

@@ -58,14 +58,16 @@ prepare_trigger(Writer *w, const void *table)
 					   w->r.inserted->sql, w->r.deleted->sql));
 }
 
+/* An altered trigger keeps its function, and so its owner.  Its events may change. */
 static char *
 function_sql(Writer *w, const char *name, const char *type, const char *body)
 {
-	return psprintf("%sCREATE FUNCTION %s() RETURNS %s\nLANGUAGE plpgsql SECURITY DEFINER SET search_path = %s, pg_temp AS %s;\n"
+	return psprintf("%s FUNCTION %s() RETURNS %s\nLANGUAGE plpgsql SECURITY DEFINER SET search_path = %s, pg_temp AS %s;\n"
 					"REVOKE ALL ON FUNCTION %s() FROM PUBLIC;\n",
 					w->routine->flag ?
-						psprintf("DROP FUNCTION IF EXISTS %s() CASCADE;\n", name) :
-						"",
+						psprintf("CALL broker.drop_triggers(%s);\nCREATE OR REPLACE",
+								 literal_sql(name)) :
+						"CREATE",
 					name, type, quote_identifier(catalog_creation_schema()),
 					dollar_quoted(psprintf(PREFER_VARIABLES "%s\n", body)), name);
 }
