@@ -169,6 +169,9 @@ write_transaction_step(Writer *w, const Step *step)
 			if (w->open == 0 && !w->in_trigger)
 				write_check(w, step, "broker.trancount() = 0", 3902,
 							"there is no transaction to commit");
+			if (!w->writable && !w->in_trigger)
+				write_check(w, step, "broker.xact_state() = -1", 3930,
+							"cannot commit a transaction that an error has doomed");
 			emit(w, w->in_trigger ? "PERFORM broker.commit_tran();" :
 									"IF broker.commit_tran() THEN COMMIT; END IF;");
 			w->open = Max(w->open - 1, 0);

@@ -184,8 +184,12 @@ session_begin_tran(const char *isolation)
 				 errhint("Call the procedure outside a transaction, or begin one at level %s.",
 						 isolation)));
 	watch_transactions();
-	if (session.count++ == 0)
-		session.inside = !may_commit();
+	if (session.count++ > 0)
+		return;
+	session.inside = !may_commit();
+
+	/* An earlier error under a caller's guard has doomed no transaction of T-SQL's. */
+	session.doomed = session.aborted;
 }
 
 static void
@@ -289,7 +293,7 @@ session_note_error(bool aborts, bool dooms, bool undoes)
 	session.doomed |= aborts || dooms;
 	session.read_only |= (aborts || dooms) && (session.count > 0 || !IsSubTransaction() ||
 											   trigger_depth() > 0);
-	session.aborted |= aborts;
+	session.aborted |= aborts || session.read_only;
 	session.undone |= undoes;
 }
 
