@@ -181,20 +181,33 @@ broker_await_message(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Counts the routines that are running, from the context that an error would have. */
+/*
+ * Is this entry of an error's context that of a routine in PL/pgSQL?  The entry of a
+ * query may name the language too, but ends with the query in quotes.
+ */
+static bool
+is_routine_entry(const ErrorContextCallback *entry)
+{
+	ErrorContextCallback *stack = error_context_stack;
+	ErrorContextCallback  alone = {NULL, entry->callback, entry->arg};
+	const char			 *text;
+
+	error_context_stack = &alone;
+	text = GetErrorContextStack();
+	error_context_stack = stack;
+	return text != NULL && strstr(text, "PL/pgSQL") != NULL &&
+		   strstr(text, "inline_code_block") == NULL && text[strlen(text) - 1] != '"';
+}
+
 API_FUNCTION(broker_nestlevel);
 Datum
 broker_nestlevel(PG_FUNCTION_ARGS)
 {
 	int level = 0;
 
-	for (const char *c = GetErrorContextStack();
-		 c != NULL && (c = strstr(c, "PL/pgSQL")) != NULL; c++)
-	{
-		const char *inline_block = strstr(c, "inline_code_block");
-
-		level += inline_block == NULL || inline_block > c + strcspn(c, "\n");
-	}
+	for (const ErrorContextCallback *entry = error_context_stack; entry != NULL;
+		 entry = entry->previous)
+		level += is_routine_entry(entry);
 	PG_RETURN_INT32(level);
 }
 
