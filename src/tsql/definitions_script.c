@@ -223,6 +223,12 @@ static const char *const activation =
 	"AND (activation_procedure IS NOT NULL OR execute_as IS NOT NULL OR max_readers <> 1) "
 	"ORDER BY schema_name, name";
 
+/* Only the queue's private row says whether it is distributed, and so needs the note. */
+static const char *const distribution =
+	"SELECT queue, format('-- Queue %s is distributed, but is created on one node.  "
+	"Call broker_distribute_queue() for it.', to_json(schema_name || '.' || name)) "
+	"FROM broker.service_queues WHERE queue IS NOT NULL ORDER BY schema_name, name";
+
 /* These come last, so that the script's own DDL raises no events. */
 static const char *const notifications[] = {
 	"SELECT " IF_ACCEPTED(CREATE("event_notification", "name", EVENTS("broker.events") ", "
@@ -260,12 +266,20 @@ write_section(StringInfo sql, const char *query, Datum call_start)
 	SPI_freetuptable(SPI_tuptable);
 }
 
+/* Returns the queue whose view is the row's first column, or NULL. */
+static const Queue *
+queue_of(uint64 row)
+{
+	bool is_null;
+
+	return queue_by_relation(DatumGetObjectId(
+		SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1, &is_null)));
+}
+
 /* No view says which of a routine's overloads a queue runs. */
 static const char *
-signature_of(Oid relation)
+signature_of(const Queue *queue)
 {
-	const Queue *queue = queue_by_relation(relation);
-
 	if (queue != NULL && queue->routine_kind == ROUTINE_HANDLER)
 		return "(broker.message)";
 	if (queue != NULL && queue->routine_kind == ROUTINE_BATCH_HANDLER)
@@ -280,18 +294,28 @@ write_activation(StringInfo sql, Datum call_start)
 	definitions_begin();
 	for (uint64 row = 0; row < SPI_processed; row++)
 	{
-		bool  is_null;
-		Datum queue =
-			SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1, &is_null);
 		char *routine = cell_of(row, 3);
 
 		appendStringInfo(sql, "%s%s", row == 0 ? "\n" : "", cell_of(row, 2));
 		if (routine != NULL)
 			appendStringInfo(sql, ", %s",
 							 quote_literal_cstr(
-								 psprintf("%s%s", routine,
-										  signature_of(DatumGetObjectId(queue)))));
+								 psprintf("%s%s", routine, signature_of(queue_of(row)))));
 		appendStringInfo(sql, "%s\n", cell_of(row, 4));
+	}
+}
+
+static void
+write_distribution(StringInfo sql, Datum call_start)
+{
+	select_rows(distribution, call_start);
+	definitions_begin();
+	for (uint64 row = 0; row < SPI_processed; row++)
+	{
+		const Queue *queue = queue_of(row);
+
+		if (queue != NULL && queue->distributed)
+			appendStringInfo(sql, "\n%s\n", cell_of(row, 2));
 	}
 }
 
@@ -328,6 +352,7 @@ definitions_script(Oid extension_schema)
 	for (size_t i = 0; i < lengthof(before_activation); i++)
 		write_section(&sql, before_activation[i], call_start);
 	write_activation(&sql, call_start);
+	write_distribution(&sql, call_start);
 	for (size_t i = 0; i < lengthof(notifications); i++)
 		write_section(&sql, notifications[i], call_start);
 	SPI_finish();
