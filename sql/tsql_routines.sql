@@ -410,6 +410,80 @@ CREATE FUNCTION altered(parameters text) RETURNS SETOF text LANGUAGE sql AS $$
 $$;
 SELECT altered(unnest(ARRAY['@Id int = NULL OUTPUT, @Label varchar(9) = NULL', '@No int OUTPUT, @Tag varchar(9)', '@Day date']));
 
+-- So does that of a trigger, which runs with its owner's rights.  Its events may change.
+CALL broker_run_tsql('CREATE TRIGGER Turned ON Churns AFTER INSERT, DELETE AS PRINT 1');
+ALTER FUNCTION turned OWNER TO regress_milker;
+SELECT outcome FROM broker_exec('ALTER TRIGGER Turned ON Churns AFTER UPDATE AS PRINT CURRENT_USER', convert => true);
+UPDATE churns SET litres = 1;
+SELECT tgname FROM pg_trigger WHERE tgrelid = 'churns'::regclass;
+SELECT outcome FROM broker_exec('CREATE OR ALTER TRIGGER Watch ON DATABASE FOR DROP_TABLE AS PRINT 1
+GO
+ALTER TRIGGER Watch ON DATABASE FOR DROP_VIEW AS PRINT 2', convert => true);
+DROP FUNCTION turned, watch CASCADE;
+
+-- A failed conversion leaves nothing to commit, so the message stays in its queue.
+CALL broker_run_tsql($$DECLARE @n int
+BEGIN TRAN
+BEGIN TRY RECEIVE TOP (1) @n = CAST(message_body AS varchar) FROM Creamery END TRY BEGIN CATCH PRINT ERROR_NUMBER() END CATCH
+BEGIN TRY COMMIT END TRY BEGIN CATCH PRINT CONCAT('3930: ', ERROR_NUMBER()) END CATCH
+COMMIT$$);
+SELECT message_text FROM creamery;
+
+-- No variable or record of PL/pgSQL's stands in for a table or a column.
+CALL broker_run_tsql($$
+CREATE TRIGGER Compared ON Churns AFTER UPDATE AS
+PRINT CONCAT('1 2: ', (SELECT CONCAT(Old.Litres, ' ', New.Litres) FROM inserted New JOIN deleted Old ON Old.Id = New.Id))
+GO
+UPDATE Churns SET Litres = 2
+GO
+CREATE PROC Churns @Id int = 77 AS INSERT Churns VALUES (5) PRINT CONCAT('2: ', SCOPE_IDENTITY())
+PRINT CONCAT('1: ', @@NESTLEVEL)
+SET @Id = (SELECT @@NESTLEVEL)
+PRINT CONCAT('1: ', @Id)
+PRINT CONCAT('1: ', (SELECT @@NESTLEVEL))
+GO
+EXEC Churns
+DECLARE @name sysname = 'nothing', @oid int, @Value int
+DECLARE @old TABLE (Value int)
+DECLARE @row TABLE (Value int)
+PRINT CONCAT('0 1 1: ', (SELECT COUNT(*) FROM sys.objects WHERE name = @name), ' ', (SELECT COUNT(*) FROM sys.databases), ' ', SIGN(DB_ID()))
+INSERT @old VALUES (1)
+UPDATE @old SET Value = Value + 1
+INSERT @row SELECT * FROM @old
+SELECT @Value = Value FROM @row
+PRINT CONCAT('2: ', @Value)
+$$);
+SELECT broker_translate('CREATE PROC p @Json int AS SELECT @Json = [System_User] FROM Missing', convert => true)
+       ~ '"json" integer.*"system_user"' AS quoted_for_later_versions;
+
+-- TOP counts the rows of all partitions together.
+CREATE TABLE stalls (n integer) PARTITION BY LIST (n);
+CREATE TABLE stalls_1 PARTITION OF stalls FOR VALUES IN (1);
+CREATE TABLE stalls_2 PARTITION OF stalls FOR VALUES IN (2);
+INSERT INTO stalls VALUES (1), (2);
+SELECT outcome FROM broker_exec('DELETE TOP (1) FROM Stalls', convert => true);
+SELECT count(*) FROM stalls;
+
+-- PostgreSQL's limits
+CREATE FUNCTION listed(item text) RETURNS text RETURN (SELECT string_agg(format(item, n), ', ') FROM generate_series(1, 101) n);
+CALL broker_run_tsql(format($$DECLARE @wide TABLE (%s) INSERT @wide (c1) VALUES (0) UPDATE @wide SET %s
+PRINT CONCAT('101 201 101 1: ', LEN(CONCAT(%3$s)), ' ', LEN(CONCAT_WS('-', %3$s)), ' ', (SELECT c101 FROM @wide), ' ',
+             (SELECT %s FOR XML PATH, TYPE).value('(/row/a/@c101)[1]', 'int'))$$,
+    listed('c%s int'), listed('c%s = %1$s'), listed('1'), listed('1 AS [a/@c%s]')));
+SELECT note FROM unnest(ARRAY['CREATE PROC p ' || listed('@p%s int') || ' AS PRINT 1', 'CREATE TABLE t (XMin int)',
+                              'CREATE TABLE t (a int, b AS CONCAT(a, a))']) source, broker_assess(source);
+\set VERBOSITY sqlstate
+SELECT length(broker.to_xml('<a>' || repeat('&amp;' || repeat('x', 995), 11000) || '</a><b/>')::text);
+\set VERBOSITY default
+
+-- A product of money is rounded and a quotient is cut off.  No literal depends on this setting.
+SET standard_conforming_strings = off;
+CALL broker_run_tsql($$
+PRINT CONCAT('21.2940 0.0542: ', CONVERT(varchar, $18.4172 * $1.1562, 2), ' ', CONVERT(varchar, $1 / $18.4172, 2))
+PRINT CONCAT('2 04030201 Jan  2: ', PATINDEX('%b%', 'abc'), ' ', LEFT(CAST(0x01020304 AS uniqueidentifier), 8), ' ',
+             LEFT(CAST('20240102' AS datetime), 6))$$);
+RESET standard_conforming_strings;
+
 -- Bad input
 SELECT * FROM broker_assess(ARRAY['CREATE QUEUE q', E'CREATE PROC p AS\nSELECT 1 +'], file_names => '{a.sql,b.sql}');
 SELECT * FROM broker_assess('CREATE PROC p AS PRINT @nothing');

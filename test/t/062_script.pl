@@ -94,6 +94,12 @@ is( query($node, q{SELECT "Tools".broker_translate('DROP SERVICE s')}),
 	qq{SELECT "Tools".broker_drop_service('s');\n},
 	'a translation names the extension\'s schema if the search path lacks it');
 
+# This stands in for broker_distribute_queue(), which needs Citus.
+unlike($script, qr/is distributed/, 'an ordinary queue has no note on distribution');
+query($node, q{UPDATE broker_internal.queue SET distributed = true WHERE name = 'vat'});
+like(query($node, q{SELECT "Tools".broker_script()}), qr/^-- Queue "public.vat" is distributed/m,
+	'a distributed queue has one');
+
 # A character that the database lacks matters only in what is applied.
 query($node, q{CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'});
 query($node, 'CREATE EXTENSION broker', dbname => 'latin');

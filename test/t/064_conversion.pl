@@ -90,6 +90,15 @@ $holder->query_safe($lock);
 query($node, $lock);
 is(query($node, q{SELECT string_agg(share::text, ' ' ORDER BY share) FROM shares WHERE share > 90}),
 	'99 100', 'an application lock keeps another session out until its timeout');
+
+$holder->query_safe('BEGIN; UPDATE shares SET share = 200 WHERE share = 100');
+my $waiter = open_psql($node, 'postgres');
+$waiter->query_until(qr/started/,
+	"\\echo started\nCALL broker_run_tsql('UPDATE TOP (1) Shares SET Share += 1 WHERE Share >= 100');\n");
+poll_until($node, q{SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted});
+$holder->query_safe('COMMIT');
+$waiter->quit;
+is(query($node, 'SELECT max(share) FROM shares'), '201', 'UPDATE TOP changes the row that it has waited for');
 $holder->quit;
 
 $node->safe_psql('postgres', 'CREATE DATABASE copy');
