@@ -56,6 +56,12 @@ like((migrate('assess'))[1], qr/not valid UTF-8.*T-SQL in c\.sql/s, 'an error na
 like((migrate('assess', @code_page))[1], qr/4 \| CREATE PROC Jump +\| manual +\| In c\.sql\.  GOTO/,
 	'the assessment lists what is manual');
 like((migrate('translate', @code_page))[1], qr/CREATE PROCEDURE public\.pour\(\)/, 'the translation has the reader');
+symlink 'nowhere', "$folder/link.sql" or die "could not make a link: $!";
+like((migrate('assess', @code_page))[1], qr/cannot read .*link\.sql/, 'a file that cannot be read is not passed over');
+unlink "$folder/link.sql";
+mkdir "$folder/closed", 0 or die "could not make a folder: $!";
+ok(!(migrate('assess', @code_page))[0], 'nor is a folder');
+rmdir "$folder/closed";
 ok(!(migrate('apply', @code_page))[0], 'a manual routine stops the whole');
 is(query($node, q{SELECT to_regclass('shares')}), q{}, 'and nothing is applied');
 ok((migrate('apply', @code_page, '-v', 'skip_unsupported=true'))[0], 'the rest can be applied');
