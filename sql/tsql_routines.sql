@@ -443,11 +443,11 @@ PRINT CONCAT('1: ', @Id)
 PRINT CONCAT('1: ', (SELECT @@NESTLEVEL))
 GO
 EXEC Churns
-DECLARE @name sysname = 'nothing', @oid int, @Value int
+DECLARE @name sysname = 'nothing', @oid int, @Value int, @diagnostics int, @stacked int
 DECLARE @old TABLE (Value int)
 DECLARE @row TABLE (Value int)
 PRINT CONCAT('0 1 1: ', (SELECT COUNT(*) FROM sys.objects WHERE name = @name), ' ', (SELECT COUNT(*) FROM sys.databases), ' ', SIGN(DB_ID()))
-INSERT @old VALUES (1)
+BEGIN TRY INSERT @old VALUES (1) END TRY BEGIN CATCH END CATCH
 UPDATE @old SET Value = Value + 1
 INSERT @row SELECT * FROM @old
 SELECT @Value = Value FROM @row

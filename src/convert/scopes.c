@@ -12,6 +12,9 @@
 
 #define SPECIAL_VARIABLES " found sqlstate sqlerrm new old "
 
+/* A variable of such a name, even a quoted one, would hide a keyword that converted code needs. */
+#define NEEDED_KEYWORDS " diagnostics stacked use_variable variable_conflict "
+
 /* Returns the name that a parameter or a variable has in PL/pgSQL, without quotes. */
 const char *
 parameter_name(const char *name)
@@ -19,7 +22,7 @@ parameter_name(const char *name)
 	const char *own = tsql_identifier(name);
 
 	if (own[0] == '_' || own[0] == '\0' || strncmp(own, "tg_", 3) == 0 ||
-		strstr(SPECIAL_VARIABLES, psprintf(" %s ", own)))
+		strstr(SPECIAL_VARIABLES NEEDED_KEYWORDS, psprintf(" %s ", own)))
 		return tsql_identifier(psprintf("v_%s", own));
 	return own;
 }
