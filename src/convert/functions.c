@@ -38,12 +38,12 @@ static const Builtin builtins[] = {
 	 "(regexp_instr($2, '***=' || $1, greatest($3, 1) + 0 * $3) * least(length($1), 1))"},
 	{"current_user", "", TYPE_STRING, "current_user::text"},
 	{"db_id", "", TYPE_BIGINT,
-	 "(SELECT oid::bigint FROM pg_database WHERE datname = current_database())"},
+	 "(SELECT _d.oid::bigint FROM pg_database _d WHERE _d.datname = current_database())"},
 	{"db_id", "s", TYPE_BIGINT,
-	 "(SELECT min(oid::bigint) FROM pg_database WHERE lower(datname) = lower($1))"},
+	 "(SELECT min(_d.oid::bigint) FROM pg_database _d WHERE lower(_d.datname) = lower($1))"},
 	{"db_name", "", TYPE_STRING, "current_database()::text"},
 	{"db_name", "b", TYPE_STRING,
-	 "(SELECT datname::text FROM pg_database _d WHERE _d.oid = $1)"},
+	 "(SELECT _d.datname::text FROM pg_database _d WHERE _d.oid = $1)"},
 	{"exp", "f", TYPE_FLOAT, "(CASE WHEN $1 < -708 THEN 0 ELSE exp($1) END)", true},
 	{"get_transmission_status", "u", TYPE_STRING, "$3broker_get_transmission_status($1)",
 	 true},
@@ -58,10 +58,10 @@ static const Builtin builtins[] = {
 	{"newid", "", TYPE_UUID, "gen_random_uuid()"},
 	{"newsequentialid", "", TYPE_UUID, "gen_random_uuid()"},
 	{"object_name", "b", TYPE_STRING,
-	 "coalesce((SELECT relname::text FROM pg_class _c WHERE _c.oid = $1), (SELECT proname::text FROM pg_proc _p WHERE _p.oid = $1))"},
+	 "coalesce((SELECT _c.relname::text FROM pg_class _c WHERE _c.oid = $1), (SELECT _p.proname::text FROM pg_proc _p WHERE _p.oid = $1))"},
 	{"original_login", "", TYPE_STRING, "session_user::text"},
 	{"patindex", "ss", TYPE_INT,
-	 "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^\\^(\\.\\*)+(?=[^$])', ''))"},
+	 "regexp_instr($2, regexp_replace(broker.like_pattern($1), '^.([.][*])+(?=[^$])', ''))"},
 	{"pi", "", TYPE_FLOAT, "pi()"},
 	{"quotename", "s", TYPE_STRING,
 	 "(CASE WHEN length($1) <= 128 THEN '[' || replace($1, ']', ']]') || ']' END)"},
@@ -73,7 +73,7 @@ static const Builtin builtins[] = {
 	{"rowcount_big", "", TYPE_INT, "_rowcount"},
 	{"rtrim", "s", TYPE_STRING, "rtrim($1)"},
 	{"schema_name", "b", TYPE_STRING,
-	 "(SELECT nspname::text FROM pg_namespace _n WHERE _n.oid = $1)"},
+	 "(SELECT _n.nspname::text FROM pg_namespace _n WHERE _n.oid = $1)"},
 	{"scope_identity", "", TYPE_BIGINT, "_identity"},
 	{"session_user", "", TYPE_STRING, "current_user::text"},
 	{"space", "i", TYPE_STRING,
@@ -350,6 +350,20 @@ resolve_quotename(Resolver *r, const Term *term, Typed *result)
 	return false;
 }
 
+/* If there are more strings than a call may have, those after the fixed ones go in an array. */
+static const char *
+variadic_call(const char *name, List *strings, int fixed)
+{
+	if (list_length(strings) > FUNC_MAX_ARGS)
+	{
+		const char *array =
+			psprintf("VARIADIC ARRAY[%s]", joined(list_copy_tail(strings, fixed), ", "));
+
+		strings = add_text(list_truncate(strings, fixed), array);
+	}
+	return psprintf("%s(%s)", name, joined(strings, ", "));
+}
+
 static bool
 resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *result)
 {
@@ -393,7 +407,7 @@ resolve_on_strings(Resolver *r, const Term *term, const char *name, Typed *resul
 		((Term *) linitial(term->operands))->kind != TERM_STRING)
 		linitial(sql) = psprintf("coalesce(%s, '')", (char *) linitial(sql));
 	*result = typed(name[0] == 'c' ? type : string_type(LENGTH_MAX),
-					psprintf("%s(%s)", name, joined(sql, ", ")));
+					variadic_call(name, sql, strcmp(name, "concat") == 0 ? 0 : 1));
 	return true;
 }
 

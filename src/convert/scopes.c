@@ -12,6 +12,9 @@
 
 #define SPECIAL_VARIABLES " found sqlstate sqlerrm new old "
 
+/* A variable of such a name, even a quoted one, would hide a keyword that converted code needs. */
+#define NEEDED_KEYWORDS " diagnostics stacked use_variable variable_conflict "
+
 /* Returns the name that a parameter or a variable has in PL/pgSQL, without quotes. */
 const char *
 parameter_name(const char *name)
@@ -19,7 +22,7 @@ parameter_name(const char *name)
 	const char *own = tsql_identifier(name);
 
 	if (own[0] == '_' || own[0] == '\0' || strncmp(own, "tg_", 3) == 0 ||
-		strstr(SPECIAL_VARIABLES, psprintf(" %s ", own)))
+		strstr(SPECIAL_VARIABLES NEEDED_KEYWORDS, psprintf(" %s ", own)))
 		return tsql_identifier(psprintf("v_%s", own));
 	return own;
 }
@@ -102,11 +105,20 @@ leave_scope(Resolver *r)
 	r->scope = r->scope->outer;
 }
 
-/* PL/pgSQL takes the routine's name before a dot for that of its parameters' block. */
-bool
-is_routine_name(const Resolver *r, const char *name)
+/*
+ * Returns the name that a table goes by in a query.  Before a dot, PL/pgSQL takes the
+ * routine's name for the block of its parameters, and NEW and OLD for a trigger's rows.
+ */
+const char *
+alias_sql(const Resolver *r, const char *name)
 {
-	return r->name != NULL && strcmp(name_sql(r->name), name_sql(name)) == 0;
+	const char *sql = name_sql(name);
+
+	if ((r->name != NULL && strcmp(name_sql(r->name), sql) == 0) ||
+		(r->inserted != NULL &&
+		 (pg_strcasecmp(name, "new") == 0 || pg_strcasecmp(name, "old") == 0)))
+		return name_sql(psprintf("_%s", name));
+	return sql;
 }
 
 Range *
@@ -114,9 +126,7 @@ add_range(Resolver *r, const char *name, Table *table)
 {
 	Range *range = make(Range);
 
-	*range =
-		(Range){tsql_identifier(name), name,
-				name_sql(is_routine_name(r, name) ? psprintf("_%s", name) : name), table};
+	*range = (Range){tsql_identifier(name), name, alias_sql(r, name), table};
 	r->scope->ranges = lappend(r->scope->ranges, range);
 	return range;
 }
@@ -173,8 +183,7 @@ static Typed
 read_field(Resolver *r, Scope *scope, const Range *range, const Field *field,
 		   bool qualified)
 {
-	const char *name =
-		field->written ? name_sql(field->name) : quote_identifier(field->name);
+	const char *name = field->written ? name_sql(field->name) : quoted_name(field->name);
 	Typed value = {name, field->type, .not_null = field->not_null && !range->nullable,
 				   .folded = field->folded, .is_node = field->is_node};
 

@@ -174,18 +174,19 @@ write_variable_change(Writer *w, const Step *step, const Local *local, const Ran
 			find_field(local->rows, llast(((ListItem *) lfirst(cell))->target->parts));
 
 		if (field != NULL)
-			settings = add_text(settings, psprintf("%s, %s", literal_sql(field->name),
+			settings = add_text(settings, psprintf("jsonb_build_object(%s, %s)",
+												   literal_sql(field->name),
 												   stored(value, field->type)));
 	}
-	match = psprintf("SELECT jsonb_build_object(%s) AS _set%s%s LIMIT 1",
-					 joined(settings, ", "),
+	match = psprintf("SELECT %s AS _set%s%s LIMIT 1",
+					 settings ? joined(settings, " || ") : "true",
 					 others[0] ? psprintf(" FROM %s", others) : "", where);
 	emit(w,
-		 "SELECT coalesce(jsonb_agg(%s, '[]'), count(_set) INTO %s, %s\nFROM jsonb_array_elements(%s) AS _old\nCROSS JOIN %s\nLEFT JOIN LATERAL (%s) AS _match ON true;",
-		 step->kind == STEP_DELETE ? "_old.value) FILTER (WHERE _set IS NULL)" :
-									 "_old.value || coalesce(_set, '{}'))",
+		 "SELECT coalesce(jsonb_agg(%s, '[]'), count(_set) INTO %s, %s\nFROM jsonb_array_elements(%s) AS _stored (_columns)\nCROSS JOIN %s\nLEFT JOIN LATERAL (%s) AS _match ON true;",
+		 step->kind == STEP_DELETE ? "_columns) FILTER (WHERE _set IS NULL)" :
+									 "_columns || coalesce(_set, '{}'))",
 		 own_variable(&w->r, "_added", "jsonb"), own_variable(&w->r, "_count", "integer"),
-		 local->sql, rows_sql(local->rows, "jsonb_build_array(_old.value)", range->sql),
+		 local->sql, rows_sql(local->rows, "jsonb_build_array(_columns)", range->sql),
 		 match);
 	emit(w, "%s := %s;", local->sql,
 		 step->kind == STEP_DELETE ? "_added" : checked(local, "_added"));

@@ -56,6 +56,12 @@ like((migrate('assess'))[1], qr/not valid UTF-8.*T-SQL in c\.sql/s, 'an error na
 like((migrate('assess', @code_page))[1], qr/4 \| CREATE PROC Jump +\| manual +\| In c\.sql\.  GOTO/,
 	'the assessment lists what is manual');
 like((migrate('translate', @code_page))[1], qr/CREATE PROCEDURE public\.pour\(\)/, 'the translation has the reader');
+symlink 'nowhere', "$folder/link.sql" or die "could not make a link: $!";
+like((migrate('assess', @code_page))[1], qr/cannot read .*link\.sql/, 'a file that cannot be read is not passed over');
+unlink "$folder/link.sql";
+mkdir "$folder/closed", 0 or die "could not make a folder: $!";
+ok(!(migrate('assess', @code_page))[0], 'nor is a folder');
+rmdir "$folder/closed";
 ok(!(migrate('apply', @code_page))[0], 'a manual routine stops the whole');
 is(query($node, q{SELECT to_regclass('shares')}), q{}, 'and nothing is applied');
 ok((migrate('apply', @code_page, '-v', 'skip_unsupported=true'))[0], 'the rest can be applied');
@@ -90,6 +96,15 @@ $holder->query_safe($lock);
 query($node, $lock);
 is(query($node, q{SELECT string_agg(share::text, ' ' ORDER BY share) FROM shares WHERE share > 90}),
 	'99 100', 'an application lock keeps another session out until its timeout');
+
+$holder->query_safe('BEGIN; UPDATE shares SET share = 200 WHERE share = 100');
+my $waiter = open_psql($node, 'postgres');
+$waiter->query_until(qr/started/,
+	"\\echo started\nCALL broker_run_tsql('UPDATE TOP (1) Shares SET Share += 1 WHERE Share >= 100');\n");
+poll_until($node, q{SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted});
+$holder->query_safe('COMMIT');
+$waiter->quit;
+is(query($node, 'SELECT max(share) FROM shares'), '201', 'UPDATE TOP changes the row that it has waited for');
 $holder->quit;
 
 $node->safe_psql('postgres', 'CREATE DATABASE copy');
