@@ -10,7 +10,9 @@
  * therefore belongs to the process that died.
  *
  * The note has the number of the attempt, which carries the count of failures from one
- * crash to the next.  We write to no table until the message is delayed or parked.
+ * crash to the next.  Each crash leaves a note of its own, so the notes that name a
+ * message are also the count of its crashes.  We write to no table until the message is
+ * delayed or parked.
  */
 #include "postgres.h"
 
@@ -28,6 +30,7 @@
 
 #include "queue/access.h"
 #include "queue/crashes.h"
+#include "store/finding.h"
 
 /* In the data directory.  A note's name starts with the OID of its database. */
 #define NOTE_DIRECTORY "pg_broker_readers"
@@ -42,6 +45,7 @@ typedef struct Note
 	uint32	  generation;
 
 	/* The first message of the receive. */
+	int64		queuing_order;
 	int16		lane;
 	int64		place;
 	TimestampTz enqueued_at;
@@ -118,6 +122,7 @@ crash_note_write(const Receiver *receiver)
 	note.postmaster = PostmasterPid;
 	note.queue = receiver->queue->uuid;
 	note.generation = receiver->queue->generation;
+	note.queuing_order = first->queuing_order;
 	note.lane = first->lane;
 	note.place = first->place;
 	note.enqueued_at = first->enqueued_at;
@@ -169,28 +174,50 @@ read_note(const char *path, Note *note)
 }
 
 /*
- * Counts a crash against the message that a note names.  Returns false if that message
- * is gone, or its queue has been switched on again since, which resets the counts.
+ * Finds the message that a note names.  Returns NULL if it is gone or has been parked, or
+ * if its queue has been switched on again since, which resets the counts.
  */
-static bool
-count_crash(SharedDatabase *database, const Note *note)
+static const Queue *
+find_named(const Note *note, Message *message)
 {
 	const Queue *queue = queue_by_uuid(&note->queue);
-	Message		 message;
-	Failure		 failure;
-	RowScan		 scan;
-	bool		 found;
 
-	if (queue == NULL || queue->generation != note->generation)
-		return false;
-	lane_scan_begin(&scan, queue->base.id, note->lane, NULL);
-	scan_equal(&scan, Int64GetDatum(note->place));
-	do
-		found = message_scan_copy(&scan, &message);
-	while (found && message.enqueued_at != note->enqueued_at);
-	scan_end(&scan);
-	if (!found)
-		return false;
+	return queue != NULL && queue->generation == note->generation &&
+				   message_find(queue, note->queuing_order, NULL, message) &&
+				   message->enqueued_at == note->enqueued_at &&
+				   message->lane < LANE_PARKED ?
+			   queue :
+			   NULL;
+}
+
+/*
+ * Returns how often a message has crashed the server.  It is parked at the limit, so
+ * any notes beyond that number were written after somebody retried it, and count anew.
+ */
+static int32
+crashes_of(const Queue *queue, const Message *message, List *notes)
+{
+	int32	  count = 0;
+	ListCell *cell;
+
+	foreach(cell, notes)
+		count += ((const Note *) lfirst(cell))->queuing_order == message->queuing_order;
+	return (count - 1) % Max(queue->max_attempts, 1) + 1;
+}
+
+/*
+ * Counts the failure that one of the notes records.  If its message has moved since, the
+ * row has that failure already.
+ */
+static void
+count_failure(SharedDatabase *database, const Note *note, List *notes)
+{
+	Message		 message;
+	const Queue *queue = find_named(note, &message);
+	Failure		 failure;
+
+	if (queue == NULL || message.lane != note->lane || message.place != note->place)
+		return;
 
 	/*
 	 * If the postmaster has changed too, the whole machine may have gone down.  So we
@@ -203,7 +230,7 @@ count_crash(SharedDatabase *database, const Note *note)
 				  .lane = message.lane,
 				  .alone = note->alone &&
 						   (note->postmaster == PostmasterPid || note->attempt > 1),
-				  .crashed = true,
+				  .crashes = crashes_of(queue, &message, notes),
 				  .count = note->attempt,
 				  .xid = message.undone,
 				  .time = GetCurrentTimestamp(),
@@ -220,36 +247,53 @@ count_crash(SharedDatabase *database, const Note *note)
 			(errmsg("broker reader of queue %s crashed at attempt %d of the message with queuing_order %lld",
 					queue_label(queue), note->attempt,
 					(long long) message.queuing_order)));
-	return true;
+}
+
+/*
+ * Returns this database's notes that still apply, and removes the others.  We keep their
+ * files, in case the server crashes again before their messages have been dealt with.
+ */
+static List *
+read_notes(void)
+{
+	const char	  *prefix = psprintf("%u.", MyDatabaseId);
+	DIR			  *directory = AllocateDir(NOTE_DIRECTORY);
+	List		  *notes = NIL;
+	struct dirent *entry;
+
+	if (directory == NULL && errno == ENOENT)
+		return NIL;
+	while ((entry = ReadDirExtended(directory, NOTE_DIRECTORY, LOG)) != NULL)
+	{
+		const char *path = psprintf(NOTE_DIRECTORY "/%s", entry->d_name);
+		Note	   *note = palloc(sizeof(Note));
+		Message		message;
+
+		if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
+			continue;
+		if (read_note(path, note) && find_named(note, &message) != NULL)
+			notes = lappend(notes, note);
+		else
+			(void) unlink(path);
+	}
+	FreeDir(directory);
+	return notes;
 }
 
 /*
  * Counts the crashes that the notes record.  The housekeeper calls this before it first
- * lets readers start.  We keep a note that still applies, in case the server crashes
- * again before its message has been dealt with.
+ * lets readers start.
  */
 void
 crash_notes_read(SharedDatabase *database)
 {
-	const char	  *prefix = psprintf("%u.", MyDatabaseId);
-	struct dirent *entry;
-	DIR			  *directory;
+	List	 *notes;
+	ListCell *cell;
 
 	if (database->crashes_counted)
 		return;
-	directory = AllocateDir(NOTE_DIRECTORY);
-	if (directory != NULL || errno != ENOENT)
-	{
-		while ((entry = ReadDirExtended(directory, NOTE_DIRECTORY, LOG)) != NULL)
-		{
-			const char *path = psprintf(NOTE_DIRECTORY "/%s", entry->d_name);
-			Note		note;
-
-			if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
-				!(read_note(path, &note) && count_crash(database, &note)))
-				(void) unlink(path);
-		}
-		FreeDir(directory);
-	}
+	notes = read_notes();
+	foreach(cell, notes)
+		count_failure(database, lfirst(cell), notes);
 	database->crashes_counted = true;
 }

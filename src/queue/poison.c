@@ -55,10 +55,12 @@ poison_fate(const Queue *queue, const Failure *failure, bool in_dialog)
 
 	/*
 	 * Whatever the policy, a message that keeps crashing the server must be taken out
-	 * of the way.  It must neither be retried for ever nor stop its queue.
+	 * of the way.  It must neither be retried for ever nor stop its queue.  Where
+	 * ordinary failures have no limit, they do not count towards this one.
 	 */
-	if (failure->crashed && failure->count >= queue->max_attempts &&
-		queue->on_poison != POISON_END_WITH_ERROR)
+	if (failure->crashes > 0 && queue->on_poison != POISON_END_WITH_ERROR &&
+		(queue->on_poison == POISON_IGNORE ? failure->crashes : failure->count) >=
+			queue->max_attempts)
 		return FATE_PARK;
 	return poison_fate_after(queue, failure->count, in_dialog);
 }
@@ -138,7 +140,7 @@ read_history(const Queue *queue, const Message *message, Failure *failure,
 		failure_is_excused(xid))
 		return false;
 	failure->alone = *is_counted || message->attempts > 0;
-	failure->crashed = false;
+	failure->crashes = 0;
 	failure->count++;
 	failure->xid = xid;
 	failure->time = GetCurrentTimestamp();

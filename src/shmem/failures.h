@@ -26,10 +26,10 @@ typedef struct Failure
 	uint32		  generation; /* the queue's; turning it on restarts the count */
 	int16		  lane;
 	bool		  alone;	 /* it was the only message of the failed receive */
-	bool		  crashed;	 /* that failure crashed the server */
 	bool		  unsettled; /* the housekeeper has something to make durable */
 	int32		  count;
-	TransactionId xid; /* the last receive that is accounted for */
+	int32		  crashes; /* how many were crashes, if the last was one; otherwise 0 */
+	TransactionId xid;	   /* the last receive that is accounted for */
 	TimestampTz	  time;
 	char		  error[ERROR_TEXT_BYTES];
 } Failure;

@@ -67,6 +67,20 @@ for my $case ([ 'single', 'slow', 2 ], [ 'batch', 'b', 3 ], [ 'looping', 'b', 2 
 		$crashes, "$queue: the server crashed $crashes times");
 }
 
+# With 'ignore', ordinary failures do not count towards the limit.  The delay moves the message after each crash.
+query(
+	$node, q{
+	CREATE PROCEDURE relapsing(m broker.message) LANGUAGE plpgsql AS $$
+	BEGIN
+		CALL work('relapsing', CASE WHEN m.attempt IN (3, 5) THEN 'fatal' END);
+		RAISE 'not yet';
+	END $$;
+	SELECT broker_create_queue('relapsing', activation_procedure => 'relapsing', on_poison => 'ignore',
+		max_attempts => 2, retry_delay => '50 ms', max_retry_delay => '50 ms')});
+$node->psql('postgres', q{SELECT broker_enqueue('relapsing')});
+eventually_is($node, q{SELECT attempts FROM broker.dead_letters WHERE queue = 'relapsing'::regclass},
+	5, 'a message that is retried without end is parked at its second crash');
+
 # The process that dies is a parallel worker of the reader, or has also received from another queue.
 my $force_parallel = $node->pg_version >= 16 ? 'debug_parallel_query' : 'force_parallel_mode';
 query(
