@@ -12,6 +12,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
@@ -155,8 +156,8 @@ unique_scan_begin(RowScan *scan, const Queue *queue, text *key, Snapshot snapsho
 
 /*
  * Returns the id of the newest job that was enqueued with the unique key, or 0.  That
- * job may have finished.  If another transaction wrote its row and is not known to have
- * committed, *writer is set to that transaction.
+ * job may have finished.  If another transaction wrote its row and has not committed,
+ * *writer is set to that transaction.
  *
  * We also accept a deleted row that an old snapshot keeps from being vacuumed.  The
  * scan can then stop at the first such row, instead of stepping over them all.
@@ -177,8 +178,11 @@ job_newest_with_unique_key(const Queue *queue, text *key, TransactionId *writer)
 		TransactionId	xmin = HeapTupleHeaderGetRawXmin(header);
 
 		id = DatumGetInt64(scan.row.values[MESSAGE_QUEUING_ORDER]);
+
+		/* An asynchronous commit gets no hint bit until its WAL has been flushed. */
 		if (!HeapTupleHeaderXminCommitted(header) &&
-			!TransactionIdIsCurrentTransactionId(xmin))
+			!TransactionIdIsCurrentTransactionId(xmin) &&
+			(TransactionIdIsInProgress(xmin) || !TransactionIdDidCommit(xmin)))
 			*writer = xmin;
 	}
 	scan_end(&scan);

@@ -15,7 +15,7 @@ my $steps = $ENV{BROKER_TEST_STEPS} // 3000;
 my $STEPS_A_ROUND = 40;
 my @LEVELS = ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE');
 
-my $node = new_node('main', settings => { log_statement => 'none' });
+my $node = new_node('main', settings => { log_statement => 'none', wal_writer_delay => '10s' });
 my $admin = { name => 'admin' };
 my @producers = map { { name => "producer $_" } } 1 .. 3;
 my @consumers = map { { name => "consumer $_" } } 1, 2;
@@ -259,4 +259,19 @@ ok($seen{$_}, "it happened that $_")
 
 $_->{session}->quit for $admin, @producers, @consumers;
 is(query($node, 'SELECT * FROM broker_check()'), q{}, 'broker_check() finds nothing');
+
+# The old snapshot keeps the row of each received job, whose commit has not been flushed.
+query($node, q{SELECT broker_create_queue('unflushed')});
+my $old = open_psql($node, 'postgres');
+$old->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT');
+is( query(
+		$node, q{SET synchronous_commit = off; SET statement_timeout = '5s';} . q{
+		BEGIN;
+		SELECT FROM broker_enqueue('unflushed', unique_key => 'u');
+		SELECT count(*) FROM broker_receive('unflushed');
+		COMMIT;} x 3),
+	"1\n1\n1",
+	'a producer does not wait for an asynchronous commit to be flushed');
+$old->quit;
+
 done_testing();
