@@ -78,8 +78,13 @@ holder_of(TransactionId xid)
 bool
 holder_still_holds(const Holder *holder)
 {
+	/*
+	 * A holder is remembered until its queue is next read.  By then its id may be so old
+	 * that it seems to lie in the future, which the server takes for a running one.
+	 */
 	if (unlikely(holder->process < 0))
-		return TransactionIdIsInProgress(holder->xid);
+		return TransactionIdPrecedes(holder->xid, ReadNextTransactionId()) &&
+			   TransactionIdIsInProgress(holder->xid);
 	return xid_of_process(holder->process) == holder->xid &&
 		   pg_atomic_read_u32(&undo_counts[holder->process]) == holder->undos;
 }
