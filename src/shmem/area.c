@@ -11,9 +11,13 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/timestamp.h"
 
+#include "base/times.h"
 #include "shmem/area.h"
 
 /*
@@ -21,6 +25,9 @@
  * release that changes a shared structure, and keep Anchor's size.
  */
 #define LAYOUT 2
+
+/* A refused request is slow and leaks a few bytes, so we do not repeat it for this long. */
+#define REFUSAL_PAUSE MILLISECONDS(10000)
 
 typedef struct Anchor
 {
@@ -125,14 +132,59 @@ area_allocate(Size size)
 	return dsa_allocate0(area, size);
 }
 
-/* Memory that is not zeroed.  Returns an invalid pointer if there is no room. */
+/*
+ * Returns memory that is not zeroed, or an invalid pointer if there is no room.  The caller
+ * must hold no LWLock.
+ *
+ * DSA_ALLOC_NO_OOM is of no use here, because the server still raises an error if the
+ * operating system refuses a new segment.  So we catch the error.  It leaves nothing to
+ * undo but the area's locks, provided that no resource owner has been told of the segment.
+ */
 dsa_pointer
 area_try_allocate(Size size)
 {
-	return dsa_allocate_extended(area, Max(size, 1), DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
+	static Size			 refused_size;
+	static TimestampTz	 refused_until;
+	MemoryContext		 caller = CurrentMemoryContext;
+	ResourceOwner		 owner = CurrentResourceOwner;
+	volatile dsa_pointer pointer = InvalidDsaPointer;
+
+	Assert(InterruptHoldoffCount == 0);
+	if (size >= refused_size && GetCurrentTimestamp() < refused_until)
+		return InvalidDsaPointer;
+
+	CurrentResourceOwner = NULL;
+	PG_TRY();
+	{
+		pointer = dsa_allocate_extended(area, Max(size, 1), DSA_ALLOC_HUGE);
+		CurrentResourceOwner = owner;
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		LWLockReleaseAll();
+		CurrentResourceOwner = owner;
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+
+		refused_size = size;
+		refused_until = GetCurrentTimestamp() + REFUSAL_PAUSE;
+		ereport(LOG,
+				(errcode(error->sqlerrcode),
+				 errmsg("broker could not get %zu bytes of shared memory: %s", size,
+						error->message),
+				 errhint(
+					 "Make room for dynamic shared memory; see dynamic_shared_memory_type."),
+				 errhidestmt(true), errhidecontext(true)));
+		FreeErrorData(error);
+	}
+	PG_END_TRY();
+	return pointer;
 }
 
-/* A copy, for the caller to free.  Returns an invalid pointer if there is no room. */
+/* A copy in memory from area_try_allocate(), for the caller to free. */
 dsa_pointer
 area_copy(const void *data, Size size)
 {

@@ -101,22 +101,43 @@ entry_find(WatchList *list, EntryKind kind, int64 id, WatchScope scope)
 	return entry != NULL && compare_ids(entry, &bound) == 0 ? entry : NULL;
 }
 
-/* Doubles an array.  Returns false if shared memory has no room for that. */
-static bool
-grow(dsa_pointer *array, int32 *room, Size size)
+/*
+ * Doubles one of the list's arrays, if shared memory has room for that.  The list is
+ * unlocked while we allocate, so another process may resize the array first.
+ */
+static void
+grow(WatchList *list, dsa_pointer *array, int32 *room, Size size)
 {
-	int64		wanted = Max(FIRST_ROOM, 2 * (int64) *room);
-	dsa_pointer larger =
-		wanted <= PG_INT32_MAX ? area_try_allocate(wanted * size) : InvalidDsaPointer;
+	int32		old_room = *room;
+	int64		wanted = Max(FIRST_ROOM, 2 * (int64) old_room);
+	dsa_pointer larger;
 
-	if (!DsaPointerIsValid(larger))
-		return false;
-	if (*room > 0)
-		memcpy(area_address(larger), area_address(*array), *room * size);
+	if (wanted > PG_INT32_MAX)
+		return;
+	LWLockRelease(&list->lock);
+	larger = area_try_allocate(wanted * size);
+	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	if (!DsaPointerIsValid(larger) || *room != old_room)
+	{
+		area_free(larger);
+		return;
+	}
+	if (old_room > 0)
+		memcpy(area_address(larger), area_address(*array), old_room * size);
 	area_free(*array);
 	*array = larger;
 	*room = (int32) wanted;
-	return true;
+}
+
+/* Locks the list for a caller that may add one entry and one holder, and tries to make room. */
+void
+entries_lock_to_add(WatchList *list)
+{
+	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	if (list->nholders == list->holders_room)
+		grow(list, &list->holders, &list->holders_room, sizeof(HolderEntry));
+	if (list->free == 0 && list->used >= list->room)
+		grow(list, &list->entries, &list->room, sizeof(Entry));
 }
 
 /* Returns NULL if there is no room. */
@@ -128,7 +149,7 @@ entry_add(WatchList *list, const Entry *model)
 
 	if (node != 0)
 		list->free = all_entries(list)[node].by_id.child[0];
-	else if (list->used < list->room || grow(&list->entries, &list->room, sizeof(Entry)))
+	else if (list->used < list->room)
 		node = list->used++;
 	else
 		return NULL;
@@ -192,10 +213,8 @@ entries_add_holder(WatchList *list, const Holder *holder)
 			return &all[i];
 		}
 	}
-	if (list->nholders == list->holders_room &&
-		!grow(&list->holders, &list->holders_room, sizeof(HolderEntry)))
+	if (list->nholders == list->holders_room)
 		return NULL;
-	all = area_address(list->holders);
 	all[list->nholders] = (HolderEntry){*holder};
 	return &all[list->nholders++];
 }

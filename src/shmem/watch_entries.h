@@ -53,7 +53,9 @@ scopes_equal(const WatchScope *a, const WatchScope *b)
 	return memcmp(a, b, sizeof(WatchScope)) == 0;
 }
 
-/* The caller holds the list's lock.  Adding or removing an entry may move the others. */
+extern void entries_lock_to_add(WatchList *list);
+
+/* The caller holds the list's lock.  Removing the last entry may free the array. */
 extern Entry *entry_find(WatchList *list, EntryKind kind, int64 id, WatchScope scope);
 extern Entry *entry_seek_id(WatchList *list, const Entry *bound);
 extern Entry *entry_seek_turn(WatchList *list, const Entry *bound);

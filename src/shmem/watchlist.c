@@ -108,7 +108,7 @@ watchlist_add_line(WatchList *list, WatchScope scope, int64 line, int64 first, i
 {
 	bool added;
 
-	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	entries_lock_to_add(list);
 	added = merge(list, &(Entry){line, ENTRY_LINE, scope, state_of_line(list, holder),
 								 .turn = first, .first = first, .last = last});
 	LWLockRelease(&list->lock);
@@ -132,7 +132,7 @@ watchlist_add_span(WatchList *list, int16 lane, const Span *span)
 	bool		 added;
 
 	Assert(span->kind == SPAN_INSERTED || span->kind == SPAN_DELETED);
-	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	entries_lock_to_add(list);
 	known = entries_add_holder(list, &holder);
 	added = known != NULL && merge(list, &model);
 	if (added)
@@ -393,7 +393,7 @@ watchlist_hold(WatchList *list, const Watched *watched, const Holder *holder)
 {
 	Entry *entry;
 
-	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	entries_lock_to_add(list);
 	entry = entry_find(list, ENTRY_LINE, watched->line, watched->scope);
 	if (entry != NULL && entry->state != holder->xid)
 		entry_move(list, entry, state_of_line(list, holder), entry->first);
@@ -412,7 +412,7 @@ watchlist_report(WatchList *list, Watched *watched, WatchFinding finding, int64 
 	Entry *entry;
 	bool   current;
 
-	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	entries_lock_to_add(list);
 	entry = entry_find(list, ENTRY_LINE, watched->line, watched->scope);
 	current = entry != NULL && entry->version == watched->version;
 	if (current && finding == FOUND_GONE)
@@ -493,7 +493,7 @@ watchlist_begin_group(WatchList *list, const pg_uuid_t *group)
 	const Entry *entry;
 	uint32		 version;
 
-	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	entries_lock_to_add(list);
 	entry = find_group(list, group);
 	if (entry == NULL)
 		entry =
@@ -531,7 +531,7 @@ watchlist_join_group(WatchList *list, const pg_uuid_t *group, int64 line, int64 
 	pg_memory_barrier();
 	if (!list->has_groups)
 		return;
-	LWLockAcquire(&list->lock, LW_EXCLUSIVE);
+	entries_lock_to_add(list);
 	entry = find_group(list, group);
 
 	/*
