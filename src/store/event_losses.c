@@ -14,9 +14,6 @@
 #include "store/event_losses.h"
 #include "store/held.h"
 
-/* The column of event_dialog that holds the notification's id. */
-#define DIALOG_NOTIFICATION 1
-
 static bool
 endpoint_sends_events(const Endpoint *endpoint)
 {
@@ -30,21 +27,6 @@ endpoint_receives_events(const Endpoint *endpoint)
 {
 	return endpoint->contract == CONTRACT_POST_EVENT && !id_is_initiator(endpoint->id) &&
 		   strcmp(text_to_cstring(endpoint->far_service), EVENT_SERVICE_NAME) == 0;
-}
-
-/* Returns NULL if the notification has been dropped, or is in another database. */
-static const Notification *
-notification_of(int64 sender)
-{
-	int32	id = 0;
-	RowScan scan;
-
-	scan_begin(&scan, INDEX_EVENT_DIALOG, NULL);
-	scan_equal(&scan, Int64GetDatum(sender));
-	if (scan_next(&scan, ForwardScanDirection))
-		id = DatumGetInt32(scan.row.values[DIALOG_NOTIFICATION]);
-	scan_end(&scan);
-	return notification_by_id(id);
 }
 
 static const char *
@@ -72,7 +54,7 @@ event_loss_log(const Notification *notification, const pg_uuid_t *handle, int32 
 void
 event_loss_broken_off(const Endpoint *sender, int64 count)
 {
-	const Notification *notification = notification_of(sender->id);
+	const Notification *notification = event_dialog_notification(sender->id);
 
 	event_loss_log(notification, &sender->handle, ERROR_DIALOG_FAILED,
 				   psprintf("The dialog of %s was broken off.  Events not delivered: %lld.",
@@ -107,7 +89,7 @@ event_loss_unread(int64 line, int64 count)
 	if (count == 0 || !endpoint_read(line, NULL, &receiver) ||
 		!endpoint_receives_events(&receiver))
 		return;
-	notification = notification_of(id_of_peer(line));
+	notification = event_dialog_notification(id_of_peer(line));
 	event_loss_log(
 		notification, &receiver.handle, ERROR_DIALOG_FAILED,
 		psprintf("Events of %s were discarded unread, as the receiver's side was closed: %lld.",

@@ -210,19 +210,42 @@ event_dialog_newest(int32 notification)
 	return endpoint;
 }
 
+/* Reads a copy of an endpoint's row, if it has one. */
+static bool
+read_event_dialog(int64 endpoint, Row *row)
+{
+	RowScan scan;
+	bool	found;
+
+	scan_begin(&scan, INDEX_EVENT_DIALOG, NULL);
+	scan_equal(&scan, Int64GetDatum(endpoint));
+	found = scan_next(&scan, ForwardScanDirection);
+	if (found)
+		(void) scan_copy(&scan, row);
+	scan_end(&scan);
+	return found;
+}
+
 /* The role that a notification's endpoint sends as; invalid if there is none. */
 Oid
 event_dialog_principal(int64 endpoint)
 {
-	Oid		role = InvalidOid;
-	RowScan scan;
+	Row row;
 
-	scan_begin(&scan, INDEX_EVENT_DIALOG, NULL);
-	scan_equal(&scan, Int64GetDatum(endpoint));
-	if (scan_next(&scan, ForwardScanDirection))
-		role = role_oid(row_get_role(&scan.row, DIALOG_PRINCIPAL));
-	scan_end(&scan);
-	return role;
+	return read_event_dialog(endpoint, &row) ?
+			   role_oid(row_get_role(&row, DIALOG_PRINCIPAL)) :
+			   InvalidOid;
+}
+
+/* Returns NULL if the endpoint's notification has been dropped, or is in another database. */
+const Notification *
+event_dialog_notification(int64 endpoint)
+{
+	Row row;
+
+	return read_event_dialog(endpoint, &row) ?
+			   notification_by_id(DatumGetInt32(row.values[DIALOG_NOTIFICATION])) :
+			   NULL;
 }
 
 /* Removes the rows whose endpoints are gone. */

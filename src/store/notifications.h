@@ -50,6 +50,8 @@ extern List *event_dialogs_below(int32 notification);
 extern Oid	 event_dialog_principal(int64 endpoint);
 extern void	 event_dialogs_sweep(void);
 
+extern const Notification *event_dialog_notification(int64 endpoint);
+
 /* The backlog holds the events that could not be sent without waiting. */
 extern void	 backlog_add(int32 notification, bytea *body);
 extern int32 backlog_next_notification(int32 after);
