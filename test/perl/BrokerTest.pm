@@ -119,9 +119,10 @@ sub _poll
 
 	while (1)
 	{
-		my ($status, $stdout, $stderr) = $node->psql($options{dbname} // 'postgres', $sql);
+		# IPC::Run dies of a broken pipe if psql is refused before it has been given the SQL.
+		my ($status, $stdout, $stderr) = eval { $node->psql($options{dbname} // 'postgres', $sql) };
 
-		$actual = $status == 0 ? $stdout : $stderr;
+		$actual = !defined $status ? $@ : $status == 0 ? $stdout : $stderr;
 		last if $actual eq $expected || time > $deadline;
 		sleep $pause;
 		$pause *= 1.5 if $pause < 0.2;

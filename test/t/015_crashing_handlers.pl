@@ -49,8 +49,9 @@ query(
 	FROM (VALUES ('single', 'dead_letter', 2), ('batch', 'disable', 1), ('looping', 'ignore', 1))
 		v (name, policy, readers)});
 
-# In the first, "slow" is in the hands of another reader at every crash.
-for my $case ([ 'single', 'slow', 2 ], [ 'batch', 'b', 3 ], [ 'looping', 'b', 2 ])
+# In the first, "slow" is in the hands of another reader at every crash.  The crash of the batch counts as an
+# attempt at "fatal" only if the WAL of its receive happens to have been written.
+for my $case ([ 'single', 'slow', 2 ], [ 'batch', 'b', '2|3' ], [ 'looping', 'b', 2 ])
 {
 	my ($queue, $second, $crashes) = @$case;
 	my $log_start = -s $node->logfile;
@@ -63,8 +64,8 @@ for my $case ([ 'single', 'slow', 2 ], [ 'batch', 'b', 3 ], [ 'looping', 'b', 2 
 		JOIN broker_internal.message m USING (queuing_order, attempts, last_error) WHERE queue = '$queue'::regclass;
 		SELECT string_agg(body, ' ' ORDER BY body) FROM handled WHERE queue = '$queue'},
 		"fatal|2|t|3\na $second y z", "$queue: the message is parked, and its neighbours are handled once");
-	is(scalar(() = slurp_file($node->logfile, $log_start) =~ /was terminated by signal 9/g),
-		$crashes, "$queue: the server crashed $crashes times");
+	like(scalar(() = slurp_file($node->logfile, $log_start) =~ /was terminated by signal 9/g),
+		qr/^(?:$crashes)$/, "$queue: the server crashed $crashes times");
 }
 
 # With 'ignore', ordinary failures do not count towards the limit.  The delay moves the message after each crash.
