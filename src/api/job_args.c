@@ -138,7 +138,8 @@ arg_job_options(FunctionCallInfo fcinfo, int body, bool is_batch)
 	if (!PG_ARGISNULL(body + ARG_KEY))
 		options.key = check_key(PG_GETARG_TEXT_PP(body + ARG_KEY));
 	options.delay = arg_duration(fcinfo, body + ARG_DELAY, true);
-	options.priority = priority_check_level(arg_int32(fcinfo, body + ARG_PRIORITY));
+	options.priority =
+		priority_check_level(arg_int32(fcinfo, body + ARG_PRIORITY), false);
 	options.fields.headers = (struct varlena *) arg_headers(fcinfo, body + ARG_HEADERS);
 	if (!PG_ARGISNULL(body + ARG_RUN_AT))
 	{

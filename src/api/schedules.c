@@ -35,7 +35,7 @@ schedule(FunctionCallInfo fcinfo, Oid type)
 	wanted.may_overlap = arg_choice(fcinfo, 6, overlap) == 1;
 	wanted.message_type = arg_string(fcinfo, 7);
 	wanted.key = arg_key(fcinfo, 8);
-	wanted.priority = priority_check_level(arg_int32(fcinfo, 9));
+	wanted.priority = priority_check_level(arg_int32(fcinfo, 9), false);
 	wanted.headers = (struct varlena *) arg_headers(fcinfo, 10);
 	return declared_text(schedule_declare(&wanted, arg_oid(fcinfo, 2)));
 }

@@ -91,7 +91,7 @@ save(Priority rule, const PriorityOptions *options)
 	foreach(cell, options->reset)
 		reset_option(&rule, lfirst(cell));
 	if (options->level != NULL)
-		rule.level = priority_check_level(*options->level);
+		rule.level = priority_check_level(*options->level, true);
 	if (options->contract != NULL)
 		rule.contract =
 			((Definition *) ddl_refer_to(KIND_CONTRACT, options->contract))->id;

@@ -13,13 +13,14 @@
 #include "shmem/outcome.h"
 #include "store/messages.h"
 
+/* Only a priority rule has a counterpart in SQL Server, and so an error number. */
 int16
-priority_check_level(int32 level)
+priority_check_level(int32 level, bool of_rule)
 {
 	if (level < PRIORITY_LOWEST || level > PRIORITY_HIGHEST)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("priority level %d is out of range", level),
-						errdetail_number(33302),
+						of_rule ? errdetail_number(33302) : 0,
 						errhint("Levels run from %d (lowest) to %d.", PRIORITY_LOWEST,
 								PRIORITY_HIGHEST)));
 	return (int16) level;

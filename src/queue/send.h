@@ -28,7 +28,7 @@ typedef struct Placement
 } Placement;
 
 /* send.c */
-extern int16 priority_check_level(int32 level);
+extern int16 priority_check_level(int32 level, bool of_rule);
 extern int64 queue_send(const Queue *queue, const Placement *placement, bytea **bodies,
 						int count);
 
