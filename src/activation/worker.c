@@ -204,6 +204,9 @@ recover(void)
 	error = CopyErrorData();
 	EmitErrorReport();
 	debug_query_string = NULL;
+
+	/* An abort releases these only if there is a transaction. */
+	LWLockReleaseAll();
 	AbortOutOfAnyTransaction();
 	PortalErrorCleanup();
 	worker_release_replication_slots();
