@@ -215,6 +215,21 @@ role_changes(const EventType *type, List *roles)
 	return changes;
 }
 
+/* REVOKE ... OPTION FOR takes away only an option, and the membership stays. */
+static const EventType *
+membership_event(const GrantRoleStmt *grant)
+{
+#if PG_VERSION_NUM >= 160000
+	bool has_option = grant->opt != NIL;
+#else
+	bool has_option = grant->admin_opt;
+#endif
+
+	if (grant->is_grant)
+		return event_type_by_name("ADD_ROLE_MEMBER");
+	return event_type_by_name(has_option ? "ALTER_ROLE" : "DROP_ROLE_MEMBER");
+}
+
 static void
 describe_family(const AlterOpFamilyStmt *alter, Subject *subject)
 {
@@ -366,9 +381,7 @@ own_changes(const Command *command)
 		case T_GrantStmt:
 			return grant_changes((GrantStmt *) tree);
 		case T_GrantRoleStmt:
-			return role_changes(event_type_of(((GrantRoleStmt *) tree)->is_grant ? "ADD" :
-																				   "DROP",
-											  "ROLE_MEMBER"),
+			return role_changes(membership_event((GrantRoleStmt *) tree),
 								((GrantRoleStmt *) tree)->granted_roles);
 		case T_DropOwnedStmt:
 			return role_changes(tagged, ((DropOwnedStmt *) tree)->roles);

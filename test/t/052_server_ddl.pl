@@ -96,11 +96,12 @@ $session->quit;
 
 in_plain(
 	q{CREATE ROLE r PASSWORD 'one'; ALTER ROLE r PASSWORD $$two$$; ALTER ROLE r SET work_mem = '1MB';
-	GRANT pg_monitor TO r; REVOKE pg_monitor FROM r; ALTER ROLE r RENAME TO s; COMMENT ON ROLE s IS 'x';
+	GRANT pg_monitor TO r WITH ADMIN OPTION; REVOKE ADMIN OPTION FOR pg_monitor FROM r;
+	REVOKE pg_monitor FROM r; ALTER ROLE r RENAME TO s; COMMENT ON ROLE s IS 'x';
 	CREATE DATABASE d; ALTER DATABASE d SET work_mem = '1MB'; GRANT CREATE ON DATABASE d TO s; DROP DATABASE d;
 	CREATE TABLESPACE t LOCATION ''; DROP TABLESPACE t; REASSIGN OWNED BY s TO CURRENT_USER; DROP ROLE s;
 	ALTER SYSTEM SET primary_conninfo = 'password=three'});
-poll_until($node, 'SELECT count(*) >= 16 FROM events');
+poll_until($node, 'SELECT count(*) >= 17 FROM events');
 is( query($node, q{SELECT value(event, './/CommandText') FROM events WHERE event::text ~* 'password|conninfo' ORDER BY queuing_order}),
 	join("\n",
 		q{CREATE ROLE r PASSWORD '******'},
@@ -111,7 +112,7 @@ events_are(
 	$node,
 	[qw(EventType ObjectType ObjectName NewObjectName UserName)],
 	[   'CREATE_ROLE ROLE r', 'ALTER_ROLE ROLE r', 'ALTER_ROLE ROLE r', 'ADD_ROLE_MEMBER ROLE pg_monitor',
-		'DROP_ROLE_MEMBER ROLE pg_monitor', 'ALTER_ROLE ROLE r s', 'ALTER_ROLE ROLE s',
+		'ALTER_ROLE ROLE pg_monitor', 'DROP_ROLE_MEMBER ROLE pg_monitor', 'ALTER_ROLE ROLE r s', 'ALTER_ROLE ROLE s',
 		'CREATE_DATABASE DATABASE d', 'ALTER_DATABASE DATABASE d', 'GRANT_SERVER DATABASE d',
 		'DROP_DATABASE DATABASE d', 'CREATE_TABLESPACE TABLESPACE t', 'DROP_TABLESPACE TABLESPACE t',
 		'REASSIGN_OWNED ROLE s', 'DROP_ROLE ROLE s', 'ALTER_INSTANCE PARAMETER primary_conninfo'
