@@ -11,6 +11,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/pg_authid.h"
 #include "common/hashfn.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -119,11 +120,35 @@ list_databases(Round *round, bool templates)
 	list_sort(round->open, list_oid_cmp);
 }
 
+/*
+ * Returns the OIDs of all roles, in order.  We cannot ask the system cache about a role.
+ * Before PostgreSQL 18 a long password is toasted, and fetching it would terminate a
+ * process that is connected to no database.
+ */
+static List *
+list_roles(void)
+{
+	Relation	  catalog = table_open(AuthIdRelationId, AccessShareLock);
+	List		 *roles = NIL;
+	TableScanDesc scan;
+	HeapTuple	  tuple;
+
+	/* A request may name a role that is newer than the round's first scan. */
+	InvalidateCatalogSnapshot();
+	scan = table_beginscan_catalog(catalog, 0, NULL);
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+		roles = lappend_oid(roles, ((Form_pg_authid) GETSTRUCT(tuple))->oid);
+	table_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	list_sort(roles, list_oid_cmp);
+	return roles;
+}
+
 static bool
-is_listed(const List *sorted, Oid database)
+is_listed(const List *sorted, Oid oid)
 {
 	return sorted != NIL &&
-		   bsearch(&(ListCell){.oid_value = database}, sorted->elements, sorted->length,
+		   bsearch(&(ListCell){.oid_value = oid}, sorted->elements, sorted->length,
 				   sizeof(ListCell), compare_oid_cells) != NULL;
 }
 
@@ -298,7 +323,7 @@ compare_transmitters(const ListCell *a, const ListCell *b)
 }
 
 static void
-launch_reader(const Request *request)
+launch_reader(const Request *request, const List *roles)
 {
 	SharedQueue *queue = request->queue;
 	Oid			 role = request->role;
@@ -307,7 +332,7 @@ launch_reader(const Request *request)
 	 * The role was dropped after the housekeeper looked.  A review will find out whether
 	 * another role has taken its place.
 	 */
-	if (OidIsValid(role) && GetUserNameFromId(role, true) == NULL)
+	if (OidIsValid(role) && !is_listed(roles, role))
 	{
 		(void) note_reader_failure(queue, NULL);
 		workers_call_housekeeper(request->database, 0, true);
@@ -336,6 +361,7 @@ run_round(void)
 	static uint64 last_digest;
 	Round		  round = {.now = GetCurrentTimestamp()};
 	List		 *databases;
+	List		 *roles;
 	ListCell	 *cell;
 
 	round.next = round.now + IDLE_INTERVAL;
@@ -374,8 +400,9 @@ run_round(void)
 			workers_warn_of_shortage();
 	}
 	list_sort(round.requests, compare_requests);
+	roles = round.requests != NIL ? list_roles() : NIL;
 	foreach(cell, round.requests)
-		launch_reader(lfirst(cell));
+		launch_reader(lfirst(cell), roles);
 
 	CommitTransactionCommand();
 	return round.next;

@@ -50,6 +50,24 @@ poll_until($node, 'SELECT count(*) FROM handled', 1, dbname => 'crowded');
 query($node, 'ALTER DATABASE crowded RENAME TO renamed');
 unlike(slurp_file($node->logfile), qr/launcher.*(?:ERROR|FATAL)/, 'the launcher gets its workers out of it');
 
+SKIP:
+{
+	skip 'from PostgreSQL 18, the row of a role is never toasted', 2 if query($node, 'SHOW server_version_num') >= 180_000;
+	create_jobs($node);
+	query(
+		$node, q{
+		CREATE ROLE wordy LOGIN;
+		SELECT broker_create_queue('unread', activation_procedure => 'handle', execute_as => 'wordy');
+		SELECT format('ALTER ROLE wordy PASSWORD %L',
+			format('SCRAM-SHA-256$4096:%s$%s:%2$s', string_agg(md5(n::text), ''), encode(sha256(''), 'base64')))
+		FROM generate_series(1, 400) n \gexec
+		SELECT broker_enqueue('unread', 'job')});
+	is(query($node, 'SELECT count(*) > 0 FROM pg_toast.pg_toast_1260'), 't', 'so is that of a role with a long password');
+	$node->wait_for_log(qr/without having selected a database.*exited with exit code/s);
+	unlike(slurp_file($node->logfile), qr/launcher.*(?:ERROR|FATAL|exited)/, 'that role cannot log in, but the launcher goes on');
+	query($node, q{SELECT broker_drop_queue('unread')});
+}
+
 # What a standby finds out about a queue must not outlive its promotion.
 query($node, q{SELECT broker_enqueue(broker_create_queue('later'), 'before')});
 $node->backup('backup');
