@@ -21,16 +21,19 @@
 /* This keeps the locks apart from those of pg_advisory_lock(), which uses 1 and 2 here. */
 #define LOCK_SPACE 0x5342
 
-/* These have the same conflicts among themselves as SQL Server's. */
+/*
+ * These have the same conflicts among themselves as SQL Server's.  They are released in
+ * this order, because SQL Server keeps a resource's strongest mode until its last release.
+ */
 static const struct
 {
 	const char *name;
 	LOCKMODE	mode;
 } modes[] = {
-	{"Exclusive", AccessExclusiveLock},
+	{"IntentShared", AccessShareLock},
 	{"Shared", RowShareLock},
 	{"Update", ShareUpdateExclusiveLock},
-	{"IntentShared", AccessShareLock},
+	{"Exclusive", AccessExclusiveLock},
 };
 
 static LOCKTAG

@@ -97,6 +97,15 @@ query($node, $lock);
 is(query($node, q{SELECT string_agg(share::text, ' ' ORDER BY share) FROM shares WHERE share > 90}),
 	'99 100', 'an application lock keeps another session out until its timeout');
 
+is( query(
+		$node, q{CALL broker_run_tsql($$
+		EXEC sp_getapplock 'churn', 'Shared', 'Session'
+		EXEC sp_getapplock 'churn', 'Exclusive', 'Session'
+		EXEC sp_releaseapplock 'churn', 'Session'$$);
+		SELECT mode FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()}),
+	'AccessExclusiveLock',
+	'it keeps its strongest mode until the last release');
+
 $holder->query_safe('BEGIN; UPDATE shares SET share = 200 WHERE share = 100');
 my $waiter = open_psql($node, 'postgres');
 $waiter->query_until(qr/started/,
