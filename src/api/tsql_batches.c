@@ -137,7 +137,7 @@ static Datum
 run_batches(FunctionCallInfo fcinfo, Running *run)
 {
 	bool		  may_commit = api_may_commit(fcinfo);
-	bool		  shows = error_context_stack == NULL;
+	bool		  shows = tsql_called_by_client();
 	int			  settings = session_xact_abort_depth();
 	bool		  in_try = tsql_call.in_try;
 	MemoryContext context;

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "executor/spi.h"
 #include "funcapi.h"
+#include "nodes/params.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -181,12 +182,9 @@ broker_await_message(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/*
- * Is this entry of an error's context that of a routine in PL/pgSQL?  The entry of a
- * query may name the language too, but ends with the query in quotes.
- */
-static bool
-is_routine_entry(const ErrorContextCallback *entry)
+/* Returns the text that this entry would add to an error's context, or NULL. */
+static const char *
+text_of_entry(const ErrorContextCallback *entry)
 {
 	ErrorContextCallback *stack = error_context_stack;
 	ErrorContextCallback  alone = {NULL, entry->callback, entry->arg};
@@ -195,6 +193,35 @@ is_routine_entry(const ErrorContextCallback *entry)
 	error_context_stack = &alone;
 	text = GetErrorContextStack();
 	error_context_stack = stack;
+	return text;
+}
+
+/*
+ * Has the client itself called the running procedure?  Any routine in between has an entry
+ * in the error context.  So do the parameters of the extended protocol, and the broker has
+ * entries that only watch for errors.
+ */
+bool
+tsql_called_by_client(void)
+{
+	for (const ErrorContextCallback *entry = error_context_stack; entry != NULL;
+		 entry = entry->previous)
+	{
+		if (entry->callback != ParamsErrorCallback && text_of_entry(entry) != NULL)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Is this entry of an error's context that of a routine in PL/pgSQL?  The entry of a
+ * query may name the language too, but ends with the query in quotes.
+ */
+static bool
+is_routine_entry(const ErrorContextCallback *entry)
+{
+	const char *text = text_of_entry(entry);
+
 	return text != NULL && strstr(text, "PL/pgSQL") != NULL &&
 		   strstr(text, "inline_code_block") == NULL && text[strlen(text) - 1] != '"';
 }

@@ -27,6 +27,7 @@ extern CallState tsql_call;
 
 extern void	 tsql_expect_error(bool in_try);
 extern bool	 tsql_caller_catches(void);
+extern bool	 tsql_called_by_client(void);
 extern void	 tsql_set_outputs(Datum outputs);
 extern List *tsql_arg_texts(FunctionCallInfo fcinfo, int n);
 

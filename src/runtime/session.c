@@ -127,8 +127,12 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId
 		triggers[depth].user = InvalidOid;
 	}
 
-	/* The client's ROLLBACK TO SAVEPOINT has undone whatever doomed it. */
-	if (error_context_stack == NULL)
+	/*
+	 * The client's savepoint has undone whatever doomed the transaction.  An error that
+	 * reaches the client leaves no error context.  ROLLBACK TO SAVEPOINT may have one, but
+	 * marks the block as failed while it runs, which an EXCEPTION clause does not.
+	 */
+	if (error_context_stack == NULL || TransactionBlockStatusCode() == 'E')
 		session = (Session){0};
 }
 

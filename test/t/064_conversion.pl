@@ -116,6 +116,32 @@ $waiter->quit;
 is(query($node, 'SELECT max(share) FROM shares'), '201', 'UPDATE TOP changes the row that it has waited for');
 $holder->quit;
 
+# Most drivers use the extended protocol, in which the server has an error context of its own.
+sub run_as_driver
+{
+	my ($script) = @_;
+	my $output;
+	save('script', $script);
+	IPC::Run::run(
+		[   $node->installed_command('pgbench'), qw(--no-vacuum --protocol=extended --transactions=1),
+			"--file=$folder/script", $node->connstr('postgres')
+		],
+		'>&', \$output);
+	return $output;
+}
+
+is_deeply([ run_as_driver(q{CALL broker_run_tsql('SELECT 1 AS one EXEC (''SELECT 2 AS two'')')}) =~ /cursor (\w+) has 1 row/g ],
+	[qw(result_1 result_2)], 'a driver is shown each result set once');
+query($node, q{SELECT broker_enqueue(broker_create_queue('churns'), 'job')});
+like(run_as_driver(<<'SQL'), qr{processed: 1/1}, 'its rollback to a savepoint ends a doom, also after it has received');
+SELECT * FROM broker_receive('churns');
+BEGIN;
+SAVEPOINT sound;
+CALL broker_run_tsql('SET XACT_ABORT ON BEGIN TRY PRINT 1 / 0 END TRY BEGIN CATCH PRINT XACT_STATE() END CATCH');
+ROLLBACK TO sound;
+COMMIT;
+SQL
+
 $node->safe_psql('postgres', 'CREATE DATABASE copy');
 query($node, <<'SQL');
 SELECT broker_exec($$CREATE TABLE Pails (Tag binary(2), Price money, Filled datetime DEFAULT GETDATE(),
