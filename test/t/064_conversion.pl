@@ -97,6 +97,15 @@ query($node, $lock);
 is(query($node, q{SELECT string_agg(share::text, ' ' ORDER BY share) FROM shares WHERE share > 90}),
 	'99 100', 'an application lock keeps another session out until its timeout');
 
+is( query(
+		$node, q{CALL broker_run_tsql($$
+		EXEC sp_getapplock 'churn', 'Shared', 'Session'
+		EXEC sp_getapplock 'churn', 'Exclusive', 'Session'
+		EXEC sp_releaseapplock 'churn', 'Session'$$);
+		SELECT mode FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()}),
+	'AccessExclusiveLock',
+	'it keeps its strongest mode until the last release');
+
 $holder->query_safe('BEGIN; UPDATE shares SET share = 200 WHERE share = 100');
 my $waiter = open_psql($node, 'postgres');
 $waiter->query_until(qr/started/,
@@ -106,6 +115,32 @@ $holder->query_safe('COMMIT');
 $waiter->quit;
 is(query($node, 'SELECT max(share) FROM shares'), '201', 'UPDATE TOP changes the row that it has waited for');
 $holder->quit;
+
+# Most drivers use the extended protocol, in which the server has an error context of its own.
+sub run_as_driver
+{
+	my ($script) = @_;
+	my $output;
+	save('script', $script);
+	IPC::Run::run(
+		[   $node->installed_command('pgbench'), qw(--no-vacuum --protocol=extended --transactions=1),
+			"--file=$folder/script", $node->connstr('postgres')
+		],
+		'>&', \$output);
+	return $output;
+}
+
+is_deeply([ run_as_driver(q{CALL broker_run_tsql('SELECT 1 AS one EXEC (''SELECT 2 AS two'')')}) =~ /cursor (\w+) has 1 row/g ],
+	[qw(result_1 result_2)], 'a driver is shown each result set once');
+query($node, q{SELECT broker_enqueue(broker_create_queue('churns'), 'job')});
+like(run_as_driver(<<'SQL'), qr{processed: 1/1}, 'its rollback to a savepoint ends a doom, also after it has received');
+SELECT * FROM broker_receive('churns');
+BEGIN;
+SAVEPOINT sound;
+CALL broker_run_tsql('SET XACT_ABORT ON BEGIN TRY PRINT 1 / 0 END TRY BEGIN CATCH PRINT XACT_STATE() END CATCH');
+ROLLBACK TO sound;
+COMMIT;
+SQL
 
 $node->safe_psql('postgres', 'CREATE DATABASE copy');
 query($node, <<'SQL');
