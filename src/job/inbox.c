@@ -236,6 +236,7 @@ inbox_send(const Queue *queue, Oid role, const JobOptions *options, bytea **bodi
 	Oid			  parameter;
 	Oid			  user;
 	int			  context;
+	int			  level = 0;
 
 	/* From the headers on, 0 stands for what is not given. */
 	for (int i = 0; i < SEND_ARGUMENTS; i++)
@@ -243,7 +244,11 @@ inbox_send(const Queue *queue, Oid role, const JobOptions *options, bytea **bodi
 
 	GetUserIdAndSecContext(&user, &context);
 	if (role != user)
+	{
+		/* The inbox's triggers and the key's type must not find the caller's objects. */
+		level = query_settings_begin();
 		SetUserIdAndSecContext(role, context | SECURITY_RESTRICTED_OPERATION);
+	}
 	SPI_connect();
 	prepared = sender_of(queue);
 	getTypeInputInfo(prepared->key_type, &input, &parameter);
@@ -255,6 +260,8 @@ inbox_send(const Queue *queue, Oid role, const JobOptions *options, bytea **bodi
 	}
 	SPI_finish();
 	SetUserIdAndSecContext(user, context);
+	if (role != user)
+		query_settings_end(level);
 }
 
 /*

@@ -126,6 +126,18 @@ is(on_nodes($take, $home, $coordinator), ' before', 'a new job waits for the one
 await_open_shards();
 is(query($home, $take), 'after', 'and then arrives');
 
+is( query(
+		$coordinator, qq{$as_owner
+		CREATE TABLE letter (account bigint);
+		CREATE TRIGGER letter AFTER INSERT ON letter FOR EACH ROW EXECUTE FUNCTION broker_queue_changes('mail', 'account');
+		GRANT INSERT ON letter TO producer;
+		SET ROLE producer;
+		SET search_path = public;
+		BEGIN; INSERT INTO letter VALUES (1); SELECT current_user, current_setting('search_path'); COMMIT}),
+	'producer|public',
+	"a change trigger enqueues as its table's owner, and leaves the session as it was");
+like(query($home, $take), qr/"account": 1/, "its job reaches the key's node");
+
 # Options and rights
 my $options = q{SELECT max_attempts, rate_limit, is_paused FROM broker.service_queues WHERE name = 'mail'};
 query($coordinator, "$as_owner BEGIN; SELECT broker_alter_queue('mail', max_attempts => 2); ROLLBACK");
