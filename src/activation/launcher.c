@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -17,6 +18,8 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
+#include "utils/fmgroids.h"
+#include "utils/relcache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -120,35 +123,11 @@ list_databases(Round *round, bool templates)
 	list_sort(round->open, list_oid_cmp);
 }
 
-/*
- * Returns the OIDs of all roles, in order.  We cannot ask the system cache about a role.
- * Before PostgreSQL 18 a long password is toasted, and fetching it would terminate a
- * process that is connected to no database.
- */
-static List *
-list_roles(void)
-{
-	Relation	  catalog = table_open(AuthIdRelationId, AccessShareLock);
-	List		 *roles = NIL;
-	TableScanDesc scan;
-	HeapTuple	  tuple;
-
-	/* A request may name a role that is newer than the round's first scan. */
-	InvalidateCatalogSnapshot();
-	scan = table_beginscan_catalog(catalog, 0, NULL);
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
-		roles = lappend_oid(roles, ((Form_pg_authid) GETSTRUCT(tuple))->oid);
-	table_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	list_sort(roles, list_oid_cmp);
-	return roles;
-}
-
 static bool
-is_listed(const List *sorted, Oid oid)
+is_listed(const List *sorted, Oid database)
 {
 	return sorted != NIL &&
-		   bsearch(&(ListCell){.oid_value = oid}, sorted->elements, sorted->length,
+		   bsearch(&(ListCell){.oid_value = database}, sorted->elements, sorted->length,
 				   sizeof(ListCell), compare_oid_cells) != NULL;
 }
 
@@ -322,8 +301,31 @@ compare_transmitters(const ListCell *a, const ListCell *b)
 									second->transmitter_not_before);
 }
 
+/*
+ * We cannot ask the system cache about a role.  Before PostgreSQL 18 a long password is
+ * toasted, and fetching it would terminate a process that is connected to no database.
+ * Such a process can use the index only if it has found the shared relation cache's file.
+ */
+static bool
+role_is_in_catalog(Oid role)
+{
+	Relation	catalog = table_open(AuthIdRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	bool		found;
+
+	ScanKeyInit(&key, Anum_pg_authid_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(role));
+	scan = systable_beginscan(catalog, AuthIdOidIndexId, criticalSharedRelcachesBuilt,
+							  NULL, 1, &key);
+	found = HeapTupleIsValid(systable_getnext(scan));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
 static void
-launch_reader(const Request *request, const List *roles)
+launch_reader(const Request *request)
 {
 	SharedQueue *queue = request->queue;
 	Oid			 role = request->role;
@@ -332,7 +334,7 @@ launch_reader(const Request *request, const List *roles)
 	 * The role was dropped after the housekeeper looked.  A review will find out whether
 	 * another role has taken its place.
 	 */
-	if (OidIsValid(role) && !is_listed(roles, role))
+	if (OidIsValid(role) && !role_is_in_catalog(role))
 	{
 		(void) note_reader_failure(queue, NULL);
 		workers_call_housekeeper(request->database, 0, true);
@@ -361,7 +363,6 @@ run_round(void)
 	static uint64 last_digest;
 	Round		  round = {.now = GetCurrentTimestamp()};
 	List		 *databases;
-	List		 *roles;
 	ListCell	 *cell;
 
 	round.next = round.now + IDLE_INTERVAL;
@@ -400,9 +401,8 @@ run_round(void)
 			workers_warn_of_shortage();
 	}
 	list_sort(round.requests, compare_requests);
-	roles = round.requests != NIL ? list_roles() : NIL;
 	foreach(cell, round.requests)
-		launch_reader(lfirst(cell), roles);
+		launch_reader(lfirst(cell));
 
 	CommitTransactionCommand();
 	return round.next;

@@ -131,9 +131,9 @@ inspect_report(void *arg)
 }
 
 /*
- * Adds that callback at the bottom of the error context stack.  It stays there until
- * the code that called us returns to the client.  Errors in later statements reach us
- * through the log hook instead.
+ * Adds that callback at the bottom of the error context stack.  It stays there at least
+ * until the code that called us returns to the client, and with the extended protocol
+ * until the next error.  Once it has gone, errors reach us through the log hook instead.
  */
 static void
 inspect_reports(void)
