@@ -136,7 +136,7 @@ is( query(
 		BEGIN; INSERT INTO letter VALUES (1); SELECT current_user, current_setting('search_path'); COMMIT}),
 	'producer|public',
 	"a change trigger enqueues as its table's owner, and leaves the session as it was");
-like(query($home, $take), qr/"account": 1/, "its job reaches the key's node");
+like(query($home, $take), qr/"account":1/, "its job reaches the key's node");
 
 # Options and rights
 my $options = q{SELECT max_attempts, rate_limit, is_paused FROM broker.service_queues WHERE name = 'mail'};
