@@ -192,6 +192,12 @@ list_truncate(List *list, int length)
 	return list;
 }
 
+List *
+list_delete_last(List *list)
+{
+	return list_truncate(list, list_length(list) - 1);
+}
+
 bool
 errstart(int level, const char *domain)
 {

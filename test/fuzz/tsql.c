@@ -19,7 +19,7 @@
  * Sources: convert/routines.c convert/scopes.c convert/selects.c convert/sources.c
  * Sources: convert/table_variables.c convert/tables.c convert/text.c
  * Sources: convert/transactions.c convert/triggers.c convert/types.c
- * Sources: convert/variables.c convert/xml_methods.c
+ * Sources: convert/variables.c convert/xml_methods.c convert/date_casts.c
  *
  * What is parsed must be fit to be written as SQL and reported.
  */
