@@ -13,6 +13,12 @@
  * crash to the next.  Each crash leaves a note of its own, so the notes that name a
  * message are also the count of its crashes.  We write to no table until the message is
  * delayed or parked.
+ *
+ * A note is of no use if the crash also undoes the row that it names.  That can happen,
+ * because the broker's workers do not wait for the WAL when they store a message or make
+ * it ready.  The message would come again as if nothing had happened, and crash the server
+ * again.  So a reader flushes the WAL before it handles a message that has been delayed by
+ * a failure, and for a while after any reader's crash it does so for every message.
  */
 #include "postgres.h"
 
@@ -21,6 +27,7 @@
 
 #include "access/parallel.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/fd.h"
@@ -36,6 +43,9 @@
 #define NOTE_DIRECTORY "pg_broker_readers"
 
 #define NOTE_FORMAT 1
+
+/* How long after a crash readers flush the WAL for every message. */
+#define CAUTION MILLISECONDS(10 * 60 * 1000)
 
 typedef struct Note
 {
@@ -115,7 +125,13 @@ crash_note_write(const Receiver *receiver)
 {
 	static bool	   complained;
 	const Message *first = &receiver->first;
+	TimestampTz	   cautious_until = tables_database()->cautious_until;
 	Note		   note;
+
+	/* The receive's own record comes after the commit of whoever wrote the row. */
+	if (first->attempts > 0 ||
+		(cautious_until != 0 && GetCurrentTimestamp() < cautious_until))
+		XLogFlush(XactLastRecEnd);
 
 	memset(&note, 0, sizeof(note));
 	note.format = NOTE_FORMAT;
@@ -206,8 +222,8 @@ crashes_of(const Queue *queue, const Message *message, List *notes)
 }
 
 /*
- * Counts the failure that one of the notes records.  If its message has moved since, the
- * row has that failure already.
+ * Counts the failure that one of the notes records.  If its message is elsewhere now, then
+ * either the row has that failure already, or the crash has undone the row's last move.
  */
 static void
 count_failure(SharedDatabase *database, const Note *note, List *notes)
@@ -254,7 +270,7 @@ count_failure(SharedDatabase *database, const Note *note, List *notes)
  * files, in case the server crashes again before their messages have been dealt with.
  */
 static List *
-read_notes(void)
+read_notes(SharedDatabase *database)
 {
 	const char	  *prefix = psprintf("%u.", MyDatabaseId);
 	DIR			  *directory = AllocateDir(NOTE_DIRECTORY);
@@ -271,6 +287,7 @@ read_notes(void)
 
 		if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
 			continue;
+		database->cautious_until = GetCurrentTimestamp() + CAUTION;
 		if (read_note(path, note) && find_named(note, &message) != NULL)
 			notes = lappend(notes, note);
 		else
@@ -292,7 +309,7 @@ crash_notes_read(SharedDatabase *database)
 
 	if (database->crashes_counted)
 		return;
-	notes = read_notes();
+	notes = read_notes(database);
 	foreach(cell, notes)
 		count_failure(database, lfirst(cell), notes);
 	database->crashes_counted = true;

@@ -137,6 +137,7 @@ add_database(Oid oid)
 	database->awake = database->wake_on_sight = database->review = false;
 	database->restoring = database->crashes_counted = database->prepared_listed = false;
 	database->outdated_reported = false;
+	database->cautious_until = 0;
 	database->due = NEVER;
 	database->ntidy = 0;
 	database->firing_since = 0;

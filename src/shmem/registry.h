@@ -105,6 +105,9 @@ typedef struct SharedDatabase
 	pg_atomic_uint32
 		first_scripted; /* ids from this one are from extensions' scripts; or 0 */
 
+	/* The housekeeper sets this before it lets readers start; see queue/crashes.c. */
+	TimestampTz cautious_until;
+
 	/* Only the housekeeper uses these. */
 	bool crashes_counted; /* see queue/crashes.c */
 	bool prepared_listed; /* prepared transactions from before the start are watched */

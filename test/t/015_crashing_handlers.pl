@@ -6,7 +6,8 @@ use BrokerTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = new_node('main', preload => 1, settings => { restart_after_crash => 'on' });
+# With so slow a WAL writer, a crash undoes whatever has been committed without a flush.
+my $node = new_node('main', preload => 1, settings => { restart_after_crash => 'on', wal_writer_delay => '10s' });
 
 query(
 	$node, q{
@@ -81,6 +82,14 @@ query(
 $node->psql('postgres', q{SELECT broker_enqueue('relapsing')});
 eventually_is($node, q{SELECT attempts FROM broker.dead_letters WHERE queue = 'relapsing'::regclass},
 	5, 'a message that is retried without end is parked at its second crash');
+
+# The first crash may undo the step that made a delayed job ready, and so go uncounted.
+query($node, q{SELECT broker_create_queue('late', activation_procedure => 'single', max_attempts => 2)});
+my $before_late = -s $node->logfile;
+$node->psql('postgres', q{SELECT broker_enqueue('late', 'fatal', delay => '100 ms')});
+eventually_is($node, q{SELECT attempts FROM broker.dead_letters WHERE queue = 'late'::regclass}, 2, 'a delayed job is parked');
+cmp_ok(scalar(() = slurp_file($node->logfile, $before_late) =~ /was terminated by signal 9/g),
+	'<=', 3, 'after at most one extra crash');
 
 # The process that dies is a parallel worker of the reader, or has also received from another queue.
 my $force_parallel = $node->pg_version >= 16 ? 'debug_parallel_query' : 'force_parallel_mode';
