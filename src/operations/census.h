@@ -17,7 +17,7 @@
 #include "utils/hsearch.h"
 
 #include "dialog/dialog.h"
-#include "store/blockers.h"
+#include "store/messages.h"
 
 typedef struct QueueCensus
 {
@@ -33,9 +33,9 @@ typedef struct QueueCensus
 	int64		work;
 	TimestampTz oldest_work; /* when the first of them became ready */
 
-	/* The same time for the messages that are behind a leased or delayed one, and that one. */
+	/* The same time for the messages that are behind a leased or delayed one. */
 	TimestampTz oldest_blocked;
-	Blocker		blocker;
+	int64		blocker; /* the queuing order of that one */
 } QueueCensus;
 
 typedef struct ServiceCensus

@@ -9,6 +9,7 @@
 #include "base/compat.h"
 #include "base/hash_table.h"
 #include "operations/census.h"
+#include "store/blockers.h"
 #include "store/surveyed_rows.h"
 
 typedef struct Tally
@@ -32,7 +33,7 @@ count_message(QueueCensus *counts, Blockers *blockers, const Message *message)
 	if (behind && blocker->lane != LANE_PARKED && since < counts->oldest_blocked)
 	{
 		counts->oldest_blocked = since;
-		counts->blocker = *blocker;
+		counts->blocker = blocker->queuing_order;
 	}
 	if (behind || lane_blocks_line(message->lane))
 		return;

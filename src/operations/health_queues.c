@@ -187,22 +187,11 @@ report_blocker(Health *health, const QueueCensus *counts, const Message *first)
 static void
 check_blocked(Health *health, const QueueCensus *counts)
 {
-	const Blocker *blocker = &counts->blocker;
-	Message		   message;
-	RowScan		   scan;
+	Message first;
 
-	if (counts->oldest_blocked > health->census.overdue)
-		return;
-	lane_scan_begin(&scan, counts->queue->base.id, blocker->lane, GetActiveSnapshot());
-	while (message_scan_next(&scan, &message))
-	{
-		if (message.line == blocker->line && message.position == blocker->position)
-		{
-			report_blocker(health, counts, &message);
-			break;
-		}
-	}
-	scan_end(&scan);
+	if (counts->oldest_blocked <= health->census.overdue &&
+		message_find(counts->queue, counts->blocker, GetActiveSnapshot(), &first))
+		report_blocker(health, counts, &first);
 }
 
 static char *

@@ -30,7 +30,8 @@ read_lane(Blockers *blockers, int16 lane)
 												sizeof(Blocker), blockers->context);
 		blocker = hash_search(blockers->lines, &message.line, HASH_ENTER, &found);
 		if (!found || message.position < blocker->position)
-			*blocker = (Blocker){message.line, message.position, lane};
+			*blocker =
+				(Blocker){message.line, message.position, message.queuing_order, lane};
 	}
 	scan_end(&scan);
 }

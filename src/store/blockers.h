@@ -14,6 +14,7 @@ typedef struct Blocker
 {
 	int64 line;
 	int64 position;
+	int64 queuing_order;
 	int16 lane;
 } Blocker;
 

@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "ddl/ddl.h"
 #include "store/definitions.h"
 #include "tsql/output.h"
 
@@ -280,11 +281,9 @@ queue_of(uint64 row)
 static const char *
 signature_of(const Queue *queue)
 {
-	if (queue != NULL && queue->routine_kind == ROUTINE_HANDLER)
-		return "(broker.message)";
-	if (queue != NULL && queue->routine_kind == ROUTINE_BATCH_HANDLER)
-		return "(broker.message[])";
-	return "()";
+	return routine_signature(queue != NULL && queue->routine_kind != ROUTINE_NONE ?
+								 queue->routine_kind :
+								 ROUTINE_READER);
 }
 
 static void
