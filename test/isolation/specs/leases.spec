@@ -19,13 +19,21 @@ setup
 	END $$;
 	CREATE FUNCTION token(text) RETURNS text RETURN (SELECT token FROM lease WHERE owner = $1);
 	CREATE FUNCTION first() RETURNS bigint RETURN (SELECT min(queuing_order) FROM broker.jobs WHERE queue = 'jobs');
+
+	CREATE PROCEDURE await_waiter() LANGUAGE plpgsql AS $$
+	BEGIN
+		WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database()
+						  AND backend_type = 'client backend' AND wait_event_type = 'Extension') LOOP
+			PERFORM pg_sleep(0.005), pg_stat_clear_snapshot();
+		END LOOP;
+	END $$;
 }
 
 teardown
 {
 	DROP FUNCTION lease, token, first;
 	SELECT broker_drop_queue('jobs'), broker_drop_queue('clock');
-	DROP PROCEDURE handle;
+	DROP PROCEDURE handle, await_waiter;
 	DROP TABLE lease, handled;
 }
 
@@ -42,6 +50,9 @@ step receive1 { SELECT message_text FROM broker_receive('jobs'); }
 step handle1 { SELECT broker_drain('jobs'); }
 step commit1 { COMMIT; }
 step rollback1 { ROLLBACK; }
+
+# A rollback in the middle of the waiter's first look could come after it has passed the first job without a key.
+step rollback1_when_awaited { CALL await_waiter(); ROLLBACK; }
 
 session two
 step begin2 { BEGIN; }
@@ -93,5 +104,5 @@ permutation enqueue lease1 begin2 receive_key2 extend1 commit2
 permutation begin2 enqueue2 enqueue lease1 commit2 lease2 receive2 ack1 lease2
 
 # max_leases counts what has not committed, and a waiter goes on when there is room.
-permutation limit_leases enqueue_keyless begin1 lease1 lease2 await2(*) rollback1
+permutation limit_leases enqueue_keyless begin1 lease1 lease2 await2(*) rollback1_when_awaited
 permutation limit_leases enqueue_keyless lease1 begin1 ack1 lease2 await2(*) commit1
